@@ -13,6 +13,7 @@ from econreg import parallel
 from econreg.design.rows import Block
 from econreg.design.view import Chunk, View
 from econreg.errors import EconregError
+from econreg.solvers.products import add_square
 from econreg.solvers.rowwise import add_groups
 from econreg.typing import Floats, Ints
 
@@ -44,6 +45,13 @@ class Totals:
 
     def table(self) -> Floats:
         return self.add_to(np.zeros((self.size, self.width)))
+
+
+@dataclass(frozen=True)
+class Square:
+    """Rows whose cross-products are wanted. A reduction returns the upper triangle of those."""
+
+    values: Floats
 
 
 def check_sums(size: int, width: int) -> None:
@@ -104,6 +112,10 @@ def _accumulate(total: Any, part: Any, whole: bool) -> Any:
         if not whole:
             return (total or _Running(part.size, part.width)).add(part)
         return part.table() if total is None else part.add_to(total)
+    if isinstance(part, Square):
+        total = np.zeros((part.values.shape[1],) * 2) if total is None else total
+        with np.errstate(over="ignore", invalid="ignore"):
+            return add_square(total, part.values)
     if total is None:
         return part
     total += part
@@ -138,8 +150,7 @@ class Pass:
             pieces = -(-length // self.rows)
             for i in range(pieces):
                 rows = slice(*(span.start + length * j // pieces for j in (i, i + 1)))
-                part = self.function(Chunk(self.view, block, rows))
-                sums = _accumulate(sums, part, self.whole)
+                sums = _accumulate(sums, self.function(Chunk(self.view, block, rows)), self.whole)
             return sums
 
         if not self.whole:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 
@@ -13,6 +14,12 @@ from econreg.lazy import lazy
 from econreg.solvers.problem import Columns, Gram, Problem, reciprocal
 from econreg.solvers.rowwise import scaled_block
 from econreg.typing import Floats, Ints
+
+
+def _factor(sample: Sample, cols: Ints, inverse: Floats, target: Combo) -> Floats:
+    space = Space(sample, positions(cols, target.cols))
+    combos = np.column_stack([space.unit(cols) * inverse, target.on(space.cols)])
+    return space.factor @ combos / np.sqrt(sample.nobs)
 
 
 class Projected:
@@ -56,13 +63,9 @@ class Projected:
         """The problem whose outcome is the target, which by default is y."""
         problem = self.toward(self.target)
         if isinstance(problem, Gram):
-            problem.exact = self._exact
+            # A method would make a cycle, which keeps a fit's matrices until the collector runs.
+            problem.exact = partial(_factor, self.sample, self.cols, self.inverse, self.target)
         return problem
-
-    def _exact(self) -> Floats:
-        space = Space(self.sample, positions(self.cols, self.target.cols))
-        combos = np.column_stack([space.unit(self.cols) * self.inverse, self.target.on(space.cols)])
-        return space.factor @ combos / np.sqrt(self.sample.nobs)
 
     def toward(self, target: Combo) -> Problem:
         """The problem whose outcome is any combination of the columns."""
@@ -79,8 +82,10 @@ class Projected:
     def _holder(self) -> Problem:
         sample, n, p = self.sample, self.sample.nobs, len(self.cols)
         if self.by_gram:
-            g = scaled_block(sample.gram, self.cols, self.inverse / np.sqrt(n))
-            return Gram(g, np.zeros(p), 0.0, self.inverse, n)
+            unit = self.inverse / np.sqrt(n)
+            fresh = partial(scaled_block, sample.gram, self.cols, unit)
+            diag = sample.gram.diagonal()[self.cols] * unit**2
+            return Gram(fresh, diag, np.zeros(p), 0.0, self.inverse, n)
         chunk, diag = sample.whole(), (self.rms * self.inverse) ** 2
         if self.as_given:
             basis = np.column_stack([chunk.kept, chunk.root / np.sqrt(n)][: 1 + sample.centred])

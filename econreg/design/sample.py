@@ -12,7 +12,7 @@ import numpy as np
 
 from econreg import parallel
 from econreg.design.census import Census
-from econreg.design.chunks import Joined, Pass, Totals, chunk_rows, filled
+from econreg.design.chunks import Joined, Pass, Square, Totals, chunk_rows, filled
 from econreg.design.effects import Effects, tabulate
 from econreg.design.groups import Groups
 from econreg.design.layout import Layout
@@ -21,7 +21,7 @@ from econreg.design.view import Chunk, Combo, View, positions
 from econreg.errors import EconregError
 from econreg.lazy import lazy
 from econreg.solvers.moments import Moments
-from econreg.solvers.problem import square
+from econreg.solvers.products import mirror
 from econreg.typing import Bools, Floats, Ints
 
 T = TypeVar("T")
@@ -204,13 +204,9 @@ class Sample:
 
     def products(self, values: Callable[[Chunk], Floats], width: int) -> Floats:
         """The cross-products of some columns."""
-
-        def some(chunk: Chunk) -> Floats:
-            matrix = values(chunk)
-            with np.errstate(over="ignore", invalid="ignore"):
-                return square(matrix)
-
-        return self.reduce(some, width, rows=min(max(3 * width, 1024), self.nobs // 4))
+        products = self.reduce(lambda chunk: Square(values(chunk)), width)
+        mirror(products := np.require(products, requirements="CW"))
+        return products
 
     @lazy
     def gram(self) -> Floats:

@@ -13,7 +13,7 @@ from econreg import parallel
 from econreg.design.chunks import CHUNK, Totals, check_sums, chunk_rows
 from econreg.design.sample import Sample
 from econreg.design.view import Chunk, Combo
-from econreg.solvers.problem import square
+from econreg.solvers.products import square
 from econreg.solvers.rowwise import sort_codes
 from econreg.typing import Bools, Floats, Ints
 

@@ -14,7 +14,8 @@ from econreg.design.projected import Projected
 from econreg.design.scores import Grouping, cell_products
 from econreg.design.space import independent
 from econreg.design.view import Chunk, positions
-from econreg.solvers.problem import Columns, Gram, Problem, product, reciprocal, square
+from econreg.solvers.problem import Columns, Gram, Problem, reciprocal
+from econreg.solvers.products import product, square
 from econreg.solvers.rowwise import scaled_block
 from econreg.typing import Bools, Floats, Ints
 
@@ -114,7 +115,7 @@ def _from_products(
         combos = np.column_stack([-coefs * inverse, np.ones(len(coefs))])
         return np.maximum(held_squares(np.hstack([combos, combos @ others])), 0.0)
 
-    return Fold(Gram(g, c[:p] * inverse, c[p], inverse), loss, float(held_weight))
+    return Fold(Gram.of(g, c[:p] * inverse, c[p], inverse), loss, float(held_weight))
 
 
 def _from_columns(projected: Projected, codes: Ints, sides: tuple[Bools, Bools]) -> Fold | None:

@@ -6,7 +6,8 @@ import numpy as np
 from scipy import special
 
 from econreg.inference.hypotheses import t_critical
-from econreg.solvers.problem import product, reciprocal
+from econreg.solvers.problem import reciprocal
+from econreg.solvers.products import product
 from econreg.typing import Floats
 
 DRAWS = 10_000

@@ -15,7 +15,8 @@ from econreg.inference.kinds import CovType
 from econreg.inference.meats import count_clusters, plain_meats, score_sums
 from econreg.inference.regression import Regression
 from econreg.lazy import lazy
-from econreg.solvers.problem import reciprocal, square
+from econreg.solvers.problem import reciprocal
+from econreg.solvers.products import square
 from econreg.typing import Bools, Floats
 
 #: An estimate rests on units of leverage 1 if they hold this share of its variance.

@@ -18,7 +18,7 @@ from econreg.design.view import Chunk
 from econreg.inference.leverage import LARGE, Leverage
 from econreg.inference.regression import Regression
 from econreg.inference.rotation import Units
-from econreg.solvers.problem import square
+from econreg.solvers.products import square
 from econreg.typing import Floats
 
 #: Multiplications below which degrees of freedom are always exact, and above which those of a joint

@@ -11,7 +11,7 @@ from econreg.design.scores import Grouping, clusterings, sum_scores
 from econreg.design.view import Chunk, Combo
 from econreg.inference.kinds import CovType
 from econreg.inference.regression import Regression
-from econreg.solvers.problem import square
+from econreg.solvers.products import square
 from econreg.typing import Floats
 
 

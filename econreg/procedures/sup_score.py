@@ -17,7 +17,8 @@ from econreg.errors import EconregError, check_number
 from econreg.inference.bootstrap import correlation_root, largest_sums
 from econreg.inference.hypotheses import TestResult
 from econreg.procedures.selection import Roles, select, union
-from econreg.solvers.problem import product, reciprocal, square
+from econreg.solvers.problem import reciprocal
+from econreg.solvers.products import product, square
 from econreg.tuning.rules import Level
 from econreg.typing import Floats, Ints
 

@@ -42,16 +42,22 @@ def in_data_units(
     With ``target=0`` they are the changes that follow from changes in the penalized ones.
     """
     sample, layout = projected.sample, projected.sample.layout
-    every = np.zeros((len(coefs), sample.y + 1))
-    every[:, projected.cols], every[:, -1] = coefs * projected.inverse, -target
-    if sample.view.kept is not None and sample.view.gamma is not None:
-        kept = sample.view.kept
-        every[:, kept.cols] = -(every @ sample.view.gamma[:, :-1].T) @ kept.coefs.T
-    values = every[:, :-1]
+    view, names, used = sample.view, all_names(sample), np.flatnonzero(coefs.any(axis=0))
+    cols, slopes = projected.cols[used], coefs[:, used] * projected.inverse[used]
+    if view.kept is not None and view.gamma is not None:
+        loads = target * view.gamma[:, sample.y] - slopes @ view.gamma[:, cols].T
+        cols, slopes = (
+            positions(cols, view.kept.cols),
+            np.hstack([slopes, loads @ view.kept.coefs.T]),
+        )
+    values = np.zeros((len(coefs), len(names)))
     if layout.intercept is not None:
-        constant = -every @ sample.view.centre[:-1] / layout.intercept_value
-        values = np.insert(values, min(layout.intercept_at, sample.y), constant, axis=1)
-    return all_names(sample), values
+        at = min(layout.intercept_at, sample.y)
+        values[:, at] = target * view.centre[sample.y] - slopes @ view.centre[cols]
+        values[:, at] /= layout.intercept_value
+        cols = cols + (cols >= at)
+    values[:, cols] = slopes
+    return names, values
 
 
 def all_names(sample: Sample) -> tuple[str, ...]:

@@ -3,6 +3,7 @@
 It minimizes ``b'Gb/2 - c'b + t sum(w|b|) + ridge b'b/2``. The active columns' block of
 ``G + ridge I`` is held as ``R'R``. Beside it, ``rhs`` holds ``R'^-1 c`` and ``R'^-1 (w sign)``,
 so that the solution for any ``t`` is one back substitution. Every step lowers the objective.
+``R`` is packed by rows, with room for as many columns as ``active`` has places.
 """
 
 from __future__ import annotations
@@ -18,6 +19,21 @@ from econreg.typing import Floats, Ints
 ROUNDING = 4e-15
 #: Columns that may enter in one round.
 BATCH = 48
+
+
+@kernel
+def _row(r: Floats, room: int, i: int) -> Floats:
+    """A row of the packed factor. What stands before its diagonal belongs to other rows."""
+    return r[i * room - i * (i + 1) // 2 :]
+
+
+@kernel
+def repack(old: Floats, before: int, new: Floats, room: int, k: int) -> None:
+    """Copy a factor of ``k`` columns to one with more room."""
+    for i in range(k):
+        source, target = _row(old, before, i), _row(new, room, i)
+        for j in range(i, k):
+            target[j] = source[j]
 
 
 @reordering_kernel
@@ -43,19 +59,22 @@ def _subtract_four(
 
 
 @reordering_kernel
-def _forward(r: Floats, k: int, z: Floats, count: int) -> None:
+def _forward(r: Floats, room: int, k: int, z: Floats, count: int) -> None:
     """Solve ``R'z = column`` in place for several rows of ``z``, reading ``R`` once."""
     for top in range(0, k, 4):
         end = min(top + 4, k)
-        for m in range(count):
-            for i in range(top, end):
-                for above in range(top, i):
-                    z[m, i] -= z[m, above] * r[above, i]
-                z[m, i] /= r[i, i]
+        for i in range(top, end):
+            row = _row(r, room, i)
+            for m in range(count):
+                z[m, i] /= row[i]
+                for j in range(i + 1, end):
+                    z[m, j] -= z[m, i] * row[j]
+        u, v = _row(r, room, top), _row(r, room, top + 1)
+        x, y = _row(r, room, top + 2), _row(r, room, top + 3)
         for m in range(count if end < k else 0):
             a, b, c, d = z[m, top], z[m, top + 1], z[m, top + 2], z[m, top + 3]
             for j in range(np.uintp(end), np.uintp(k)):
-                z[m, j] -= a * r[top, j] + b * r[top + 1, j] + c * r[top + 2, j] + d * r[top + 3, j]
+                z[m, j] -= a * u[j] + b * v[j] + c * x[j] + d * y[j]
 
 
 @kernel
@@ -69,17 +88,20 @@ def _rotate(upper: Floats, lower: Floats, cos: float, sin: float, out: Floats) -
 @kernel
 def _remove(r: Floats, rhs: Floats, active: Ints, k: int, at: int, carry: Floats) -> None:
     """Take one column out of the factor, and make it triangular again by rotations."""
+    room = len(active)
     for i in range(at):
-        row = r[i][at:k]
+        row = _row(r, room, i)[at:k]
         for j in range(len(row) - 1):
             row[j] = row[j + 1]
+    row = _row(r, room, at)
     for j in range(at, k - 1):
-        carry[j] = r[at, j + 1]
+        carry[j] = row[j + 1]
     for i in range(at, k - 1):
         active[i] = active[i + 1]
-        length = math.hypot(carry[i], r[i + 1, i + 1])
-        cos, sin = carry[i] / length, r[i + 1, i + 1] / length
-        _rotate(carry[i:], r[i + 1][i + 1 :], cos, sin, r[i][i : k - 1])
+        below = _row(r, room, i + 1)[i + 1 :]
+        length = math.hypot(carry[i], below[0])
+        cos, sin = carry[i] / length, below[0] / length
+        _rotate(carry[i:], below, cos, sin, _row(r, room, i)[i : k - 1])
         for side in range(2):
             a, b = rhs[side, i], rhs[side, i + 1]
             rhs[side, i], rhs[side, i + 1] = cos * a + sin * b, cos * b - sin * a
@@ -93,8 +115,8 @@ def _descend(
     goal = work[0]
     while True:
         for i in range(k - 1, -1, -1):
-            known = _dot(r[i][i + 1 : k], goal[i + 1 :])
-            goal[i] = (rhs[0, i] - t * rhs[1, i] - known) / r[i, i]
+            row = _row(r, len(active), i)
+            goal[i] = (rhs[0, i] - t * rhs[1, i] - _dot(row[i + 1 : k], goal[i + 1 :])) / row[i]
         step, reach = 2.0, work[1]
         for i in range(k):
             j = active[i]
@@ -149,27 +171,31 @@ def _admit(
     for m in range(count):
         for i in range(k):
             columns[m, i] = g[entering[m], active[i]]
-    _forward(r, k, columns, count)
-    first = k
+    first, room = k, len(active)
+    _forward(r, room, k, columns, count)
     for m in range(count):
         j, z = entering[m], columns[m]
         for i in range(first, k):
-            z[i] = (g[j, active[i]] - _dot(columns[i - first][:i], z)) / r[i, i]
+            z[i] = (g[j, active[i]] - _dot(columns[i - first][:i], z)) / columns[i - first, i]
         size = g[j, j] + ridge
         pivot = size - _dot(z[:k], z)
         spanned = pivot < 1e-9 * size
         if (spanned and k > first) or (pivot < 1e-12 * size and w[j] < faint * math.sqrt(size)):
             continue
-        r[k, k] = math.sqrt(max(pivot, 1e-15 * size))
+        z[k] = math.sqrt(max(pivot, 1e-15 * size))
         sign[j] = 1.0 if gradient[j] > 0.0 else -1.0
-        rhs[0, k] = (c[j] - _dot(z[:k], rhs[0])) / r[k, k]
-        rhs[1, k] = (w[j] * sign[j] - _dot(z[:k], rhs[1])) / r[k, k]
-        for i in range(k):
-            r[i, k] = columns[k - first, i] = z[i]
+        rhs[0, k] = (c[j] - _dot(z[:k], rhs[0])) / z[k]
+        rhs[1, k] = (w[j] * sign[j] - _dot(z[:k], rhs[1])) / z[k]
+        for i in range(k + 1):
+            columns[k - first, i] = z[i]
         active[k] = j
         k += 1
         if spanned:
             break
+    for i in range(k):
+        row = _row(r, room, i)
+        for j in range(max(i, first), k):
+            row[j] = columns[j - first, i]
     return k
 
 

@@ -8,7 +8,8 @@ import numpy as np
 
 from econreg.errors import ConvergenceError
 from econreg.solvers import active_set
-from econreg.solvers.problem import Columns, Gram, Problem, product, refit
+from econreg.solvers.problem import Columns, Gram, Problem, refit
+from econreg.solvers.products import product
 from econreg.solvers.smooth import Separable
 from econreg.typing import Floats, Ints
 
@@ -54,17 +55,19 @@ class _Solver:
     def restart(self) -> None:
         """Forget the factor, and with it any rounding that its updates have gathered."""
         self.b, self.sign = np.zeros((2, len(self.members)))
-        self.r, self.rhs, self.active = np.empty((0, 0)), np.empty((2, 0)), np.empty(0, np.intp)
+        self.r, self.rhs, self.active = np.empty(0), np.empty((2, 0)), np.empty(0, np.intp)
         self.state = np.array([0.0, self.top])
         self._enlarge()
 
     def _enlarge(self) -> None:
         k, p = int(self.state[0]), len(self.weights)
         bound = p if self.ridge else min(p, self.problem.height)
-        # The odd multiple of 8 keeps the rows of the factor in different sets of the cache.
-        room = max(min(max(5 * k, 200), bound), k + 1) + active_set.BATCH + 7 & -8 | 8
-        r, rhs, active = np.empty((room, room)), np.empty((2, room)), np.empty(room, np.intp)
-        r[:k, :k], rhs[:, :k], active[:k] = self.r[:k, :k], self.rhs[:, :k], self.active[:k]
+        wanted = max(5 * k, 200)  # two large factors at once would set the peak of memory
+        room = max(bound if 3 * wanted > 2 * bound else wanted, k + 1) + active_set.BATCH
+        r, rhs = np.empty(room * (room + 1) // 2), np.empty((2, room))
+        active = np.empty(room, np.intp)
+        active_set.repack(self.r, len(self.active), r, room, k)
+        rhs[:, :k], active[:k] = self.rhs[:, :k], self.active[:k]
         self.r, self.rhs, self.active = r, rhs, active
 
     def _follow(self, lams: Floats, coefs: Floats, levels: Floats) -> None:

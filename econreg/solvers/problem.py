@@ -9,7 +9,6 @@ from __future__ import annotations
 import copy
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from functools import reduce
 from typing import Any, Self
 
 import numpy as np
@@ -17,39 +16,9 @@ import numpy as np
 from econreg import parallel
 from econreg.lazy import lazy
 from econreg.solvers.moments import Moments
+from econreg.solvers.products import product
 from econreg.solvers.rowwise import scaled_columns, subtract_outer
 from econreg.typing import Floats, Ints
-
-#: Multiplications that make a second thread worth waking.
-GRAIN = 400_000
-
-
-def product(left: Floats, right: Floats) -> Floats:
-    """``left @ right`` for matrices, shared among the cores."""
-    shape = len(left), right.shape[1]
-    each = len(right) * (1 + min(shape) // 8)
-    parts = parallel.spans(max(shape), GRAIN // max(each, 1) + 1)
-    if max(shape) < len(right) and right.flags.c_contiguous and shape[0] < 8:
-        # Each thread then reads whole rows, and np.dot lets it run although the result is small.
-        parts = parallel.spans(len(right), GRAIN // max(*shape, 1) + 1)
-        return reduce(np.add, parallel.run(lambda part: np.dot(left[:, part], right[part]), parts))
-    if len(parts) == 1:
-        return left @ right
-    if right.flags.f_contiguous and shape[0] < 8 <= shape[1]:
-        return np.hstack(parallel.run(lambda part: np.dot(left, right[:, part]), parts))
-    out = np.empty(shape)
-    if shape[0] >= shape[1]:
-        parallel.run(lambda part: np.matmul(left[part], right, out=out[part]), parts)
-    else:
-        parallel.run(lambda part: np.matmul(left, right[:, part], out=out[:, part]), parts)
-    return out
-
-
-def square(values: Floats) -> Floats:
-    """``values'values``."""
-    # @ lets other threads run only if the result is large, and np.dot copies a slice of columns.
-    large = values.ndim == 2 and values.shape[1] > 22
-    return values.T @ values if large and not values.flags.forc else np.dot(values.T, values)
 
 
 def reciprocal(values: Floats) -> Floats:
@@ -131,17 +100,32 @@ def _irregular(size: int) -> Floats:
 class Gram(Problem):
     """A problem held as cross-products.
 
+    ``fresh`` returns a new copy of ``G``, so that no memory is spent on one until it is needed.
     ``exact`` may return a factor of ``[Z, y]`` taken from the rows, for when squaring the
     condition number would cost too many digits.
     """
 
     def __init__(
-        self, g: Floats, c: Floats, yy: float, inverse: Floats | None = None, height: int = 0
-    ) -> None:
-        self.g, self.c, self.yy = np.ascontiguousarray(g), c, float(yy)
-        self.inverse = np.ones(len(c)) if inverse is None else inverse
+        self, fresh: Callable[[], Floats], diag: Floats, c: Floats, yy: float, inverse: Floats,
+        height: int,
+    ) -> None:  # fmt: skip
+        self.fresh, self.diag, self.c, self.yy = fresh, diag, c, float(yy)
+        self.inverse, self.height, self.shared = inverse, height, {}
         self.exact: Callable[[], Floats] | None = None
-        self.diag, self.height, self.shared = g.diagonal().copy(), height or len(g), {}
+
+    @classmethod
+    def of(cls, g: Floats, c: Floats, yy: float, inverse: Floats | None = None) -> Self:
+        """The problem whose ``G`` is at hand."""
+        inverse = np.ones(len(c)) if inverse is None else inverse
+        problem = cls(g.copy, g.diagonal().copy(), c, yy, inverse, len(g))
+        problem.shared["g"] = np.ascontiguousarray(g)
+        return problem
+
+    @property
+    def g(self) -> Floats:
+        if "g" not in self.shared:
+            self.shared["g"] = self.fresh()
+        return self.shared["g"]
 
     def with_outcome(self, c: Floats, yy: float) -> Self:
         """The same columns, with another outcome."""
@@ -285,7 +269,7 @@ def from_factor(f: Floats, target: Floats, rest: float) -> Problem:
     """The problem ``|target - Fb|^2 + rest``, held in whichever way is the smaller."""
     if 2 * len(f) < f.shape[1]:
         return Columns.plain(f, target, rest)
-    return Gram(product(f.T, f), target @ f, float(target @ target) + rest)
+    return Gram.of(product(f.T, f), target @ f, float(target @ target) + rest)
 
 
 def refit(problem: Problem, cols: Ints) -> Floats:

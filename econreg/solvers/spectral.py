@@ -9,8 +9,11 @@ from scipy import linalg
 from scipy.linalg import lapack
 
 from econreg import parallel
+from econreg.errors import ConvergenceError
 from econreg.lazy import lazy
-from econreg.solvers.problem import Columns, Gram, Problem, product, reciprocal
+from econreg.solvers import fortran
+from econreg.solvers.problem import Columns, Gram, Problem, reciprocal
+from econreg.solvers.products import product
 from econreg.typing import Floats
 
 #: Eigenvalues of cross-products below this share of the largest are rounding.
@@ -18,10 +21,22 @@ NULL = 2e-14
 
 
 def eigen(matrix: Floats) -> tuple[Floats, Floats]:
-    """The eigenvalues that are not rounding, largest first, and their vectors."""
-    values, vectors = np.linalg.eigh(matrix)
-    rank = np.count_nonzero(values > NULL * values.max(initial=0.0))
-    return values[::-1][:rank], np.ascontiguousarray(vectors[:, ::-1][:, :rank])
+    """The eigenvalues that are not rounding, largest first, and their vectors.
+
+    The vectors take the memory of ``matrix``.
+    """
+    matrix, size = np.require(matrix, float, "CW"), len(matrix)
+    matrix *= -1  # LAPACK puts the least first
+    values, work = np.empty(size), np.empty(2 * size**2 + 70 * size + 1)
+    counts, failed = np.empty(5 * size + 3, np.int64), np.zeros(1, np.int64)
+    fortran.call(
+        "lapack", "dsyevd", b"V", b"L", size, matrix, max(size, 1), values, work, len(work),
+        counts, len(counts), failed,
+    )  # fmt: skip
+    if failed.any():
+        raise ConvergenceError("The columns' principal axes were not found. Rescale the columns.")
+    rank = np.count_nonzero(values < NULL * values.min(initial=0.0))
+    return -values[:rank], matrix[:rank].T
 
 
 @dataclass(frozen=True)
@@ -83,7 +98,7 @@ def _of_gram(problem: Gram) -> Spectrum:
     even = _even(problem)
     sizes = np.sqrt(problem.diag) if not even else (problem.diag > 0).astype(float)
     unit = reciprocal(sizes)
-    values, vectors = eigen(problem.g if even else problem.g * np.outer(unit, unit))
+    values, vectors = eigen(problem.fresh() if even else problem.g * np.outer(unit, unit))
     if problem.exact is not None and values.size and values[-1] < 1e-9 * values[0]:
         f = problem.exact()
         return _graded(f[:, :-1], f[:, -1], _rank(f[:, :-1]))
@@ -98,7 +113,7 @@ def _of_gram(problem: Gram) -> Spectrum:
 def _of_columns(problem: Columns) -> Spectrum:
     every = np.arange(len(problem.diag))
     if len(every) <= problem.height:
-        return _of_gram(Gram(problem.cross(every), problem.c, problem.yy))
+        return _of_gram(Gram.of(problem.cross(every), problem.c, problem.yy))
     if not _even(problem):
         z = problem.take(every)
         return _graded(z, problem.y, _rank(z))

@@ -14,7 +14,8 @@ from econreg.design.scores import Grouping, check_table, clusterings, sum_scores
 from econreg.design.view import Chunk, Combo, stack
 from econreg.errors import EconregError
 from econreg.inference.bootstrap import correlation_root, largest_sums
-from econreg.solvers.problem import Problem, reciprocal, refit, square
+from econreg.solvers.problem import Problem, reciprocal, refit
+from econreg.solvers.products import square
 from econreg.tuning.penalties import Lasso, Path, SqrtLasso
 from econreg.tuning.rules import Plugin, Theory
 from econreg.typing import Bools, Floats, Ints
