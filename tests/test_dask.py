@@ -263,13 +263,13 @@ def test_what_reaches_the_client_does_not_grow_with_the_rows(traffic):
 
 
 def test_many_small_clusters_in_a_large_sample(traffic):
-    frame = make_frame(60_000).assign(person=np.arange(60_000) // 6)
+    frame = make_frame(60_000).assign(person=np.arange(60_000) // 15)
     lazy, eager = (
         er.double_lasso("y ~ x1 + x2", data, treatment="d", cluster="person")
         for data in (cut(frame), frame)
     )
     assert_same(lazy.fit().tidy(), eager.fit().tidy())
-    assert passes(lazy) <= 9
+    assert passes(lazy) <= 7
     assert max(traffic) < 8 * 60_000
 
 

@@ -21,7 +21,7 @@ from econreg.design.view import Chunk, Combo, View, positions
 from econreg.errors import EconregError
 from econreg.lazy import lazy
 from econreg.solvers.moments import Moments
-from econreg.solvers.products import mirror
+from econreg.solvers.products import inner, mirror
 from econreg.typing import Bools, Floats, Ints
 
 T = TypeVar("T")
@@ -198,14 +198,19 @@ class Sample:
         return self.df_absorbed + (0 if self.view.gamma is None else len(self.view.gamma))
 
     @property
+    def has_gram(self) -> bool:
+        """Whether all cross-products are at hand."""
+        return "gram" in vars(self)
+
+    @property
     def holds_gram(self) -> bool:
         """Whether all cross-products are at hand, or cheap enough to be the way to any."""
-        return "gram" in self.__dict__ or self.y <= NARROW or not self.rows.in_memory
+        return self.has_gram or self.y <= NARROW or not self.rows.in_memory
 
     def products(self, values: Callable[[Chunk], Floats], width: int) -> Floats:
         """The cross-products of some columns."""
         products = self.reduce(lambda chunk: Square(values(chunk)), width)
-        mirror(products := np.require(products, requirements="CW"))
+        mirror(products := np.require(products, requirements=["C", "W"]))
         return products
 
     @lazy
@@ -248,7 +253,7 @@ class Sample:
 
         def sums(chunk: Chunk, x: Floats) -> Floats:
             x *= x
-            return np.dot((chunk.combine(residuals) ** 2).T, x)
+            return inner(chunk.combine(residuals) ** 2, x)
 
         return self.sweep(sums, cols)
 
@@ -283,7 +288,7 @@ class Sample:
             if self.holds_gram:
                 gamma = kept.coefs.T @ self.gram[kept.cols]
             if not self.holds_gram or not space.benign:
-                gamma = self.sweep(lambda chunk, x: chunk.combine(kept).T @ x, self.every)
+                gamma = self.sweep(lambda chunk, x: inner(chunk.combine(kept), x), self.every)
             slopes = np.abs(kept.coefs @ gamma)
             floor = self.floor + space.floor @ slopes + 2e-11 * np.linalg.norm(gamma, axis=0)
             self._partials[key] = self._through(replace(self.view, kept=kept, gamma=gamma), floor)

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 
 from econreg import parallel
-from econreg.design.chunks import CHUNK, Totals, check_sums, chunk_rows
+from econreg.design.chunks import CHUNK, Totals, check_sums, chunk_rows, total
 from econreg.design.sample import Sample
 from econreg.design.view import Chunk, Combo
 from econreg.solvers.products import square
@@ -66,6 +66,12 @@ def _written_out(values: Floats, factors: Floats | None) -> Floats:
     return (factors[:, :, None] * values[:, None]).reshape(len(values), -1)
 
 
+def in_cluster_order(sample: Sample, groupings: Sequence[Grouping | None]) -> bool:
+    """Whether `sum_scores` can finish a few groups at a time, and so needs no table of all."""
+    only = groupings[0] if len(groupings) == 1 else None
+    return only is not None and only.size > 1000 and sample.rows.in_memory
+
+
 def sum_scores(
     sample: Sample, scores: Callable[[Chunk], Floats], width: int,
     finish: Callable[[Floats], Any], groupings: Sequence[Grouping | None],
@@ -79,14 +85,27 @@ def sum_scores(
     """
     count = 1 if factors is None else factors.coefs.shape[1]
 
+    def read(chunk: Chunk) -> tuple[Floats, Floats | None]:
+        return scores(chunk), None if factors is None else chunk.combine(factors, by_row=True)
+
     def function(chunk: Chunk) -> tuple[Any, ...]:
-        values, each = scores(chunk), None if factors is None else chunk.combine(factors)
+        values, each = read(chunk)
         return tuple(
             finish(_written_out(values, each)) if g is None else g.totals(chunk, values, each)
             for g in groupings
         )
 
-    check_table(sample, sum(g.size for g in groupings if g is not None), width * count)
+    def in_order(parts: tuple[Floats, Floats | None], codes: Ints) -> Any:
+        runs = codes - codes[0]
+        return finish(Totals(runs, parts[0], runs[-1] + 1, parts[1]).table())
+
+    size = sum(g.size for g in groupings if g is not None)
+    table, only = size * width * count, groupings[0]
+    if only and count > 2 and table > CHUNK and in_cluster_order(sample, groupings):
+        # Such a table would rival the data, and each row would wait for its part of it.
+        held = width + count + table // sample.layout.nobs
+        return [total(by_whole_groups(sample, read, held, only, np.ones(size, bool), in_order))]
+    check_table(sample, size, width * count)
     sums = sample.reduce(function, width * count if None in groupings else width + count)
     return [s if g is None else finish(s) for g, s in zip(groupings, sums, strict=True)]
 
@@ -98,8 +117,8 @@ def _whole_groups(starts: Ints, step: int) -> list[slice]:
 
 
 def by_whole_groups(
-    sample: Sample, values: Callable[[Chunk], Floats], width: int, groups: Grouping, wanted: Bools,
-    function: Callable[[Floats, Ints], T],
+    sample: Sample, values: Callable[[Chunk], Any], width: int, groups: Grouping, wanted: Bools,
+    function: Callable[[Any, Ints], T],
 ) -> list[T]:  # fmt: skip
     """``function`` of the values and codes of the ``wanted`` groups' rows, a few groups at a time.
 

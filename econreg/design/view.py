@@ -15,6 +15,7 @@ import numpy as np
 
 from econreg.design.rows import Block
 from econreg.lazy import lazy
+from econreg.solvers.products import times
 from econreg.solvers.rowwise import gather, subtract_groups
 from econreg.typing import Bools, Floats, Ints
 
@@ -139,18 +140,22 @@ class Chunk:
         """Orthonormal columns that span what the view projects out."""
         if self.view.kept is None:
             return np.empty((len(self), 0))
-        return self.weigh(self.within(self.view.kept.cols) @ self.view.kept.coefs)
+        return self.weigh(times(self.within(self.view.kept.cols), self.view.kept.coefs, True))
 
     def take(self, cols: Ints) -> Floats:
         """Prepared columns, in a new array."""
-        values = self.weigh(self.within(cols))
+        return self.prepare(self.centred(cols), cols)
+
+    def prepare(self, values: Floats, cols: Ints) -> Floats:
+        """Turn centred columns into prepared ones, in place."""
+        self.weigh(self.demean(values, self.view.tables, cols))
         if self.view.gamma is not None:
-            gamma = self.view.gamma[:, cols]
-            values -= self.kept @ gamma if values.flags.c_contiguous else (gamma.T @ self.kept.T).T
+            values -= times(self.kept, self.view.gamma[:, cols], values.flags.c_contiguous)
         return values
 
-    def combine(self, combo: Combo) -> Floats:
-        """Combinations of prepared columns."""
-        values = self.take(combo.cols)
-        # Tall and narrow results are kept by column, which is how numpy works on them fastest.
-        return (combo.coefs.T @ values.T).T
+    def combine(self, combo: Combo, by_row: bool = False) -> Floats:
+        """Combinations of prepared columns.
+
+        numpy works fastest on results that are laid out by column; sums by group, ``by_row``.
+        """
+        return times(self.take(combo.cols), combo.coefs, by_row)

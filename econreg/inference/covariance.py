@@ -73,9 +73,13 @@ def with_variances(cov: Floats, variances: Floats) -> Floats:
 
 
 class Sandwich(Covariance):
-    """Every ``cov_type`` of one regression. Nothing is computed until it is asked for."""
+    """Every ``cov_type`` of one regression. Nothing is computed until it is asked for.
 
-    def __init__(self, regression: Regression, kind: CovType) -> None:
+    ``usual`` are the weights that will most likely be asked for, if not the estimates themselves.
+    """
+
+    def __init__(self, regression: Regression, kind: CovType, usual: Floats | None = None) -> None:
+        self._usual = regression.contrast if usual is None else regression.contrast @ usual.T
         self.regression, self.kind, self.sample = regression, kind, regression.sample
         self.clustered = kind.clustered(self.sample.layout)
         self.adjusted, self.own_df = kind.adjusted, kind.own_df
@@ -85,7 +89,8 @@ class Sandwich(Covariance):
         if not self.kind.power:
             return []
         ways: Sequence[int | None] = self.sample.groups.ways if self.clustered else [None]
-        return [Corrected(self.regression, way, self.kind.power) for way in ways]
+        usual = self._usual if self.own_df else self._usual[:, :0]
+        return [Corrected(self.regression, way, self.kind.power, usual) for way in ways]
 
     @lazy
     def _meats(self) -> list[Floats]:
@@ -118,8 +123,7 @@ class Sandwich(Covariance):
         """The variances by each of the meats."""
         parts = [np.maximum(_quadratic(contrasts, meat), 0.0) for meat in self._meats]
         for i, corrected in enumerate(self._corrected[: len(parts)] if self.adjusted else []):
-            parts[i] *= (contrasts**2).sum(axis=0)
-            parts[i] *= reciprocal(_quadratic(contrasts, corrected.expected))
+            parts[i] *= reciprocal(corrected.inflation(contrasts))
         return parts
 
     def variances(self, weights: Floats) -> Floats:

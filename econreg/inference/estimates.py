@@ -103,4 +103,6 @@ def coefficients(regression: Regression, cols: Ints, kind: CovType) -> Estimates
     values = weights @ regression.params + offset
     if not regression.rss:  # as for the slopes of a perfect fit, rounding must not be significant
         values[np.abs(values) < 1e-13 * (np.abs(weights) @ np.abs(regression.params))] = 0.0
-    return Estimates(names, values[order], weights[order], Sandwich(regression, kind))
+    return Estimates(
+        names, values[order], weights[order], Sandwich(regression, kind, weights[order])
+    )

@@ -10,6 +10,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import chain
+from operator import sub
 from typing import Any
 
 import numpy as np
@@ -22,7 +23,11 @@ from econreg.design.view import Chunk, Combo
 from econreg.inference.absorbed import HIGHEST, Cells, Stretch, written_out
 from econreg.inference.regression import Regression
 from econreg.inference.rotation import Units, rotate, stand_ins
+from econreg.solvers.whiten import leverages
 from econreg.typing import Bools, Floats, Ints
+
+#: What to add up for some units, given the leverage that counts as 1.
+Summand = Callable[..., tuple[Any, ...]]
 
 #: In a sample this large, clusters whose leverages add up to less than `LIGHT` are not rotated.
 #: That moves a standard error by less than half of `LIGHT`, and as a rule by far less.
@@ -54,23 +59,27 @@ class _Reader:
     stretches: tuple[Stretch, ...] = ()
     cells: tuple[Cells, ...] = ()
 
+    @property
+    def ceiling(self) -> float:
+        """What counts as a leverage of 1, which approximate effects blur for clusters."""
+        return 0.95 if self.stretches else 1 - 1e-8
+
     def values(self, chunk: Chunk) -> Floats:
         """``[Q, e]``."""
-        values = chunk.combine(self.columns)
+        values = chunk.combine(self.columns, by_row=True)
         for stretch in self.stretches:
             stretch.apply(chunk, values)
         if self.tables:
-            width = self.tables[0].shape[1]
-            extra = chunk.weigh(chunk.demean(np.zeros((len(chunk), width)), self.tables))
-            values = np.vstack([values.T[:-1], extra.T, values.T[-1:]]).T
+            extra = np.zeros((len(chunk), self.tables[0].shape[1]))
+            chunk.weigh(chunk.demean(extra, self.tables))
+            values = np.hstack([values[:, :-1], extra, values[:, -1:]])
         return values
 
     def __call__(self, chunk: Chunk, group: Ints | None = None) -> Units:
-        values = self.values(chunk)
-        q, e = values[:, :-1], values[:, -1]
-        h = np.einsum("ij,ij->i", q, q)
+        values, h = self.values(chunk), np.empty(len(chunk))
+        leverages(values, h)
         if self.main is None:
-            return Units(q, e, h, group)
+            return Units(values, h, group)
         level = chunk.effect(self.main)
         own = chunk.weights * self.inverse_mass[level]
         left = 1 - own
@@ -79,9 +88,9 @@ class _Reader:
                 left *= 1 - cells.row_share(chunk)
         if self.cells:
             # An approximation cannot tell a leverage of 1, but the residual, which vanishes, can.
-            exact = (h > left / 4) & (np.abs(e) <= self.rounding)
+            exact = (h > left / 4) & (np.abs(values[:, -1]) <= self.rounding)
             h = np.where(exact, left, np.minimum(h, HIGHEST * left))
-        return Units(q, e, h + (1 - left), group, np.sqrt(own), level)
+        return Units(values, h + (1 - left), group, np.sqrt(own), level)
 
 
 def _affordable(sample: Sample, levels: int, clusters: Grouping | None) -> bool:
@@ -123,44 +132,34 @@ def _reader(regression: Regression, way: int | None, power: float, exact: bool) 
 class Leverage:
     """The units of a regression, for rows (``way=None``) or for one of the clusters.
 
-    ``power`` is that of the inverse of ``I - H`` which the caller will apply.
+    ``power`` is that of the inverse of ``I - H`` which the caller will apply. Clusters that are
+    ``unsorted`` are mostly light; the first `collect` finds out which, on its way.
     """
 
     def __init__(self, regression: Regression, way: int | None, power: float) -> None:
         self.regression, self.sample, self.way = regression, regression.sample, way
-        self.power, self.heavy = power, list[Units]()
+        self.power = power
         self.clusters = None if way is None else by_cluster(self.sample, way)
+        self.size = 0 if self.clusters is None else self.clusters.size
         self._use(_reader(regression, way, power, exact=False))
-        if self.read.stretches and self.top > DOMINANT:
-            read = _reader(regression, way, power, exact=True)
-            if read.tables:
-                self._use(read)
 
     def _use(self, read: _Reader) -> None:
-        self.read = read
+        self.read, self.heavy = read, list[Units]()
         self.width = self.regression.rank + (read.tables[0].shape[1] if read.tables else 0) + 1
-        # For clusters, approximate effects cannot tell a leverage of 1 from nearly 1.
-        self.ceiling = 0.95 if read.stretches else 1 - 1e-8
-        if self.way is not None:
-            self._rotate(self.sample.groups.counts[len(self.sample.layout.effects) + self.way])
+        self.unsorted = self.sample.nobs >= LARGE and self.size * LIGHT > self.width
+        if self.size and not self.unsorted:
+            self._rotate(np.full(self.size, self.width == 1))  # without regressors, all are light
 
-    @property
-    def top(self) -> float:
+    def top(self, below: float = np.inf) -> float:
         """The largest leverage in the heavy clusters, or a bound on it."""
-        return max((max(part.h.max(), part.hidden) for part in self.heavy), default=0.0)
+        each = (part.h.max(initial=part.hidden, where=part.h < below) for part in self.heavy)
+        return max(each, default=0.0)
 
-    def _rotate(self, counts: Ints) -> None:
-        assert self.clusters is not None
+    def _rotate(self, light: Bools) -> None:
+        assert self.clusters is not None and self.way is not None
         sample, read, clusters, width = self.sample, self.read, self.clusters, self.width
-        self.light: Bools = np.full(clusters.size, width == 1)  # without regressors, all are
-        if sample.nobs >= LARGE and 2 * clusters.size * LIGHT > width:
-
-            def traces(chunk: Chunk) -> Totals:
-                q = read.values(chunk)[:, :-1]
-                return clusters.totals(chunk, np.einsum("ij,ij->i", q, q)[:, None])
-
-            self.light = sample.reduce(traces, width)[:, 0] < LIGHT
-
+        self.light, self.unsorted = light, False
+        counts = sample.groups.counts[len(sample.layout.effects) + self.way]
         # Only a bound is known of the leverage of rows that are corrected directly. It must be too
         # small to matter to the degrees of freedom, which are fewer than the clusters.
         turn = partial(rotate, most=min(clusters.size / 500, DOMINANT) * (self.power == 1))
@@ -182,40 +181,65 @@ class Leverage:
             spans = min(len(big), 1 + products.size // 200_000)
             parts += parallel.run(some, np.array_split(np.arange(len(big)), spans))
         self.heavy = list(chain(*parts))
+        if read.stretches and self.top() > DOMINANT:
+            exact = _reader(self.regression, self.way, self.power, exact=True)
+            if exact.tables:
+                self._use(exact)
+
+    def _as_light(self, function: Summand, wanted: Bools | None) -> tuple[Floats, Any]:
+        """Each cluster's leverage, and ``function`` summed over the rows of those ``wanted``."""
+        assert self.clusters is not None
+        read, clusters = self.read, self.clusters
+
+        def plain(chunk: Chunk) -> tuple[Totals, Any]:
+            some = chunk if wanted is None else chunk.subset(wanted[clusters.codes(chunk)])
+            units = read(some, clusters.codes(some))
+            # The cap touches only heavy clusters, whose part can then be taken off without loss.
+            capped = units._replace(h=np.minimum(units.h, LIGHT))
+            return clusters.totals(some, units.h[:, None]), function(capped, read.ceiling)
+
+        return self.sample.reduce(plain, 2 * self.width)
+
+    def _of_light(self, function: Summand) -> list[tuple[Any, ...]]:
+        """``function`` summed over the light clusters, if there are any."""
+        while self.unsorted:
+            read, (traces, sums) = self.read, self._as_light(function, None)
+            self._rotate(traces[:, 0] < LIGHT)
+            if self.read is read and self.light.all():
+                return [sums]
+            if self.read is read:
+                return [tuple(map(sub, sums, self._as_light(function, ~self.light)[1]))]
+        if not self.light.any():
+            return []
+        return [self._as_light(function, None if self.light.all() else self.light)[1]]
 
     def collect(
-        self, function: Callable[[Units], tuple[Any, Any]], finish: Callable[[Floats], Any],
+        self, function: Summand, finish: Callable[[Floats], Any],
         width: int,
-    ) -> tuple[Any, Any]:  # fmt: skip
-        """``function`` gives values by unit, which go by cluster to ``finish``, and a sum.
+    ) -> tuple[Any, ...]:  # fmt: skip
+        """``function`` gives values by unit, which go by cluster to ``finish``, and then sums.
 
         For clusters the values may be a pair: the rows and factors of `Totals`.
         """
         read, clusters = self.read, self.clusters
         if clusters is None:
 
-            def rows(chunk: Chunk) -> tuple[Any, Any]:
-                values, sums = function(read(chunk))
-                return finish(values), sums
+            def rows(chunk: Chunk) -> tuple[Any, ...]:
+                values, *sums = function(read(chunk), read.ceiling)
+                return finish(values), *sums
 
-            return self.sample.reduce(rows, self.width + width)
+            return self.sample.reduce(rows, self.width + max(width, self.width))
 
-        def grouped(units: Units) -> tuple[Totals, Any]:
-            values, sums = function(units)
+        def grouped(units: Units, ceiling: float) -> tuple[Any, ...]:
+            values, *sums = function(units, ceiling)
             values, factors = values if isinstance(values, tuple) else (values, None)
             assert units.group is not None
-            return Totals(units.group, values, clusters.size, factors), sums
+            return Totals(units.group, values, clusters.size, factors), *sums
 
         check_table(self.sample, clusters.size, width)
-        light, all_light = self.light, self.light.all()
-
-        def plain(chunk: Chunk) -> tuple[Totals, Any]:
-            some = chunk if all_light else chunk.subset(light[clusters.codes(chunk)])
-            return grouped(read(some, clusters.codes(some)))
-
+        light = self._of_light(grouped)
         spans = parallel.spans(len(self.heavy), 2) if self.heavy else []
-        parts = parallel.run(lambda span: total(map(grouped, self.heavy[span])), spans)
-        if light.any():
-            parts.append(self.sample.reduce(plain, 2 * self.width))
-        table, sums = total(parts)
-        return finish(table), sums
+        each = partial(grouped, ceiling=self.read.ceiling)
+        parts = parallel.run(lambda span: total(map(each, self.heavy[span])), spans)
+        table, *sums = total(parts + light)
+        return finish(table), *sums

@@ -11,20 +11,23 @@ from econreg.typing import Floats, Ints
 
 
 class Units(NamedTuple):
-    """Rows of ``Q``, residuals and leverages.
+    """Rows ``[Q, e]``, laid out by row, and their leverages.
 
     ``own`` is a further column of ``Q`` for each level of the largest effect, of which a row has
     only the one that ``level`` names. Rows that are already corrected have an ``h`` of 0, and
     ``hidden`` bounds the leverage that they had.
     """
 
-    q: Floats
-    e: Floats
+    values: Floats
     h: Floats
     group: Ints | None = None
     own: Floats | None = None
     level: Ints | None = None
     hidden: float = 0.0
+
+    @property
+    def q(self) -> Floats:
+        return self.values[:, :-1]
 
 
 def stand_ins(products: Floats) -> Floats:
@@ -56,13 +59,11 @@ def rotate(values: Floats, group: Ints, most: float) -> list[Units]:
         if (done := bounds <= most).any():
             rows = slice(None) if done.all() else np.repeat(done, sizes)
             some, hidden = corrected[rows], float(bounds[done].max())
-            parts.append(
-                Units(some[:, :-1], some[:, -1], np.zeros(len(some)), group[rows], hidden=hidden)
-            )
+            parts.append(Units(some, np.zeros(len(some)), group[rows], hidden=hidden))
     for size in np.unique(sizes[~done]):
         places = ends[~done & (sizes == size), None] - np.arange(size, 0, -1)
         block = values[places]
         h, axes = np.linalg.eigh(block[..., :-1] @ block[..., :-1].transpose(0, 2, 1))
         turned = (axes.transpose(0, 2, 1) @ block).reshape(places.size, -1)
-        parts.append(Units(turned[:, :-1], turned[:, -1], h.ravel(), group[places.ravel()]))
+        parts.append(Units(turned, h.ravel(), group[places.ravel()]))
     return parts

@@ -37,6 +37,7 @@ from econreg.procedures.indexes import (
     regress_outcome,
     set_up,
 )
+from econreg.solvers.kernels import frozen
 from econreg.solvers.powers import (
     add_scores,
     inflate,
@@ -44,7 +45,7 @@ from econreg.solvers.powers import (
     raise_to_powers,
     sum_moments,
 )
-from econreg.solvers.rowwise import frozen
+from econreg.solvers.products import inner, times
 from econreg.typing import Bools, Floats, Ints
 
 NOTHING_ADDED = "the powers of the fitted values add nothing to the regressors"
@@ -65,6 +66,16 @@ def _blocks(sample: Sample, lags: int | None) -> tuple[Grouping | None, int]:
         return stretches(sample, lags), 0
     nested = [f for f in range(len(sizes)) if groups.inside(f, at)]
     return blocks, sample.effects.only(nested).rank
+
+
+def _fold_products(sample: Sample, cols: Ints, folds: Grouping) -> Floats:
+    """If the cross-products of all the rows are at hand, the first fold has what the rest leave."""
+    known = int(sample.has_gram)
+    others = Grouping(lambda chunk: folds.codes(chunk) - known, FOLDS - known)
+    products = cell_products(sample, lambda chunk: chunk.take(cols), len(cols), others)
+    if known:
+        return np.concatenate([[sample.cross(cols) - products.sum(axis=0)], products])
+    return products
 
 
 class _Rows(NamedTuple):
@@ -96,16 +107,17 @@ class _Powers:
 
     def unweighted(self, chunk: Chunk) -> Floats:
         """The powers as columns, from which to find ``tables``."""
-        return self._raised(chunk, self.indexes @ chunk.centred(self.cols).T)[0].T
+        return self._raised(chunk, times(chunk.centred(self.cols), self.indexes.T).T)[0].T
 
     def __call__(self, chunk: Chunk, maps: Floats) -> _Rows:
         """The powers, and the combinations ``maps`` of the prepared columns."""
         centred = prepared = chunk.centred(self.cols)
         if self.tables or chunk.weighted:
-            prepared = chunk.take(self.cols)
-            indexes, mapped = self.indexes @ centred.T, maps @ prepared.T
+            prepared = chunk.prepare(centred.copy(order="K"), self.cols)
+            indexes, mapped = times(centred, self.indexes.T).T, times(prepared, maps.T).T
         else:
-            indexes, mapped = np.split(np.vstack([self.indexes, maps]) @ centred.T, [FOLDS])
+            both = times(centred, np.vstack([self.indexes, maps]).T).T
+            indexes, mapped = both[:FOLDS], both[FOLDS:]
         powers, sizes = self._raised(chunk, indexes)
         chunk.weigh(chunk.demean(powers.T, self.tables))
         return _Rows(centred, prepared, indexes, powers, sizes, mapped)
@@ -136,7 +148,7 @@ def _power_sums(chunk: Chunk, powers: _Powers, resids: Floats) -> tuple[Floats, 
     lower, shape = np.empty(rows.powers.shape), (FOLDS, powers.count, -1)
     codes = frozen(powers.folds.codes(chunk))
     leave_own_fold_out(rows.indexes, rows.mapped, chunk.root, codes, rows.powers, lower, squares)
-    both, lower = np.dot(rows.powers, rows.prepared), np.dot(lower, rows.centred)
+    both, lower = inner(rows.powers.T, rows.prepared), inner(lower.T, rows.centred)
     return both.reshape(shape), squares, lower.reshape(shape), rows.sizes.reshape(FOLDS, -1)
 
 
@@ -246,7 +258,7 @@ class ScoreTest:
             )
         sample, cols, q = setup.sample, setup.cols, power - 1
         dealt = deal(sample.nobs, blocks, FOLDS, 0)
-        products = cell_products(sample, lambda chunk: chunk.take(cols), len(cols), dealt)
+        products = _fold_products(sample, cols, dealt)
         total = products.sum(axis=0)
         setup = setup.distinct(total)
         folds = [learn(setup, own, total) for own in products]

@@ -9,8 +9,8 @@ import numpy as np
 from scipy.linalg import lapack
 
 from econreg.errors import ConvergenceError
+from econreg.solvers.kernels import kernel, reordering_kernel
 from econreg.solvers.problem import Gram
-from econreg.solvers.rowwise import kernel, reordering_kernel
 from econreg.solvers.smooth import Factored
 from econreg.typing import Floats, Ints
 

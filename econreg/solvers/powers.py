@@ -10,7 +10,7 @@ import math
 
 import numpy as np
 
-from econreg.solvers.rowwise import reordering_kernel
+from econreg.solvers.kernels import reordering_kernel
 from econreg.typing import Bools, Floats, Ints
 
 

@@ -8,11 +8,15 @@ import numpy as np
 
 from econreg import parallel
 from econreg.solvers import fortran
-from econreg.solvers.rowwise import kernel
+from econreg.solvers.kernels import kernel
 from econreg.typing import Floats
 
-#: Up to `SLIM` columns are squared `RUN` rows at a time, which BLAS does without repacking them.
-SLIM, RUN = 28, 256
+#: BLAS does up to `SMALL` multiplications without repacking their numbers, and so up to twice as
+#: fast. Tall matrices are therefore taken in runs of `RUN` rows.
+SMALL, RUN = 1_000_000, 256
+
+#: Beyond this many columns, BLAS gains more from the symmetry of a square.
+SLIM = 40
 
 #: Multiplications that make a second thread worth waking.
 GRAIN = 400_000
@@ -39,26 +43,50 @@ def product(left: Floats, right: Floats) -> Floats:
     return out
 
 
+def _in_runs(rows: int, size: int) -> int:
+    """How many of the rows to take in runs, where each row takes ``size`` multiplications."""
+    return rows - rows % RUN if rows >= 8 * RUN and 0 < size * RUN <= SMALL else 0
+
+
+def _runs(values: Floats, end: int) -> Floats:
+    return values[:end].reshape(-1, RUN, values.shape[1])
+
+
+def times(values: Floats, coefs: Floats, by_row: bool = False) -> Floats:
+    """``values @ coefs`` for a tall matrix, laid out by column unless ``by_row``."""
+    end = _in_runs(len(values), coefs.size) if coefs.ndim == 2 else 0
+    if not end:
+        return values @ coefs if by_row else (coefs.T @ values.T).T
+    out, coefs = np.empty((len(values), coefs.shape[1]), order="C" if by_row else "F"), coefs.copy()
+    np.matmul(_runs(values, end), coefs, out=_runs(out, end))
+    out[end:] = values[end:] @ coefs
+    return out
+
+
+def inner(left: Floats, right: Floats) -> Floats:
+    """``left'right`` for tall matrices."""
+    end = _in_runs(len(left), left.shape[1] * right.shape[1])
+    rest = np.dot(left[end:].T, right[end:])
+    return rest + (_runs(left, end).swapaxes(1, 2) @ _runs(right, end)).sum(0) if end else rest
+
+
 def square(values: Floats) -> Floats:
     """``values'values``."""
-    rows, width = values.shape
-    if 1 < width <= SLIM and rows >= 16 * RUN:
-        runs, rest = (
-            values[: rows - rows % RUN].reshape(-1, RUN, width),
-            values[rows - rows % RUN :],
-        )
-        # Given the same array twice, numpy would call the routine that is slow on few columns.
-        out, last = np.empty((width, width)), values[: len(runs) * RUN, -1]
-        out[:-1] = (runs.transpose(0, 2, 1)[:, :-1] @ runs).sum(axis=0)
-        out[-1] = np.append(out[:-1, -1], np.einsum("i,i", last, last))
-        return (out + out.T) / 2 + np.dot(rest.T, rest)
+    width = values.shape[1]
+    if 1 < width <= SLIM and _in_runs(len(values), width**2):
+        # The blocks overlap because, given one array twice, numpy calls a routine that repacks.
+        half, out = width // 2, np.empty((width, width))
+        out[:half] = inner(values[:, :half], values)
+        out[half:, half - 1 :] = inner(values[:, half:], values[:, half - 1 :])
+        mirror(out)
+        return out
     # @ lets other threads run only if the result is large, and np.dot copies a slice of columns.
     return values.T @ values if width > 22 and not values.flags.forc else np.dot(values.T, values)
 
 
 def add_square(total: Floats, values: Floats) -> Floats:
     """Add ``values'values`` to the upper triangle of ``total``, which `mirror` then completes."""
-    if values.shape[1] <= 2 * SLIM or not len(values):
+    if values.shape[1] <= SLIM or not len(values):
         total += square(values)
         return total
     by_row = not values.flags.f_contiguous

@@ -13,9 +13,9 @@ import numpy as np
 from scipy.linalg import lapack
 
 from econreg.errors import ConvergenceError
+from econreg.solvers.kernels import kernel, reordering_kernel
 from econreg.solvers.problem import Gram, Problem
 from econreg.solvers.products import product
-from econreg.solvers.rowwise import kernel, reordering_kernel
 from econreg.solvers.spectral import square_root
 from econreg.typing import Floats, Ints
 

@@ -25,7 +25,7 @@ def eigen(matrix: Floats) -> tuple[Floats, Floats]:
 
     The vectors take the memory of ``matrix``.
     """
-    matrix, size = np.require(matrix, float, "CW"), len(matrix)
+    matrix, size = np.require(matrix, float, ["C", "W"]), len(matrix)
     matrix *= -1  # LAPACK puts the least first
     values, work = np.empty(size), np.empty(2 * size**2 + 70 * size + 1)
     counts, failed = np.empty(5 * size + 3, np.int64), np.zeros(1, np.int64)

@@ -1,11 +1,43 @@
-"""Correcting the rows of each cluster for their leverage, without an eigendecomposition."""
+"""Correcting rows ``[Q, e]`` for their leverage, singly or a cluster at a time."""
 
 from __future__ import annotations
 
 import math
 
-from econreg.solvers.rowwise import reordering_kernel
+from econreg.solvers.kernels import reordering_kernel
 from econreg.typing import Floats, Ints
+
+
+@reordering_kernel
+def leverages(rows: Floats, out: Floats) -> None:
+    """The squared length of each row of ``Q``."""
+    for i in range(len(rows)):
+        total = 0.0
+        for k in range(rows.shape[1] - 1):
+            total += rows[i, k] * rows[i, k]
+        out[i] = total
+
+
+@reordering_kernel
+def scale_rows(rows: Floats, scale: Floats, out: Floats) -> None:
+    """Fill ``out`` with the first columns of ``rows``, each row times its ``scale``."""
+    for i in range(len(rows)):
+        factor = scale[i]
+        for k in range(out.shape[1]):
+            out[i, k] = rows[i, k] * factor
+
+
+@reordering_kernel
+def sum_squares(values: Floats, weights: Floats, out: Floats) -> None:
+    """Add to ``out`` each column's sums of squares, of fourth powers, and of those weighted."""
+    second, fourth, weighted = out[0], out[1], out[2]
+    for i in range(len(values)):
+        weight = weights[i]
+        for k in range(len(second)):
+            square = values[i, k] * values[i, k]
+            second[k] += square
+            fourth[k] += square * square
+            weighted[k] += square * square * weight
 
 
 @reordering_kernel

@@ -10,7 +10,7 @@ from scipy import special
 
 from econreg.design.projected import Projected
 from econreg.design.sample import Sample
-from econreg.design.scores import Grouping, check_table, clusterings, sum_scores
+from econreg.design.scores import Grouping, check_table, clusterings, in_cluster_order, sum_scores
 from econreg.design.view import Chunk, Combo, stack
 from econreg.errors import EconregError
 from econreg.inference.bootstrap import correlation_root, largest_sums
@@ -84,6 +84,7 @@ def _clustered(projected: Projected, residuals: Combo) -> Floats:
         return sums[0].reshape(len(jobs), len(cols))
 
     table = sum(g.size for g in groupings if g is not None) * min(len(projected.cols), 2000)
+    table *= not in_cluster_order(sample, groupings)
     together = np.array_split(np.arange(count), min(count, 1 + count * table // 4_000_000))
     return np.block(
         [[some(cols, jobs) for cols in sample.batches(projected.cols)] for jobs in together]

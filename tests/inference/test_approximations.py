@@ -105,7 +105,7 @@ def test_a_dummy_for_one_row_is_noticed_without_exact_effects(cluster, monkeypat
 @pytest.mark.parametrize("effects", ["", " | unit", " | unit + level"])
 @pytest.mark.parametrize("skew", [0, 0.8])
 def test_light_clusters_are_not_rotated(skew, effects, monkeypatch):
-    model = er.ols("y ~ d + x" + effects, survey(8000, 1500, skew), cluster="unit")
+    model = er.ols("y ~ d + x" + effects, survey(12_000, 4000, skew), cluster="unit")
     exact = reach(model, joint=True)
     monkeypatch.setattr(leverage, "LARGE", 0)
     assert_close_but_approximate(reach(model, joint=True), exact)
@@ -121,9 +121,21 @@ def test_degrees_of_freedom_from_their_bound(n, effects, monkeypatch):
     assert_close_but_approximate(reach(model, joint=True), exact)
 
 
-def test_plenty_of_degrees_of_freedom_come_from_the_largest_leverage(monkeypatch):
-    model = er.ols("y ~ d + np.log(x)", survey(60_000, 50, 0))
-    approximate, bound = reach(model), model.fit().df_inference
-    monkeypatch.setattr(jackknife, "PLENTY", np.inf)
-    assert_close_but_approximate(approximate, reach(model))
-    assert (bound < model.fit().df_inference).all()
+@pytest.mark.parametrize("cov_type", ["jackknife", "CR2"])
+def test_a_few_heavy_clusters_among_light_ones(cov_type, monkeypatch):
+    """A dummy for one row has a leverage of 1, and one for five clusters rests on those alone."""
+    frame = survey(8000, 2500, 0)
+    frame = frame.assign(one=1.0 * (frame.index == 7), rare=1.0 * (frame.unit < 5))
+    model = er.ols("y ~ d + x + one + rare", frame, cluster="unit")
+    exact = reach(model, cov_type)
+    monkeypatch.setattr(leverage, "LARGE", 0)
+    assert_close_but_approximate(reach(model, cov_type), exact)
+    assert np.isnan(exact[3]) and np.isfinite(np.delete(exact, 3)).all()
+
+
+@pytest.mark.parametrize("cluster", [None, "unit"])
+def test_coefficients_and_other_contrasts_get_the_same_inference(cluster, monkeypatch):
+    """The first pass serves the coefficients. Multiples of them must take the other way."""
+    monkeypatch.setattr(leverage, "LARGE", 0)
+    fit = er.ols("y ~ d + x", survey(8000, 2500, 0.8), cluster=cluster).fit()
+    assert_allclose(fit.t_test(3 * np.eye(3)).conf_int(), 3 * fit.conf_int(), rtol=1e-10)
