@@ -6,7 +6,6 @@ import itertools
 import re
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import replace
 from typing import Any
 
 from econreg.design.columns import check_spelling
@@ -69,7 +68,7 @@ def settle(spec: Specification, recipe: Recipe, found: Findings, rows: int | Non
         given = options.get(place, (None, None))[1]
         factor = recipe.factors[place]
         # A partition where a column is wholly missing cannot tell that it is a factor.
-        seen = replace(seen, gap=("gaps", factor.column) in found)
+        seen = Levels(seen.values, seen.kind, seen.order, ("gaps", factor.column) in found)
         recipe.levels[place] = order_levels(factor, seen, given, sum(found["rows", "used"]))
     recipe.widths = {place: widths[0] for place, widths in found.about("width").items()}
     recipe.groups = found.about("group")

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import ast
-import functools
 from collections.abc import Callable, Iterator
 from types import CodeType, ModuleType
 from typing import Any, NamedTuple
@@ -19,8 +18,9 @@ STANDARD: dict[str, Any] = {
     "np": np,
     **{name: getattr(patsy.builtins, name) for name in patsy.builtins.__all__},
 }
-# Gives a column by name; asked to be exact, it leaves integers and booleans as they are.
-Reader = Callable[[str, bool], Any]
+# Gives a column by name, in the form that an expression wants it.
+Reader = Callable[[str, "Expression"], Any]
+_ARITHMETIC = ast.Add | ast.Sub | ast.Mult | ast.Div | ast.Pow
 
 
 def quoted(node: ast.AST) -> str | None:
@@ -54,6 +54,28 @@ def _is_function(parent: ast.AST, child: ast.AST) -> bool:
     return isinstance(parent, ast.Attribute) and child.id == "np"
 
 
+def _is_arithmetic(node: ast.expr) -> bool:
+    """Whether code with only standard names treats arrays as it does Series, and changes none."""
+    match node:
+        case ast.BinOp(left=left, op=op, right=right) if isinstance(op, _ARITHMETIC):
+            parts = [left, right]
+        case ast.Compare(left=left, ops=[op], comparators=[right]):
+            parts = [] if isinstance(op, ast.In | ast.NotIn | ast.Is | ast.IsNot) else [left, right]
+        case ast.UnaryOp(op=ast.USub(), operand=ast.Name() | ast.Constant() as operand):
+            parts = [operand]
+        case ast.Call(func=ast.Name(id="I" | "center" | "standardize"), args=parts, keywords=[]):
+            pass
+        case ast.Call(func=ast.Attribute(value=ast.Name(id="np"), attr=name), keywords=[]):
+            function = vars(np).get(name)
+            plain = isinstance(function, np.ufunc) and function.nout == 1 and not function.signature
+            parts = node.args if plain and len(node.args) == function.nin else []
+        case ast.Constant(value=value):
+            return isinstance(value, int | float)
+        case _:
+            return isinstance(node, ast.Name) or quoted(node) is not None
+    return bool(parts) and all(map(_is_arithmetic, parts))
+
+
 class Step(NamedTuple):
     """A call of a stateful transform, which can be learned once those of lower depth are."""
 
@@ -70,22 +92,29 @@ def _call(name: str, args: list[ast.expr], keywords: list[ast.keyword]) -> ast.C
     return ast.Call(ast.Name(name, ast.Load()), args, keywords)
 
 
+def _pack(*args: Any, **kwargs: Any) -> tuple[tuple[Any, ...], dict[str, Any]]:
+    return args, kwargs
+
+
 class _Rewriter(ast.NodeTransformer):
-    """Replaces columns by calls of ``_column``, and stateful transforms by calls of ``_step``."""
+    """Names columns by their places, and replaces stateful transforms by calls of ``_step``."""
 
     def __init__(self, columns: tuple[str, ...], names: dict[str, Any]) -> None:
         self.columns, self.names = columns, names
         self.steps: list[Step] = []
 
+    def _column(self, name: str) -> ast.Name:
+        return ast.Name(str(self.columns.index(name)), ast.Load())
+
     def visit_Name(self, node: ast.Name) -> ast.expr:
-        return _call("_column", [ast.Constant(node.id)], []) if node.id in self.columns else node
+        return self._column(node.id) if node.id in self.columns else node
 
     def visit_Attribute(self, node: ast.Attribute) -> ast.AST:
         return node if _is_function(node, node.value) else self.generic_visit(node)
 
     def visit_Call(self, node: ast.Call) -> ast.expr:
         if (name := quoted(node)) is not None:
-            return _call("_column", [ast.Constant(name)], [])
+            return self._column(name)
         first = len(self.steps)
         function = self._resolve(node.func)
         if not _is_function(node, node.func):
@@ -108,7 +137,8 @@ class _Rewriter(ast.NodeTransformer):
 class Expression:
     """Code with the columns it reads, the caller's names it uses, and its transforms' states.
 
-    ``refusal`` is set on code from a saved file that may not run.
+    ``refusal`` is set on code from a saved file that may not run. ``exact`` code needs integers
+    and booleans as they are. ``arithmetic`` can do without Series, which are slow to make.
     """
 
     def __init__(self, code: str, columns: tuple[str, ...], names: dict[str, Any]) -> None:
@@ -116,11 +146,18 @@ class Expression:
         self.refusal: str | None = None
         tree = ast.parse(code, mode="eval").body
         bitwise = ast.BitAnd | ast.BitOr | ast.Invert
-        self._exact = any(isinstance(node, bitwise) for node in ast.walk(tree))
+        self.exact = any(isinstance(node, bitwise) for node in ast.walk(tree))
+        self.arithmetic = not names and _is_arithmetic(tree)
         rewriter = _Rewriter(columns, {**STANDARD, **names})
         self._compiled = _compile(rewriter.visit(tree))
         self.steps = rewriter.steps
         self.states: dict[int, transforms.State] = {}
+
+    def on(self, code: str, columns: tuple[str, ...]) -> Expression:
+        """Return the same on other columns, where it is spelled ``code``, with nothing learned."""
+        other = object.__new__(Expression)
+        vars(other).update(vars(self), code=code, columns=columns, states={})
+        return other
 
     def __reduce__(self) -> tuple[Any, ...]:
         learned = {"states": self.states, "refusal": self.refusal}
@@ -137,14 +174,10 @@ class Expression:
     def _run(self, compiled: CodeType, read: Reader) -> Any:
         if self.refusal is not None:
             raise EconregError(self.refusal)
-        scope = {
-            **STANDARD,
-            **self.names,
-            "_column": functools.cache(lambda name: read(name, self._exact)),
-            "_pack": lambda *args, **kwargs: (args, kwargs),
-            "_step": self._step,
-        }
+        scope = {**STANDARD, **self.names, "_pack": _pack, "_step": self._step}
         with refusing(f"The term {self.code} cannot be computed; check its columns and arguments"):
+            for place, name in enumerate(self.columns):
+                scope[str(place)] = read(name, self)
             return eval(compiled, scope)
 
     def _step(self, step: int, /, *args: Any, **kwargs: Any) -> Any:

@@ -17,6 +17,7 @@ from patsy import EvalFactor
 from econreg.design.expression import STANDARD, Expression, quoted, references
 from econreg.design.limits import refusing
 from econreg.design.table import Table, private, shown
+from econreg.design.templates import Template
 from econreg.errors import EconregError, nearest
 
 Term = tuple[int, ...]  # positions among the factors
@@ -60,6 +61,8 @@ class Registry:
         self.bases: dict[int, int] = {}  # for the powers that only polynomial() asked for
         self._columns: dict[str, int] = {}
         self._codes: dict[str, int] = {}
+        # By template: a factor, and the templates of its name and of its code.
+        self._alike: dict[str, tuple[Factor, str, str]] = {}
 
     def add(self, factor: Factor) -> int:
         """Number a new factor."""
@@ -97,14 +100,42 @@ class Registry:
             if text not in self._codes:
                 self._codes[text] = self.add(Factor(text, power[1], power=int(power[2])))
         elif text not in self._codes:
-            with refusing(f"{text!r} is not a valid term; write an odd column name as Q('name')"):
-                tree = ast.parse(text, mode="eval").body
-                name = EvalFactor(text).name()
-            if name not in self._codes:
-                self._codes[name] = self._bind(name, tree)
-            self._codes[text] = self._codes[name]
+            template = Template.of(text, self.table.positions)
+            if like := self._alike.get(template.text) if template.columns else None:
+                self._codes[text] = self._imitate(like, template.columns)
+            else:
+                self._codes[text] = self._parse(text, template)
         self.bases.pop(self._codes[text], None)
         return self._codes[text]
+
+    def _parse(self, text: str, template: Template) -> int:
+        with refusing(f"{text!r} is not a valid term; write an odd column name as Q('name')"):
+            tree = ast.parse(text, mode="eval").body
+            name = EvalFactor(text).name()
+        if name not in self._codes:
+            place = self._codes[name] = self._bind(name, tree)
+            factor = self.factors[place]
+            code = factor.expression.code if factor.expression else name
+            forms = [Template.of(each, self.table.positions) for each in (name, code)]
+            if place not in self.options and all(
+                each.columns == factor.columns for each in (template, *forms)
+            ):
+                self._alike[template.text] = factor, forms[0].text, forms[1].text
+        return self._codes[name]
+
+    def _imitate(self, like: tuple[Factor, str, str], columns: tuple[str, ...]) -> int:
+        """Return the factor that `_parse` would, from one that differs only in its columns."""
+        factor, name = like[0], like[1].format(*columns)
+        if name not in self._codes:
+            self.table.require(columns)
+            if factor.expression is not None:
+                expression = factor.expression.on(like[2].format(*columns), columns)
+                self._codes[name] = self.add(Factor(name, None, expression, factor.categorical))
+            elif factor.categorical:
+                self._codes[name] = self.add(Factor(name, columns[0], categorical=True))
+            else:
+                self._codes[name] = self.column(columns[0], name)
+        return self._codes[name]
 
     def variables(self, term: Term) -> set[str]:
         """Return the columns that a term reads."""

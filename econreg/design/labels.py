@@ -8,11 +8,12 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from econreg.design.columns import Column
+from econreg.design.columns import NUMERIC, Column
 from econreg.typing import Ints
 
 UNSEEN = -1
 GAP_LABEL = "(missing)"
+_BOTH = pd.Index([False, True])
 
 
 @dataclass(frozen=True, eq=False)
@@ -110,10 +111,12 @@ def factorize(column: Column) -> Labels:
     elif column.kind == "date":
         codes, found = pd.factorize(values)
         labels = _plain(found)
+    elif column.kind == "boolean" and 0 < np.count_nonzero(values) < len(values):
+        codes, labels = values.astype(np.intp), _BOTH
     else:
         codes, found = _count_integers(values.astype(float) if column.kind == "float" else values)
-        labels = pd.Index(found)
-    if not labels.is_monotonic_increasing:
+        labels = pd.Index(found, copy=False)
+    if column.kind not in NUMERIC and not labels.is_monotonic_increasing:
         ranks = labels.argsort()
         codes, labels = np.argsort(ranks)[codes], labels[ranks]
     if column.missing is not None:

@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager
+from typing import Any
 
 import numpy as np
 
@@ -38,21 +37,25 @@ def check_size(rows: int, columns: int, what: str, remedy: str) -> None:
         )
 
 
-@contextmanager
-def refusing(what: str) -> Iterator[None]:
+class refusing:
     """Run code on the user's input, where any exception is that input's fault.
 
     Floating-point warnings are off because the values that cause them are counted afterwards.
     """
-    try:
-        with np.errstate(all="ignore"):
-            yield
-    except EconregError:
-        raise
-    except MemoryError as error:
-        raise EconregError(f"{what}: out of memory. Use fewer terms or fewer rows.") from error
-    except Exception as error:
-        raise EconregError(f"{what} ({type(error).__name__}: {error}).") from error
+
+    def __init__(self, what: str) -> None:
+        self.what, self.quiet = what, np.errstate(all="ignore")
+
+    def __enter__(self) -> None:
+        self.quiet.__enter__()
+
+    def __exit__(self, kind: Any, error: BaseException | None, trace: Any) -> None:
+        self.quiet.__exit__(kind, error, trace)
+        if isinstance(error, MemoryError):
+            cause = ": out of memory. Use fewer terms or fewer rows."
+            raise EconregError(self.what + cause) from error
+        if isinstance(error, Exception) and not isinstance(error, EconregError):
+            raise EconregError(f"{self.what} ({type(error).__name__}: {error}).") from error
 
 
 def not_finite(name: str, count: int) -> EconregError:

@@ -128,22 +128,24 @@ class Part:
         """Return a column's usable rows."""
         return self.table.column(name).take(self.rows)
 
-    def _numbers(self, name: str) -> Floats:
-        column = self.column(name)
+    def _numbers(self, name: str, column: Column | None = None) -> Floats:
+        column = column or self.column(name)
         values = _as_numbers(column, name)
         if column.missing is None:
             return values
         return np.where(column.missing, self.recipe.means.get(name, np.nan), values)
 
-    def read(self, name: str, exact: bool) -> Any:
+    def read(self, name: str, expression: Expression) -> Any:
         """Return a column as code in a formula sees it: a copy, in float64 if it is numeric."""
         column = self.column(name)
         values = column.values
         if column.kind in NUMERIC:
-            if exact and column.kind != "float" and column.missing is None:
+            if expression.arithmetic:
+                return self._numbers(name, column)
+            if expression.exact and column.kind != "float" and column.missing is None:
                 values = values.astype(np.int64) if column.kind == "integer" else values
             else:
-                values = self._numbers(name)
+                values = self._numbers(name, column)
         elif column.kind != "date":
             if column.missing is not None:
                 values = values.add_categories(GAP_LABEL).fillna(GAP_LABEL)

@@ -198,7 +198,9 @@ def _read_role(parser: Parser, role: str, given: Any) -> list[Member]:
 def _check_outcome(spec: Specification, outcome: set[str]) -> None:
     registry = spec.registry
     suspects = {
-        f for f, factor in enumerate(registry.factors) if outcome.intersection(factor.columns)
+        f
+        for f, factor in enumerate(registry.factors)
+        if factor.column in outcome or (factor.expression and outcome.intersection(factor.columns))
     }
     for term in [*spec.terms, *spec.effects]:
         if not suspects.isdisjoint(term) and outcome <= registry.variables(term):

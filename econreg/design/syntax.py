@@ -264,7 +264,7 @@ class Parser:
 
     def _columns(self, names: list[str]) -> Sum:
         check_terms(len(names), "The columns")
-        terms = [(self.registry.column(name),) for name in names]
+        terms = list(zip(self.registry.columns(list(dict.fromkeys(names)))))
         return Sum(dict(zip(map(frozenset, terms), terms, strict=True)))
 
     def _dot(self) -> Sum:

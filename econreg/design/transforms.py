@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import inspect
 from dataclasses import dataclass
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -32,7 +33,7 @@ class Spread:
     @classmethod
     def of(cls, values: Any) -> Spread:
         x = np.asarray(values, dtype=float)
-        mean = x.mean(axis=0)
+        mean = x.sum(axis=0) / len(x)
         return cls(len(x), mean, ((x - mean) ** 2).sum(axis=0))
 
     def __add__(self, other: Spread) -> Spread:
@@ -67,11 +68,17 @@ def is_stateful(function: object) -> bool:
     return hasattr(function, "__patsy_stateful_transform__")
 
 
-def _options(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
+@cache
+def _signature(function: Any) -> tuple[inspect.Signature, dict[str, Any]]:
+    """A transform's arguments, and the defaults of those after its variable."""
     signature = inspect.signature(function.__patsy_stateful_transform__.transform)
-    bound = signature.bind(None, *args, **kwargs)
-    bound.apply_defaults()
-    return {name: value for name, value in bound.arguments.items() if name not in ("self", "x")}
+    return signature, {name: each.default for name, each in list(signature.parameters.items())[2:]}
+
+
+def _options(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
+    signature, defaults = _signature(function)
+    given = signature.bind(None, *args, **kwargs).arguments if args[1:] or kwargs else {}
+    return {name: given.get(name, default) for name, default in defaults.items()}
 
 
 def _centered(options: dict[str, Any]) -> bool:

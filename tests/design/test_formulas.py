@@ -263,3 +263,40 @@ def test_too_many_levels_are_refused_before_the_expansion():
     data = pd.DataFrame({"y": np.zeros(10**6), "id": np.arange(10**6)})
     with pytest.raises(EconregError, match=r"999,999 columns for C\(id\).*GiB.*Absorb"):
         build("y ~ C(id)", data)
+
+
+@pytest.mark.parametrize(
+    "term",
+    [
+        "np.log({0} ** 2 + w)",
+        "I( {0}*{1} - {0} )",
+        "I({0}*{0} - {1})",
+        "standardize(center({0}) * {1}, ddof=1)",
+        "bs({0}, df=4)",
+        "I({0} > 0)",
+        "C({0} >= {1})",
+        "I(-({0} > 0) * {1})",
+        "I(({0} > 0) & ({1} > 0))",
+        "I({0} - {0}.mean() + {1})",
+        "I({0} * 1e1 + {{1: 2}}[1])",
+        "np.maximum({0}, {1})",
+        "np.exp(Q('{0}') - Q(\"{1}\"))",
+        "I(Q('{0}') * {1})",
+        "I({0} * len('{0}{1}' * (1 + ('{0}' == 'a'))))",
+    ],
+)
+def test_the_same_code_on_other_columns(term):
+    pairs = ("a", "b"), ("b", "c"), ("c", "a"), ("d", "w")
+    assert_like_patsy("y ~ " + " + ".join(term.format(*pair) for pair in pairs))
+
+
+def test_a_column_named_like_a_constant_is_not_taken_for_one():
+    data = DATA.assign(**{"True": DATA.b, "e1": DATA.c})
+    x = build("y ~ I(a * b) + I(a * True) + I(b * 1e1) + I(b * e1)", data).rows.block.x
+    np.testing.assert_allclose(x.T, [data.a * data.b, data.a, 10 * data.b, data.b * data.c])
+
+
+def test_code_cannot_write_to_the_data():
+    data = DATA.copy()
+    build("y ~ np.exp(a, a) + np.exp(b, out=b) + I(c)", data).rows.block.x[:] = 0
+    pd.testing.assert_frame_equal(data, DATA)
