@@ -25,13 +25,13 @@ class _Cores:
     """The cores that BLAS was given, lent to our threads while any of them is at work."""
 
     def __init__(self) -> None:
-        self.blas = ThreadpoolController().select(user_api="blas")
-        counts = [library["num_threads"] for library in self.blas.info()]
+        self.libraries = ThreadpoolController().select(user_api="blas").lib_controllers
+        counts = [library.num_threads for library in self.libraries]
         self.count: int = min(counts, default=os.cpu_count() or 1)
         self.pool = ThreadPoolExecutor(self.count, thread_name_prefix="econreg")
         self.lock = threading.Lock()
         self.users = 0
-        self.limit: Any = None
+        self.lent: list[int] = []
         # glibc keeps freed blocks only up to the largest that it has seen freed. Showing it one,
         # never touched, saves every chunk's temporaries a round of page faults.
         np.empty(31 * 2**20, np.uint8)
@@ -49,7 +49,9 @@ def serial_blas() -> Iterator[None]:
     cores = _cores()
     with cores.lock:
         if not cores.users:
-            cores.limit = cores.blas.limit(limits=1)
+            cores.lent = [library.num_threads for library in cores.libraries]
+            for library in cores.libraries:
+                library.set_num_threads(1)
         cores.users += 1
     try:
         yield
@@ -57,13 +59,14 @@ def serial_blas() -> Iterator[None]:
         with cores.lock:
             cores.users -= 1
             if not cores.users:
-                cores.limit.restore_original_limits()
+                for library, count in zip(cores.libraries, cores.lent, strict=True):
+                    library.set_num_threads(count)
 
 
 def current_call() -> object:
     """What identifies the outermost `serial_blas`, which is a call from the user; else ``None``."""
     cores = _cores()
-    return cores.limit if cores.users else None
+    return cores.lent if cores.users else None
 
 
 @contextmanager
@@ -85,7 +88,10 @@ def workers() -> int:
 
 def spans(size: int, grain: int) -> list[slice]:
     """Cut ``range(size)`` into a span for each worker, none much shorter than ``grain``."""
-    count = max(1, min(workers(), size // max(grain, 1)))
+    count = size // max(grain, 1)
+    if count < 2:
+        return [slice(0, size)]
+    count = min(workers(), count)
     return [slice(size * i // count, size * (i + 1) // count) for i in range(count)]
 
 
@@ -107,6 +113,8 @@ def run(
 ) -> list[T]:
     """Return ``[function(item) for item in items]``. Nested calls use no further threads."""
     tasks = list(enumerate(items))[::-1]
+    if len(tasks) == 1:
+        return [function(tasks[0][1])]
     results: list[Any] = [None] * len(tasks)
     others = min(workers(), len(tasks)) - 1 if threads else 0
 

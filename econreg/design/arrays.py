@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import lru_cache
 from numbers import Integral
 from typing import Any
 
@@ -22,6 +23,7 @@ from econreg.design.specification import (
 )
 from econreg.design.table import Table, as_frame, is_dask, library, shown, true_runs
 from econreg.errors import EconregError
+from econreg.typing import Floats
 
 _GLANCE = 20_000  # values to look at, all through the rows, before reading a whole column
 
@@ -122,12 +124,22 @@ class ArrayShape:
             )
 
 
-def _find_constant(frame: pd.DataFrame) -> tuple[int, float] | None:
+@lru_cache(maxsize=4)
+def _default_names(width: int, constant: int | None) -> pd.Index:
+    count = width - (constant is not None)
+    names = ("x%d " * count % tuple(range(1, count + 1))).split()  # thrice as fast as a loop
+    if constant is not None:
+        names.insert(constant, "Intercept")
+    return pd.Index(names, dtype=object)
+
+
+def _find_constant(frame: pd.DataFrame, matrix: Floats | None) -> tuple[int, float] | None:
     """Return the place and value of the first constant, nonzero column."""
     if len(frame) < 2:
         return None
     rows = min(max(16, _GLANCE // max(frame.shape[1], 1)), 500)
-    head = frame.iloc[:: max(1, len(frame) // rows)].to_numpy()
+    step = max(1, len(frame) // rows)
+    head = frame.iloc[::step].to_numpy() if matrix is None else matrix[::step]
     if head.dtype == object:
         head = np.where(pd.isna(head), np.nan, head)
     for place in np.flatnonzero((head == head[0]).all(axis=0) & (head[0] != 0)).tolist():
@@ -193,14 +205,13 @@ def _read_table(endog: Any, exog: Any) -> tuple[Table, bool, tuple[int, float] |
     indexed = isinstance(exog, pd.Series | pd.DataFrame)
     if not indexed and isinstance(endog, pd.Series | pd.DataFrame) and len(endog) == len(frame):
         frame, indexed = _relabel(frame, index=endog.index), True
-    constant = _find_constant(frame)
+    plain = type(exog) is np.ndarray and exog.dtype == float
+    matrix = frame.to_numpy() if plain else None
+    constant = _find_constant(frame, matrix)
     if not named:
-        count = frame.shape[1] - (constant is not None)
-        names = ("x%d " * count % tuple(range(1, count + 1))).split()  # thrice as fast as a loop
-        if constant is not None:
-            names.insert(constant[0], "Intercept")
-        frame = _relabel(frame, names)
-    return Table(frame, indexed=indexed), named, constant
+        frame = frame if plain else frame.copy(deep=False)
+        frame.columns = _default_names(frame.shape[1], constant[0] if constant else None)
+    return Table(frame, indexed=indexed, floats=plain), named, constant
 
 
 def _regressors(registry: Registry, skipped: set[str], filling: bool) -> list[int]:

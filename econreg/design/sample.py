@@ -27,7 +27,7 @@ from econreg.typing import Bools, Floats, Ints
 T = TypeVar("T")
 
 #: Up to this many columns, all cross-products are formed at once and kept.
-NARROW = 300
+NARROW = 240
 
 #: Values beyond this, or within its inverse, leave no room for sums of their squares.
 EXTREME = 1e145

@@ -94,10 +94,11 @@ class Table:
     """A frame's columns by their names as text, and ``extras`` passed beside it.
 
     Unless it is ``indexed``, the user never gave its rows labels, so nothing is aligned to them.
+    With ``floats``, the frame is known to be one float64 matrix.
     """
 
-    def __init__(self, frame: pd.DataFrame, *, indexed: bool = True) -> None:
-        self.frame, self.indexed = frame, indexed
+    def __init__(self, frame: pd.DataFrame, *, indexed: bool = True, floats: bool = False) -> None:
+        self.frame, self.indexed, self.floats = frame, indexed, floats
         self.extras: dict[str, Any] = {}
         self._labels = frame.columns.tolist()
         self.names = list(map(str, self._labels))
@@ -190,11 +191,11 @@ class Table:
 
         A run is cleared of gaps by one product, and only a small one is ever copied.
         """
-        if wanted.any():
+        if not self.floats and wanted.any():
             wanted = wanted & (self.frame.dtypes.to_numpy() == np.dtype(float))
         for start, stop in true_runs(wanted):
             if 8 * len(self.frame) * (stop - start) > SHARED_BYTES:
-                start, stop = self._in_one_block(start, stop)
+                start, stop = (start, stop) if self.floats else self._in_one_block(start, stop)
             elif stop - start < _SHORTEST_RUN:
                 continue
             if stop <= start:

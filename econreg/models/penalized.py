@@ -15,6 +15,7 @@ from econreg.errors import check_count, check_number
 from econreg.models.base import Model, check_options
 from econreg.parallel import serial_blas
 from econreg.procedures.selection import Roles
+from econreg.results.base import index_of
 from econreg.results.linear import read_by_column
 from econreg.results.path import PathResults
 from econreg.results.penalized import in_data_units
@@ -100,13 +101,11 @@ class PenalizedModel(Model):
             projected.problem, self._grid(projected, penalty, lams, n_lams, min_ratio)
         )
         names, values = in_data_units(projected, path.coefs)
-        params = pd.DataFrame(values, pd.Index(path.lams, name="lam"), pd.Index(names), copy=False)
-        spreads = pd.Series(projected.rms, params.columns.delete(self._unpenalized_places()))
+        columns, rows = index_of(names), pd.Index(path.lams, name="lam")
+        params = pd.DataFrame(values, rows, columns, copy=False)
+        penalized = tuple(map(self._layout.names.__getitem__, projected.cols.tolist()))
+        spreads = pd.Series(projected.rms, index_of(penalized))
         return PathResults(penalty.title, path.lams, params, path.optimality, spreads)
-
-    def _unpenalized_places(self) -> list[int]:
-        at, has = self._layout.intercept_at, self._layout.intercept is not None
-        return [col + (has and col >= at) for col in self._layout.keep] + [at] * has
 
     @serial_blas()
     def bias_variance(

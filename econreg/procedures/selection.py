@@ -43,10 +43,10 @@ class Roles:
         treatment, keep, instruments = (
             positions(x) for x in (layout.treatment, layout.keep, layout.instruments)
         )
-        free = np.ones(len(layout.names), bool)
-        free[positions(treatment, keep, instruments)] = False
-        sure = np.isin(instruments, keep)
-        return cls(treatment, np.flatnonzero(free), keep[~np.isin(keep, instruments)],
+        kept, outside, treated = np.zeros((3, len(layout.names)), bool)
+        kept[keep] = outside[instruments] = treated[treatment] = True
+        sure = kept[instruments]
+        return cls(treatment, np.flatnonzero(~(kept | outside | treated)), keep[~outside[keep]],
                    instruments[~sure], instruments[sure])  # fmt: skip
 
     @property

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
-from functools import partial, wraps
+from functools import lru_cache, partial, wraps
 from typing import TYPE_CHECKING, Any, NamedTuple, ParamSpec, TypeVar
 
 import numpy as np
@@ -31,6 +31,14 @@ from econreg.typing import Floats, Ints
 
 P = ParamSpec("P")
 T = TypeVar("T")
+
+
+_indexed = lru_cache(maxsize=8)(lambda names: pd.Index(names))
+
+
+def index_of(names: tuple[str, ...]) -> pd.Index:
+    """pandas is slow to index text, and a specification is often fitted again."""
+    return _indexed(names).copy(deep=True)
 
 
 class NoDataError(EconregError):
@@ -130,7 +138,7 @@ class Results:
 
     @lazy
     def _index(self) -> pd.Index:
-        return pd.Index(self._names)
+        return index_of(self._names)
 
     def _series(self, values: Floats) -> pd.Series:
         return pd.Series(values, self._index.view(), copy=True)
