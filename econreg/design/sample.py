@@ -294,8 +294,11 @@ class Sample:
             self._partials[key] = self._through(replace(self.view, kept=kept, gamma=gamma), floor)
         return self._partials[key] if key else self
 
-    def restrict(self, mask: Callable[[Chunk], Bools]) -> Sample:
-        """The rows that pass ``mask``, centred anew. Absorbed effects stay as they are."""
+    def restrict(self, mask: Callable[[Chunk], Bools], products: Floats | None = None) -> Sample:
+        """The rows that pass ``mask``, centred anew. Absorbed effects stay as they are.
+
+        ``products`` may give those rows' part of `gram`, which saves reading them.
+        """
         clusters, every = list(self.layout.clusters.values()), self.every
 
         def counts(chunk: Chunk) -> tuple[Any, ...]:
@@ -314,17 +317,27 @@ class Sample:
         def summed(chunk: Chunk, x: Floats) -> Floats:
             return (chunk.root * mask(chunk)) @ x
 
-        if self.rows.in_memory:
+        if products is not None:
+            counted, sums = self.reduce(counts, 4), products[self.one]
+        elif self.rows.in_memory:
             counted, sums = self.reduce(counts, 4), self.sweep(summed, every)
         else:
             counted, sums = self.reduce(lambda c: (counts(c), summed(c, c.take(every))), len(every))
         count, total, last, *seen = counted
-        centre = self.view.centre + sums / total * self.centred * (self.every != self.one)
+        shift = sums / total * self.centred * (self.every != self.one)
+        centre = self.view.centre + shift
         view = replace(self.view, centre=centre, mask=mask, unit=self.view.unit * count / total)
         other = self._through(view, self.floor + 1e-13 * np.abs(sums) / np.sqrt(total))
         other.nobs, other.depth = int(count), self.depth + 1
         other.n_clusters = min((int(np.count_nonzero(table)) for table in seen), default=0)
         other.periods = min(self.periods, last.value + 1)
+        if products is not None:
+            gram = products - np.outer(shift, shift) * total
+            if self.centred:
+                gram[self.one, : self.one] = gram[: self.one, self.one] = 0.0
+            if (gram.diagonal() >= products.diagonal() / 2).all():  # or else digits were lost
+                self._check_squares(every, gram.diagonal())
+                vars(other)["gram"] = gram * (count / total)
         return other
 
     def over(self, mask: Callable[[Chunk], Bools], unit: float) -> Sample:

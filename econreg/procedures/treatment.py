@@ -11,8 +11,9 @@ import numpy as np
 from econreg import parallel
 from econreg.design.folds import random_folds
 from econreg.design.sample import Sample
-from econreg.design.scores import Grouping
+from econreg.design.scores import Grouping, cell_products
 from econreg.design.space import Space, independent
+from econreg.design.training import Folds
 from econreg.design.view import Chunk, Combo, positions, stack
 from econreg.errors import EconregError, check_choice, check_count, listing
 from econreg.inference.covariance import CovType, Median, Sandwich
@@ -263,8 +264,12 @@ def _one_split(
     sample: Sample, roles: Roles, level: Level, standardize: bool, folds: Grouping
 ) -> tuple[Regression, list[Selection]]:
     residuals, selections, keep = [], [], roles.keep[:0] if roles.by_fold else roles.keep
+    every, cells = sample.every, None
+    if sample.holds_gram and folds.size * len(every) ** 2 <= Folds.BUDGET:
+        cells = cell_products(sample, lambda chunk: chunk.take(every), len(every), folds)
     for fold in range(folds.size):
-        training = sample.restrict(partial(_outside, folds=folds, fold=fold))
+        products = None if cells is None else np.delete(cells, fold, axis=0).sum(axis=0)
+        training = sample.restrict(partial(_outside, folds=folds, fold=fold), products)
         selections.append(select_all(training, roles, level, standardize, True))
         space, coefs = _partialled(training, roles, selections[-1])
         # Like the effects, kept terms are projected out over all the rows: the other folds know
