@@ -67,8 +67,9 @@ def _is_arithmetic(node: ast.expr) -> bool:
             pass
         case ast.Call(func=ast.Attribute(value=ast.Name(id="np"), attr=name), keywords=[]):
             function = vars(np).get(name)
-            plain = isinstance(function, np.ufunc) and function.nout == 1 and not function.signature
-            parts = node.args if plain and len(node.args) == function.nin else []
+            if not isinstance(function, np.ufunc) or function.signature:
+                return False
+            parts = node.args if (function.nin, function.nout) == (len(node.args), 1) else []
         case ast.Constant(value=value):
             return isinstance(value, int | float)
         case _:

@@ -2,12 +2,14 @@
 
 Effects nested in the clusters add nothing that matters, and the largest effect adds a row's share
 of its level. The other, "outer", effects are written out as columns where that is affordable and
-makes a difference. Otherwise their levels are taken to be orthogonal, which is exact in a balanced
-panel and close wherever each level is linked to many others.
+makes a difference; or, if that is fewer columns, all the effects but the largest of them.
+Otherwise their levels are taken to be orthogonal, which is exact in a balanced panel and close
+wherever each level is linked to many others.
 """
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -19,7 +21,7 @@ from econreg.design.effects import Effects, tabulate
 from econreg.design.rows import Block
 from econreg.design.sample import Sample
 from econreg.design.scores import Grouping, by_cluster, by_effect, check_table
-from econreg.design.view import Chunk, Combo
+from econreg.design.view import Chunk
 from econreg.solvers.problem import reciprocal
 from econreg.solvers.spectral import eigen
 from econreg.typing import Floats, Ints
@@ -30,6 +32,9 @@ SLIGHT = 0.004
 
 #: No approximate leverage exceeds this, since dividing by what it leaves would magnify its error.
 HIGHEST = 0.8
+
+#: An exact leverage above this is 1.
+WHOLE = 1 - 1e-8
 
 
 def written_out(effects: Effects, inner: list[int], outer: list[int]) -> tuple[Floats, ...]:
@@ -82,8 +87,13 @@ class Cells:
     mass: Floats | None = None
 
     @classmethod
-    def of(cls, sample: Sample, effect: int, inner: int | None, way: int | None) -> Cells:
-        """Crossed with the effect ``inner`` or, if there is none, with the cluster ``way``."""
+    def of(
+        cls, sample: Sample, effect: int, inner: int | None, way: int | None, every: bool = False
+    ) -> Cells:
+        """Crossed with the effect ``inner`` or, if there is none, with the cluster ``way``.
+
+        With ``every``, the cells are listed however slight or small they are.
+        """
         level = sample.effects.mass[effect]
         if inner is not None:
             groups, table = by_effect(sample, inner), sample.effects.block(inner, effect)
@@ -103,7 +113,7 @@ class Cells:
         by_group = squares @ by_level * inverse_mass**2
         slight = bool(table.data.max() * by_level.max() < SLIGHT)
         cells = cls(effect, groups, crowding, slight, by_level, by_group, inverse_mass)
-        if slight or table.nnz > 0.9 * sample.nobs:
+        if not every and (slight or table.nnz > 0.9 * sample.nobs):
             return cells
         table = sparse.csr_array(table).sorted_indices().tocoo()
         return replace(cells, keys=table.row * np.intp(len(level)) + table.col, mass=table.data)
@@ -137,29 +147,64 @@ def _share(leverage: Floats, own: Floats) -> Floats:
     return np.clip(leverage / np.maximum(1 - own, 1e-8), 0.0, HIGHEST)
 
 
+def _cell_sums(
+    sample: Sample, values: Callable[[Chunk], Floats], width: int, cells: Cells
+) -> Floats:
+    assert cells.mass is not None
+    check_table(sample, size := len(cells.mass), width)
+    return sample.reduce(lambda c: Totals(cells.codes(c), c.weigh(values(c)), size), width)
+
+
 @dataclass(frozen=True)
 class Stretch:
     """Multiplies each cluster's rows by a power of what an outer effect leaves of the identity.
 
-    Only a cell's mean has leverage from the effect; ``shifts`` holds what each mean gains.
+    Only a cell's mean has leverage from the effect; ``shifts`` holds what each mean gains. An exact
+    stretch also has the ``loads`` of `between`, and ``top``, the largest leverage short of 1.
     """
 
     cells: Cells
     power: float
     shifts: Floats | None = None
+    loads: Floats | None = None
+    top: float = 0.0
 
     @classmethod
-    def of(cls, sample: Sample, columns: Combo, cells: Cells, power: float) -> Stretch:
+    def of(
+        cls, sample: Sample, values: Callable[[Chunk], Floats], width: int, cells: Cells,
+        power: float,
+    ) -> Stretch:  # fmt: skip
         if cells.mass is None:
             return cls(cells, power)
-        size, width = len(cells.mass), columns.coefs.shape[1]
-        check_table(sample, size, width)
-
-        def sums(chunk: Chunk) -> Totals:
-            return Totals(cells.codes(chunk), chunk.weigh(chunk.combine(columns)), size)
-
         gain = ((1 - cells.cell_share()) ** power - 1) / cells.mass
-        return cls(cells, power, sample.reduce(sums, width) * gain[:, None])
+        return cls(cells, power, _cell_sums(sample, values, width, cells) * gain[:, None])
+
+    @classmethod
+    def exact(
+        cls, sample: Sample, values: Callable[[Chunk], Floats], width: int, effect: int, way: int
+    ) -> Stretch:
+        """For the inverse of ``I - H``, where ``values`` span all of ``H`` but for the effect."""
+        cells = Cells.of(sample, effect, None, way, every=True)
+        assert cells.keys is not None and cells.mass is not None
+        level = sample.effects.mass[effect][cells.keys % len(cells.by_level)]
+        left, sums = 1 - cells.mass / level, _cell_sums(sample, values, width, cells)
+        inverse = reciprocal(left * (left > 1 - WHOLE))
+        gain, top = (np.sqrt(inverse) - 1) / cells.mass, 1 - 1 / inverse.max(initial=1.0)
+        loads = sums[:, :-1] * (inverse / np.sqrt(level))[:, None]
+        return cls(cells, -0.5, sums * gain[:, None], loads, float(top))
+
+    def between(self, weights: Floats) -> Floats:
+        """For each cluster, ``(I - H_gg)^-1 Q a`` on the effect's orthonormal dummies.
+
+        ``weights`` has a row for each cluster: ``(I - Q'Q)^-1 a``, over its stretched rows.
+        """
+        assert self.loads is not None and self.cells.keys is not None
+        levels = len(self.cells.by_level)
+        table = np.zeros(len(weights) * levels)
+        table[self.cells.keys] = np.einsum(
+            "ij,ij->i", self.loads, weights[self.cells.keys // levels]
+        )
+        return table.reshape(-1, levels)
 
     def apply(self, chunk: Chunk, values: Floats) -> None:
         if self.shifts is not None:

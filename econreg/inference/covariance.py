@@ -10,7 +10,7 @@ import numpy as np
 
 from econreg.design.scores import by_cell
 from econreg.errors import EconregError
-from econreg.inference.jackknife import Corrected
+from econreg.inference.jackknife import Corrected, quadratic
 from econreg.inference.kinds import CovType
 from econreg.inference.meats import count_clusters, plain_meats, score_sums
 from econreg.inference.regression import Regression
@@ -53,10 +53,6 @@ class Covariance(ABC):
     @abstractmethod
     def joint(self, weights: Floats) -> Joint:
         """What a test of all the combinations at once needs."""
-
-
-def _quadratic(contrasts: Floats, matrix: Floats) -> Floats:
-    return np.einsum("ij,ij->j", contrasts, matrix @ contrasts)
 
 
 def _power(matrix: Floats, power: float) -> Floats:
@@ -116,12 +112,12 @@ class Sandwich(Covariance):
         contrasts = self.regression.contrast @ weights.T
         valid = ~(weights[:, ~self.regression.estimable] != 0).any(axis=1) & contrasts.any(axis=0)
         for corrected in self._corrected:
-            valid &= _quadratic(contrasts, corrected.pinned) < RESTING * (contrasts**2).sum(axis=0)
+            valid &= quadratic(contrasts, corrected.pinned) < RESTING * (contrasts**2).sum(axis=0)
         return contrasts, valid
 
     def _parts(self, contrasts: Floats) -> list[Floats]:
         """The variances by each of the meats."""
-        parts = [np.maximum(_quadratic(contrasts, meat), 0.0) for meat in self._meats]
+        parts = [np.maximum(quadratic(contrasts, meat), 0.0) for meat in self._meats]
         for i, corrected in enumerate(self._corrected[: len(parts)] if self.adjusted else []):
             parts[i] *= reciprocal(corrected.inflation(contrasts))
         return parts
@@ -142,7 +138,7 @@ class Sandwich(Covariance):
         meat = meats[0]
         if len(meats) == 3:
             meat = meats[0] + meats[1] - meats[2]
-            if self.adjusted or (_quadratic(contrasts, meat) < 0).any():
+            if self.adjusted or (quadratic(contrasts, meat) < 0).any():
                 values, vectors = np.linalg.eigh(meat)
                 meat = vectors * np.maximum(values, 0.0) @ vectors.T
         return with_variances(contrasts.T @ meat @ contrasts, self.variances(weights))
@@ -241,7 +237,7 @@ class Stored(Covariance):
     def variances(self, weights: Floats) -> Floats:
         self._check(weights)
         lost = (weights[:, np.isnan(self.cov.diagonal())] != 0).any(axis=1)
-        return np.where(lost, np.nan, _quadratic(weights.T, np.nan_to_num(self.cov)))
+        return np.where(lost, np.nan, quadratic(weights.T, np.nan_to_num(self.cov)))
 
     def df(self, weights: Floats) -> Floats:
         self._check(weights)

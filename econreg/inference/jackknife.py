@@ -7,27 +7,28 @@ and independent errors the estimated variance is a quadratic form whose matrix h
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from scipy import special
 
-from econreg.design.chunks import Totals, total
-from econreg.design.scores import check_table
-from econreg.design.view import Chunk
+from econreg.design.chunks import Totals
+from econreg.inference.between import between_clusters, between_rows
 from econreg.inference.leverage import LARGE, Leverage
 from econreg.inference.regression import Regression
 from econreg.inference.rotation import Units
 from econreg.lazy import lazy
 from econreg.solvers.problem import reciprocal
-from econreg.solvers.products import inner, square, times
+from econreg.solvers.products import square, times
 from econreg.solvers.whiten import scale_rows, sum_squares
 from econreg.typing import Floats
 
 #: Multiplications below which exact degrees of freedom are worth any gain, and above which those of
 #: a joint test are never exact.
 CHEAP, DEAR = 1e9, 2e10
+
+#: With this many degrees of freedom, a 95% interval is under 0.5% wider than with any more.
+PLENTY = 250
 
 
 def _inflation(h: Floats, power: float, ceiling: float) -> Floats:
@@ -61,6 +62,20 @@ def _squares(values: Floats) -> Floats:
     return np.einsum("ij,ij->j", values, values)
 
 
+def _directions(contrasts: Floats) -> Floats:
+    return contrasts * reciprocal(np.sqrt(_squares(contrasts)))
+
+
+def _many(contrasts: Floats) -> bool:
+    """Whether they far outnumber the estimates, as predictions do."""
+    return contrasts.shape[1] > 2 * len(contrasts)
+
+
+def quadratic(contrasts: Floats, matrix: Floats) -> Floats:
+    """The quadratic form of each column."""
+    return np.einsum("ij,ij->j", contrasts, matrix @ contrasts)
+
+
 def _keys(contrasts: Floats) -> list[bytes]:
     return [each.tobytes() for each in contrasts.T + 0.0]
 
@@ -77,7 +92,9 @@ class Corrected:
     ) -> None:
         self.leverage, self.power = Leverage(regression, way, power), power
         m, size = len(regression.contrast), self.leverage.size
-        directions = usual * reciprocal(np.sqrt(_squares(usual)))
+        if 6 * size > regression.sample.nobs >= LARGE:  # two tables at once would rival the data
+            usual = usual[:, :0]
+        directions = _directions(usual)
 
         def sums(units: Units, ceiling: float) -> tuple[Any, ...]:
             spread, e = _spread(units, m, power, ceiling)
@@ -88,20 +105,39 @@ class Corrected:
             return (spread, e[:, None]) if size else scores, pinned, diagonal
 
         self.meat, self.pinned, diagonal = self.leverage.collect(sums, square, m)
-        self._known = dict(zip(_keys(usual), self._moments(diagonal).T, strict=True))
+        self._known = dict(zip(_keys(usual), self._finished(diagonal).T, strict=True))
 
-    def _moments(self, diagonal: Floats) -> Floats:
+    def _finished(self, sums: Floats) -> Floats:
         """The trace of ``W``, the sum of its diagonal's squares, and a bound on the others'."""
         if not self.leverage.size:
-            return diagonal
-        squares, top = _squares(diagonal), self.leverage.top(below=self.leverage.read.ceiling)
-        return np.array([diagonal.sum(axis=0), squares, squares * top / (1 - top)])
+            return sums
+        squares = _squares(sums)
+        return np.array([sums.sum(axis=0), squares, squares * self._top / (1 - self._top)])
 
-    def _recalled(self, contrasts: Floats) -> Floats | None:
-        if contrasts.shape[1] > len(self.meat) + len(self._known):
-            return None
-        found = [self._known[key] for key in _keys(contrasts) if key in self._known]
-        return np.reshape(found, (-1, 3)).T if len(found) == contrasts.shape[1] else None
+    @lazy
+    def _top(self) -> float:
+        return self.leverage.top(below=self.leverage.read.ceiling)
+
+    def _measure(self, directions: Floats) -> Floats:
+        power, size = self.power, self.leverage.size
+
+        def sums(units: Units, ceiling: float) -> tuple[Floats, Any]:
+            spread = _spread(units, len(directions), power, ceiling)[0]
+            return spread[:, :0], _diagonal(units, ceiling, spread, directions, size)
+
+        return self._finished(self.leverage.collect(sums, len, directions.shape[1])[1])
+
+    def _moments(self, contrasts: Floats) -> Floats:
+        """`_finished`, for any contrasts. A few are kept for the next question."""
+        if _many(contrasts):
+            step = max(len(contrasts), min(256, 4_000_000 // (self.leverage.size + 1)))
+            batches = np.array_split(_directions(contrasts), -(-contrasts.shape[1] // step), axis=1)
+            return np.hstack([self._measure(some) for some in batches])
+        keys, known = _keys(contrasts), self._known
+        if not all(key in known for key in keys):
+            known = dict(zip(keys, self._measure(_directions(contrasts)).T, strict=True))
+            self._known = dict(list((self._known | known).items())[-4 * len(contrasts) :])
+        return np.reshape([known[key] for key in keys], (-1, 3)).T
 
     @lazy
     def expected(self) -> Floats:
@@ -112,36 +148,57 @@ class Corrected:
 
         return self.leverage.collect(sums, len, 0)[1]
 
+    @lazy
+    def _crowded(self) -> Floats:
+        """A quadratic form that bounds ``tr W^2``: no unit's part of ``W`` exceeds its trace."""
+        m, power, shares = len(self.meat), self.power, np.empty(0)
+
+        def traces(units: Units, ceiling: float) -> tuple[Floats]:
+            return (_squares(_spread(units, m, power, ceiling)[0].T)[:, None],)
+
+        def sums(units: Units, ceiling: float) -> tuple[Floats, Floats]:
+            spread = _spread(units, m, power, ceiling)[0]
+            if units.group is None:
+                spread *= np.sqrt(_squares(spread.T) * _inflation(units.h, 1, ceiling))[:, None]
+            else:
+                spread *= np.sqrt(shares[units.group])
+            return spread[:, :0], square(spread)
+
+        if self.leverage.size:
+            shares = self.leverage.collect(traces, np.abs, 1)[0] / (1 - self._top)
+        return self.leverage.collect(sums, len, 0)[1]
+
     def inflation(self, contrasts: Floats) -> Floats:
         """By what factor each contrast's estimated variance is too large on average."""
-        if (known := self._recalled(contrasts)) is not None:
-            return known[0]
-        spread = np.einsum("ij,ij->j", contrasts, self.expected @ contrasts)
-        return spread * reciprocal(_squares(contrasts))
+        if _many(contrasts):
+            return quadratic(_directions(contrasts), self.expected)
+        return self._moments(contrasts)[0]
 
     def df(self, contrasts: Floats) -> Floats:
         """``(tr W)^2 / tr W^2`` for each column of ``contrasts``."""
-        leverage, power, size = self.leverage, self.power, self.leverage.size
-        moments, directions = self._recalled(contrasts), contrasts / np.sqrt(_squares(contrasts))
-
-        def sums(units: Units, ceiling: float) -> tuple[Floats, Any]:
-            spread = _spread(units, len(directions), power, ceiling)[0]
-            return spread[:, :0], _diagonal(units, ceiling, spread, directions, size)
-
-        if moments is None:
-            check_table(leverage.sample, size, contrasts.shape[1])
-            moments = self._moments(leverage.collect(sums, len, 0)[1])
-        (least, off), contrasts = moments[1:] / moments[0] ** 2, directions / np.sqrt(moments[0])
+        leverage, count = self.leverage, contrasts.shape[1]
         cost = leverage.sample.nobs * leverage.width**2
-        if size:  # sums by cluster are far slower than products
+        if leverage.size:  # sums by cluster are far slower than products
             cost = 100 * (1 + sum(len(part.h) for part in leverage.heavy)) * leverage.width
-        wanted, dear = np.arange(len(least)), cost * len(least) > CHEAP
+        if not _many(contrasts) or count * leverage.sample.nobs * leverage.width <= CHEAP:
+            return self._df(contrasts, cost * count > CHEAP)
+        # With a prediction for every row, the work would grow as the square of the rows.
+        df = self.inflation(contrasts) ** 2 / quadratic(_directions(contrasts), self._crowded)
+        if (few := ~(df >= PLENTY)).any():
+            distinct, places = np.unique(contrasts[:, few], axis=1, return_inverse=True)
+            df[few] = self._df(distinct, cost * count > CHEAP)[places.ravel()]
+        return df
+
+    def _df(self, contrasts: Floats, dear: bool) -> Floats:
+        leverage, moments = self.leverage, self._moments(contrasts)
+        least, off = moments[1:] / moments[0] ** 2
+        contrasts, wanted = _directions(contrasts) / np.sqrt(moments[0]), np.arange(len(least))
         if dear or leverage.sample.nobs >= LARGE:
             widths = special.stdtrit(np.maximum(1 / np.array([least + off, least]), 1.0), 0.975)
             wanted = np.flatnonzero(widths[0] > (1.005 if dear else 1.0001) * widths[1])
         # Each contrast holds a square matrix, and a row of it for each level of the main effect.
         held = leverage.width * (leverage.width + len(leverage.read.inverse_mass))
-        step = max(1, 20_000_000 // held)
+        step = max(1, min(20_000_000 // held, 256))
         for some in np.array_split(wanted, -(-len(wanted) // step)) if wanted.size else ():
             off[some] = self._between(contrasts[:, some], [(j, j) for j in range(len(some))]) / 2
         return np.maximum(1 / (least + np.maximum(off, 0.0)), 1.0)
@@ -183,60 +240,10 @@ class Corrected:
 
     def _between(self, contrasts: Floats, pairs: list[tuple[int, int]]) -> Floats:
         """For each pair of contrasts, its part of the total variance that lies between units."""
-        leverage, power, ceiling = self.leverage, self.power, self.leverage.read.ceiling
+        power, ceiling = self.power, self.leverage.read.ceiling
 
-        def influence(units: Units) -> Floats:
-            factor = _inflation(units.h, power, ceiling)
-            return units.q[:, : len(contrasts)] @ contrasts * factor[:, None]
+        def influence(units: Units, some: Floats) -> Floats:
+            return units.q[:, : len(some)] @ some * _inflation(units.h, power, ceiling)[:, None]
 
-        between = _between_rows if leverage.clusters is None else _between_clusters
-        return between(leverage, influence, pairs)
-
-
-def _between_clusters(
-    leverage: Leverage, influence: Callable[[Units], Floats], pairs: list[tuple[int, int]]
-) -> Floats:
-    """Light clusters are left out: their part is at most their leverage."""
-    if not leverage.heavy:
-        return np.zeros(len(pairs))
-    number = np.cumsum(~leverage.light) - 1
-    parts = [(number[part.group], part.values, influence(part)) for part in leverage.heavy]
-
-    def sums(j: int) -> Floats:
-        each = (Totals(group, values, number[-1] + 1, u[:, [j]]) for group, values, u in parts)
-        return total(each)[:, :-1]
-
-    def between(s: int, t: int) -> float:
-        a = sums(s)
-        b = a if s == t else sums(t)
-        own = _squares(a.T) @ _squares(b.T) + np.sum(np.einsum("ij,ij->i", a, b) ** 2)
-        if len(a) < a.shape[1]:
-            return np.sum((a @ a.T) * (b @ b.T)) + np.sum((a @ b.T) * (b @ a.T)) - own
-        both = a.T @ b
-        return np.sum(both * (both + both.T)) - own
-
-    return np.array([between(s, t) for s, t in pairs])
-
-
-def _between_rows(
-    leverage: Leverage, influence: Callable[[Units], Floats], pairs: list[tuple[int, int]]
-) -> Floats:
-    """Sums over all pairs of rows come from cross-products; each row with itself is taken off."""
-    read, levels = leverage.read, len(leverage.read.inverse_mass)
-
-    def sums(chunk: Chunk) -> tuple[Any, ...]:
-        units = read(chunk)
-        u, parts = influence(units), []
-        h = _squares(units.q.T) + (0.0 if units.own is None else units.own**2)
-        for s, t in pairs:
-            weight = u[:, s] * u[:, t]
-            scale_rows(units.values, weight, weighted := np.empty(units.q.shape))
-            by_level: Any = np.zeros((1, 1))
-            if units.own is not None and units.level is not None:
-                values = np.column_stack([np.sqrt(2) * weighted, units.own * weight])
-                by_level = Totals(units.level, values * units.own[:, None], levels)
-            parts.append((inner(weighted, units.q), by_level, np.sum((weight * h) ** 2)))
-        return tuple(parts)
-
-    parts = leverage.sample.reduce(sums, leverage.width)
-    return 2 * np.array([np.sum(a**2) + np.sum(b**2) - own for a, b, own in parts])
+        between = between_clusters if self.leverage.size else between_rows
+        return between(self.leverage, influence, contrasts, np.array(pairs))

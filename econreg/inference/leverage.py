@@ -20,7 +20,7 @@ from econreg.design.chunks import Totals, total
 from econreg.design.sample import Sample
 from econreg.design.scores import Grouping, by_cluster, by_whole_groups, cell_products, check_table
 from econreg.design.view import Chunk, Combo
-from econreg.inference.absorbed import HIGHEST, Cells, Stretch, written_out
+from econreg.inference.absorbed import HIGHEST, WHOLE, Cells, Stretch, written_out
 from econreg.inference.regression import Regression
 from econreg.inference.rotation import Units, rotate, stand_ins
 from econreg.solvers.whiten import leverages
@@ -38,7 +38,10 @@ LARGE, LIGHT = 50_000, 0.005
 #: than `MOST_LEVELS` levels. Elsewhere the approximation moved intervals by at most 0.25%.
 SMALL, CROWDED, FEW, MOST_LEVELS = 4_000_000, 0.09, 40, 1000
 
-#: They are also written out beside a cluster of this leverage, which magnifies any error.
+#: Up to this many clusters, the largest outer effect can be exact without being written out.
+SWAPPED = 200
+
+#: Outer effects are also written out beside a cluster of this leverage, which magnifies any error.
 DOMINANT = 0.2
 
 
@@ -62,17 +65,26 @@ class _Reader:
     @property
     def ceiling(self) -> float:
         """What counts as a leverage of 1, which approximate effects blur for clusters."""
-        return 0.95 if self.stretches else 1 - 1e-8
+        return 0.95 if self.stretches and not self.largest else WHOLE
+
+    @property
+    def largest(self) -> Stretch | None:
+        """The stretch, if it is exact because all the other effects are in ``tables``."""
+        return next((each for each in self.stretches if each.loads is not None), None)
+
+    @property
+    def width(self) -> int:
+        return self.columns.coefs.shape[1] + (self.tables[0].shape[1] if self.tables else 0)
 
     def values(self, chunk: Chunk) -> Floats:
         """``[Q, e]``."""
         values = chunk.combine(self.columns, by_row=True)
-        for stretch in self.stretches:
-            stretch.apply(chunk, values)
         if self.tables:
             extra = np.zeros((len(chunk), self.tables[0].shape[1]))
             chunk.weigh(chunk.demean(extra, self.tables))
             values = np.hstack([values[:, :-1], extra, values[:, -1:]])
+        for stretch in self.stretches:
+            stretch.apply(chunk, values)
         return values
 
     def __call__(self, chunk: Chunk, group: Ints | None = None) -> Units:
@@ -101,8 +113,21 @@ def _affordable(sample: Sample, levels: int, clusters: Grouping | None) -> bool:
     return levels <= MOST_LEVELS and levels * held <= 5e7 and sample.nobs * levels**2 <= 2e11
 
 
-def _reader(regression: Regression, way: int | None, power: float, exact: bool) -> _Reader:
-    """Choose how the absorbed effects enter; with ``exact``, written out wherever they can be."""
+def _swappable(sample: Sample, levels: int, width: int, clusters: Grouping | None) -> bool:
+    """Whether the tables of `Stretch.exact`, with a row for each cell, are of a modest size."""
+    if clusters is None or clusters.size > SWAPPED:
+        return False
+    cells = clusters.size * levels
+    return max(cells, min(cells, sample.nobs) * width) <= 2e7
+
+
+def _reader(
+    regression: Regression, way: int | None, power: float, exact: bool, swap: bool = True
+) -> _Reader:
+    """Choose how the absorbed effects enter; with ``exact``, exactly wherever they can.
+
+    With ``swap``, all effects but the largest outer one are written out, if they are fewer columns.
+    """
     sample, effects, columns = regression.sample, regression.sample.effects, regression.columns
     sizes, clusters = [len(mass) for mass in effects.mass], None
     read = _Reader(columns, None, np.empty(0), 1e-7 * np.sqrt(regression.rss / sample.nobs))
@@ -117,16 +142,25 @@ def _reader(regression: Regression, way: int | None, power: float, exact: bool) 
     if not outer:
         return read
     levels = sum(sizes[f] for f in outer)
-    affordable = _affordable(sample, levels, clusters)
+    main = max(outer, key=sizes.__getitem__)
+    rest = sum(sizes) - sizes[main]
+    swap &= power == 1 and rest < levels
+    swap &= _swappable(sample, sizes[main], rest + read.width, clusters)
+    affordable = _affordable(sample, rest if swap else levels, clusters)
     exact |= sample.nobs * levels <= SMALL or (clusters is not None and clusters.size < FEW)
     wanted = affordable and exact
     own = next((f for f in inner if clusters is None or sizes[f] == clusters.size), None)
     cells = () if wanted else tuple(Cells.of(sample, f, own, way) for f in outer)
     if wanted or (affordable and sum(each.crowding for each in cells) > CROWDED):
-        return replace(read, tables=written_out(effects, inner, outer))
+        if not swap or way is None:
+            return replace(read, tables=written_out(effects, inner, outer))
+        others = [f for f in range(len(sizes)) if f != main]
+        read = replace(read, tables=written_out(effects, [main], others) if others else ())
+        return replace(read, stretches=(Stretch.exact(sample, read.values, read.width, main, way),))
     if clusters is None:
         return replace(read, cells=cells)
-    return replace(read, stretches=tuple(Stretch.of(sample, columns, c, -power / 2) for c in cells))
+    stretches = (Stretch.of(sample, read.values, read.width, each, -power / 2) for each in cells)
+    return replace(read, stretches=tuple(stretches))
 
 
 class Leverage:
@@ -145,7 +179,7 @@ class Leverage:
 
     def _use(self, read: _Reader) -> None:
         self.read, self.heavy = read, list[Units]()
-        self.width = self.regression.rank + (read.tables[0].shape[1] if read.tables else 0) + 1
+        self.width = read.width
         self.unsorted = self.sample.nobs >= LARGE and self.size * LIGHT > self.width
         if self.size and not self.unsorted:
             self._rotate(np.full(self.size, self.width == 1))  # without regressors, all are light
@@ -153,7 +187,8 @@ class Leverage:
     def top(self, below: float = np.inf) -> float:
         """The largest leverage in the heavy clusters, or a bound on it."""
         each = (part.h.max(initial=part.hidden, where=part.h < below) for part in self.heavy)
-        return max(each, default=0.0)
+        top, stretch = max(each, default=0.0), self.read.largest
+        return top + (1 - top) * stretch.top if stretch else top
 
     def _rotate(self, light: Bools) -> None:
         assert self.clusters is not None and self.way is not None
@@ -181,12 +216,17 @@ class Leverage:
             spans = min(len(big), 1 + products.size // 200_000)
             parts += parallel.run(some, np.array_split(np.arange(len(big)), spans))
         self.heavy = list(chain(*parts))
-        if read.stretches and self.top() > DOMINANT:
-            exact = _reader(self.regression, self.way, self.power, exact=True)
-            if exact.tables:
+        if read.stretches and (self._pins_a_regressor() if read.largest else self.top() > DOMINANT):
+            exact = _reader(self.regression, self.way, self.power, True, swap=not read.largest)
+            if exact.tables or exact.largest:
                 self._use(exact)
 
-    def _as_light(self, function: Summand, wanted: Bools | None) -> tuple[Floats, Any]:
+    def _pins_a_regressor(self) -> bool:
+        """Whether a leverage of 1 needs the pseudo-inverse, which a stretch would distort."""
+        m = len(self.regression.contrast)
+        return any(np.sum(part.q[part.h >= WHOLE, :m] ** 2) > 1e-10 for part in self.heavy)
+
+    def _as_light(self, function: Summand, wanted: Bools | None, width: int) -> tuple[Floats, Any]:
         """Each cluster's leverage, and ``function`` summed over the rows of those ``wanted``."""
         assert self.clusters is not None
         read, clusters = self.read, self.clusters
@@ -198,20 +238,20 @@ class Leverage:
             capped = units._replace(h=np.minimum(units.h, LIGHT))
             return clusters.totals(some, units.h[:, None]), function(capped, read.ceiling)
 
-        return self.sample.reduce(plain, 2 * self.width)
+        return self.sample.reduce(plain, self.width + max(width, self.width))
 
-    def _of_light(self, function: Summand) -> list[tuple[Any, ...]]:
+    def _of_light(self, function: Summand, width: int) -> list[tuple[Any, ...]]:
         """``function`` summed over the light clusters, if there are any."""
         while self.unsorted:
-            read, (traces, sums) = self.read, self._as_light(function, None)
+            read, (traces, sums) = self.read, self._as_light(function, None, width)
             self._rotate(traces[:, 0] < LIGHT)
             if self.read is read and self.light.all():
                 return [sums]
             if self.read is read:
-                return [tuple(map(sub, sums, self._as_light(function, ~self.light)[1]))]
+                return [tuple(map(sub, sums, self._as_light(function, ~self.light, width)[1]))]
         if not self.light.any():
             return []
-        return [self._as_light(function, None if self.light.all() else self.light)[1]]
+        return [self._as_light(function, None if self.light.all() else self.light, width)[1]]
 
     def collect(
         self, function: Summand, finish: Callable[[Floats], Any],
@@ -237,7 +277,7 @@ class Leverage:
             return Totals(units.group, values, clusters.size, factors), *sums
 
         check_table(self.sample, clusters.size, width)
-        light = self._of_light(grouped)
+        light = self._of_light(grouped, width)
         spans = parallel.spans(len(self.heavy), 2) if self.heavy else []
         each = partial(grouped, ceiling=self.read.ceiling)
         parts = parallel.run(lambda span: total(map(each, self.heavy[span])), spans)

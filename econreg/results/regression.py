@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from econreg.design.chunks import CHUNK
 from econreg.design.sample import Sample
 from econreg.design.table import is_dask
 from econreg.design.view import Combo, positions
@@ -252,14 +253,14 @@ class OLSResults(InferenceResults):
         cols, ones = [place[self._names[i]] for i in at], np.array(self._names) == layout.intercept
         constant = layout.intercept_value * ones @ estimates.weights
 
+        def spread(x: Floats) -> Floats:
+            weights = x[:, cols] @ estimates.weights[at] + constant
+            covariance = estimates.covariance
+            return np.column_stack([np.sqrt(covariance.variances(weights)), covariance.df(weights)])
+
         def predicted(x: Floats, codes: tuple[Ints, ...]) -> Floats:
-            weights, covariance = (
-                x[:, cols] @ estimates.weights[at] + constant,
-                estimates.covariance,
-            )
-            return np.column_stack(
-                [equation(x, codes), np.sqrt(covariance.variances(weights)), covariance.df(weights)]
-            )
+            batches = np.array_split(x, 1 + len(x) * len(cols) // max(CHUNK, 8 * len(cols) ** 2))
+            return np.column_stack([equation(x, codes), np.vstack([*map(spread, batches)])])
 
         names = ["mean", "se", "df"]
         if data is not None:

@@ -139,3 +139,15 @@ def test_coefficients_and_other_contrasts_get_the_same_inference(cluster, monkey
     monkeypatch.setattr(leverage, "LARGE", 0)
     fit = er.ols("y ~ d + x", survey(8000, 2500, 0.8), cluster=cluster).fit()
     assert_allclose(fit.t_test(3 * np.eye(3)).conf_int(), 3 * fit.conf_int(), rtol=1e-10)
+
+
+@pytest.mark.parametrize(("cluster", "units"), [(None, 50), ("unit", 12), ("unit", 3000)])
+def test_predictions_for_every_row(cluster, units, monkeypatch):
+    """Those for the ten rare rows have too few degrees of freedom for a bound to serve."""
+    frame = survey(6000, units, 0).assign(rare=1.0 * (np.arange(6000) < 10))
+    fit, rows = er.ols("y ~ d + x + rare", frame, cluster=cluster).fit(), [0, 1, 500, 501]
+    exact = fit.t_test(frame.assign(one=1.0).loc[rows, ["one", "d", "x", "rare"]].to_numpy())
+    for cheap, tolerance in (1e12, 1e-9), (0, 0.005):
+        monkeypatch.setattr(jackknife, "CHEAP", cheap)
+        widths = np.diff(fit.get_prediction(frame.iloc[:600]).conf_int()[rows])
+        assert_allclose(widths, np.diff(exact.conf_int()), rtol=tolerance)
