@@ -7,6 +7,7 @@ and independent errors the estimated variance is a quadratic form whose matrix h
 
 from __future__ import annotations
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -20,7 +21,7 @@ from econreg.inference.rotation import Units
 from econreg.lazy import lazy
 from econreg.solvers.problem import reciprocal
 from econreg.solvers.products import square, times
-from econreg.solvers.whiten import scale_rows, sum_squares
+from econreg.solvers.whiten import scale_rows, score_rows
 from econreg.typing import Floats
 
 #: Multiplications below which exact degrees of freedom are worth any gain, and above which those of
@@ -37,25 +38,21 @@ def _inflation(h: Floats, power: float, ceiling: float) -> Floats:
     return factor if power == 1 else factor**power
 
 
-def _spread(units: Units, count: int, power: float, ceiling: float) -> tuple[Floats, Floats]:
-    """The first columns of ``Q``, scaled so that a contrast's squares add up to ``W``'s diagonal.
-
-    Times the second result, they are the scores.
-    """
-    left, spread = np.sqrt(1 - np.minimum(units.h, ceiling)), np.empty((len(units.h), count))
-    scale_rows(units.values, (units.h < ceiling) / left ** (2 * power - 1), spread)
-    return spread, units.values[:, -1] / left
+def _spread(units: Units, count: int, power: float, ceiling: float) -> Floats:
+    """The first columns of ``Q``, scaled so that a contrast's squares are ``W``'s diagonal."""
+    scale = _inflation(units.h, power, ceiling) * np.sqrt(np.maximum(1 - units.h, 0.0))
+    scale_rows(units.values, scale, spread := np.empty((len(scale), count)))
+    return spread
 
 
-def _diagonal(units: Units, ceiling: float, spread: Floats, contrasts: Floats, size: int) -> Any:
-    """What `_moments` needs of ``W``'s diagonal; by cluster, if there are ``size`` of them."""
-    u = times(spread, contrasts, by_row=True)
-    if units.group is not None:
-        return Totals(units.group, np.square(u, out=u), size)
-    # The rest of a row of W^2 is at most h / (1 - h) times its square, since (I - H)^2 = I - H.
-    sums = np.zeros((3, u.shape[1]))
-    sum_squares(u, units.h * _inflation(units.h, 1, ceiling), sums)
-    return sums
+def _scored(
+    units: Units, ceiling: float, power: float, count: int, contrasts: Floats, size: int
+) -> tuple[Floats, Any]:
+    """The first ``count`` scores, and sums of ``W``'s diagonal, for ``size`` clusters if any."""
+    u = times(units.values[:, : len(contrasts)], contrasts, by_row=True)
+    scores, sums = np.empty((len(u), count)), np.zeros((3, 0 if size else u.shape[1]))
+    score_rows(units.values, units.h, _inflation(units.h, power, ceiling), scores, u, sums)
+    return scores, sums if units.group is None else Totals(units.group, u, size)
 
 
 def _squares(values: Floats) -> Floats:
@@ -97,12 +94,8 @@ class Corrected:
         directions = _directions(usual)
 
         def sums(units: Units, ceiling: float) -> tuple[Any, ...]:
-            spread, e = _spread(units, m, power, ceiling)
-            diagonal = _diagonal(units, ceiling, spread, directions, size)
-            if not size:
-                scale_rows(spread, e, scores := np.empty(spread.shape))
-            pinned = square(units.q[units.h >= ceiling, :m])
-            return (spread, e[:, None]) if size else scores, pinned, diagonal
+            scores, diagonal = _scored(units, ceiling, power, m, directions, size)
+            return scores, square(units.q[units.h >= ceiling, :m]), diagonal
 
         self.meat, self.pinned, diagonal = self.leverage.collect(sums, square, m)
         self._known = dict(zip(_keys(usual), self._finished(diagonal).T, strict=True))
@@ -119,12 +112,8 @@ class Corrected:
         return self.leverage.top(below=self.leverage.read.ceiling)
 
     def _measure(self, directions: Floats) -> Floats:
-        power, size = self.power, self.leverage.size
-
-        def sums(units: Units, ceiling: float) -> tuple[Floats, Any]:
-            spread = _spread(units, len(directions), power, ceiling)[0]
-            return spread[:, :0], _diagonal(units, ceiling, spread, directions, size)
-
+        size = self.leverage.size
+        sums = partial(_scored, power=self.power, count=0, contrasts=directions, size=size)
         return self._finished(self.leverage.collect(sums, len, directions.shape[1])[1])
 
     def _moments(self, contrasts: Floats) -> Floats:
@@ -144,7 +133,7 @@ class Corrected:
         m, power = len(self.meat), self.power
 
         def sums(units: Units, ceiling: float) -> tuple[Floats, Floats]:
-            return units.values[:, :0], square(_spread(units, m, power, ceiling)[0])
+            return units.values[:, :0], square(_spread(units, m, power, ceiling))
 
         return self.leverage.collect(sums, len, 0)[1]
 
@@ -154,10 +143,10 @@ class Corrected:
         m, power, shares = len(self.meat), self.power, np.empty(0)
 
         def traces(units: Units, ceiling: float) -> tuple[Floats]:
-            return (_squares(_spread(units, m, power, ceiling)[0].T)[:, None],)
+            return (_squares(_spread(units, m, power, ceiling).T)[:, None],)
 
         def sums(units: Units, ceiling: float) -> tuple[Floats, Floats]:
-            spread = _spread(units, m, power, ceiling)[0]
+            spread = _spread(units, m, power, ceiling)
             if units.group is None:
                 spread *= np.sqrt(_squares(spread.T) * _inflation(units.h, 1, ceiling))[:, None]
             else:
@@ -214,7 +203,7 @@ class Corrected:
         q, rows = contrasts.shape[1], leverage.clusters is None
 
         def diagonal(units: Units, ceiling: float) -> tuple[Any, Any]:
-            u = _spread(units, len(contrasts), power, ceiling)[0] @ contrasts
+            u = _spread(units, len(contrasts), power, ceiling) @ contrasts
             if not rows:
                 return (u, u), 0.0
             size = np.einsum("ij,ij->i", u, u)

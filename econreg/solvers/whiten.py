@@ -28,16 +28,27 @@ def scale_rows(rows: Floats, scale: Floats, out: Floats) -> None:
 
 
 @reordering_kernel
-def sum_squares(values: Floats, weights: Floats, out: Floats) -> None:
-    """Add to ``out`` each column's sums of squares, of fourth powers, and of those weighted."""
-    second, fourth, weighted = out[0], out[1], out[2]
-    for i in range(len(values)):
-        weight = weights[i]
-        for k in range(len(second)):
-            square = values[i, k] * values[i, k]
-            second[k] += square
-            fourth[k] += square * square
-            weighted[k] += square * square * weight
+def score_rows(
+    rows: Floats, h: Floats, factors: Floats, scores: Floats, u: Floats, sums: Floats
+) -> None:
+    """Fill ``scores``, and turn contrasts ``u`` of ``Q`` into the diagonal of ``W``.
+
+    ``sums``, unless it is empty, gains that diagonal, its squares, and a bound on the rest of
+    ``W^2``: a row's is at most ``h / (1 - h)`` times its square, since ``(I - H)^2 = I - H``.
+    """
+    first, second, rest, last = sums[0], sums[1], sums[2], rows.shape[1] - 1
+    for i in range(len(rows)):
+        left = max(1.0 - h[i], 1e-100)
+        score, weight, odds = factors[i] * rows[i, last], factors[i] ** 2 * left, h[i] / left
+        for k in range(scores.shape[1]):
+            scores[i, k] = rows[i, k] * score
+        for k in range(len(first)):
+            w = u[i, k] * u[i, k] * weight
+            first[k] += w
+            second[k] += w * w
+            rest[k] += w * w * odds
+        for k in range(0 if len(first) else u.shape[1]):
+            u[i, k] *= u[i, k] * weight
 
 
 @reordering_kernel
