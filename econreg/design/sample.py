@@ -12,7 +12,7 @@ import numpy as np
 
 from econreg import parallel
 from econreg.design.census import Census
-from econreg.design.chunks import Joined, Pass, Square, Totals, chunk_rows, filled
+from econreg.design.chunks import Joined, Pass, Square, Totals, chunk_rows, filled, total
 from econreg.design.effects import Effects, tabulate
 from econreg.design.groups import Groups
 from econreg.design.layout import Layout
@@ -209,7 +209,13 @@ class Sample:
 
     def products(self, values: Callable[[Chunk], Floats], width: int) -> Floats:
         """The cross-products of some columns."""
-        products = self.reduce(lambda chunk: Square(values(chunk)), width)
+        if self.rows.in_memory and self.nobs < 4 * parallel.workers() * width:
+            # A total for each thread would rival the data, so they share each chunk's instead.
+            whole, step = self.whole(), max(chunk_rows(width), min(self.nobs // 4, 1024))
+            pieces = (whole.places[top : top + step] for top in range(0, len(whole), step))
+            products = total(Square(values(whole.subset(rows))) for rows in pieces)
+        else:
+            products = self.reduce(lambda chunk: Square(values(chunk)), width)
         mirror(products := np.require(products, requirements=["C", "W"]))
         return products
 
@@ -323,21 +329,21 @@ class Sample:
             counted, sums = self.reduce(counts, 4), self.sweep(summed, every)
         else:
             counted, sums = self.reduce(lambda c: (counts(c), summed(c, c.take(every))), len(every))
-        count, total, last, *seen = counted
-        shift = sums / total * self.centred * (self.every != self.one)
+        count, weight, last, *seen = counted
+        shift = sums / weight * self.centred * (self.every != self.one)
         centre = self.view.centre + shift
-        view = replace(self.view, centre=centre, mask=mask, unit=self.view.unit * count / total)
-        other = self._through(view, self.floor + 1e-13 * np.abs(sums) / np.sqrt(total))
+        view = replace(self.view, centre=centre, mask=mask, unit=self.view.unit * count / weight)
+        other = self._through(view, self.floor + 1e-13 * np.abs(sums) / np.sqrt(weight))
         other.nobs, other.depth = int(count), self.depth + 1
         other.n_clusters = min((int(np.count_nonzero(table)) for table in seen), default=0)
         other.periods = min(self.periods, last.value + 1)
         if products is not None:
-            gram = products - np.outer(shift, shift) * total
+            gram = products - np.outer(shift, shift) * weight
             if self.centred:
                 gram[self.one, : self.one] = gram[: self.one, self.one] = 0.0
             if (gram.diagonal() >= products.diagonal() / 2).all():  # or else digits were lost
                 self._check_squares(every, gram.diagonal())
-                vars(other)["gram"] = gram * (count / total)
+                vars(other)["gram"] = gram * (count / weight)
         return other
 
     def over(self, mask: Callable[[Chunk], Bools], unit: float) -> Sample:

@@ -176,7 +176,11 @@ def cell_products(
             _add_squares(products, values(chunk.subset(order)), starts) if len(order) else products
         )
 
-    if sample.rows.in_memory and (cells.size > 100 or cells.size * width**2 > 4 * CHUNK):
-        return _cell_by_cell(sample.whole(), values, width, cells)
+    if sample.rows.in_memory:
+        whole = sample.whole()
+        # Reading one cell of data that is laid out by column fetches the other cells' rows too.
+        room = max(4 * CHUNK, sample.nobs * width / 10 * whole.block.x.flags.f_contiguous)
+        if cells.size > 100 or cells.size * width**2 > room:
+            return _cell_by_cell(whole, values, width, cells)
     wanted = cells.size * max(4 * width, 200)
     return sample.reduce(function, width, rows=min(wanted, 4_000_000 // width))

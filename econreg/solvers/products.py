@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from functools import reduce
+from itertools import pairwise
 
 import numpy as np
 
 from econreg import parallel
 from econreg.solvers import fortran
+from econreg.solvers.dummies import add_unusual, usual_values
 from econreg.solvers.kernels import kernel
 from econreg.typing import Floats
 
@@ -80,6 +82,10 @@ def square(values: Floats) -> Floats:
         out[half:, half - 1 :] = inner(values[:, half:], values[:, half - 1 :])
         mirror(out)
         return out
+    if (usual := usual_values(values)) is not None:
+        add_unusual(out := np.zeros((width, width)), values, usual)
+        mirror(out)
+        return out
     # @ lets other threads run only if the result is large, and np.dot copies a slice of columns.
     return values.T @ values if width > 22 and not values.flags.forc else np.dot(values.T, values)
 
@@ -89,12 +95,29 @@ def add_square(total: Floats, values: Floats) -> Floats:
     if values.shape[1] <= SLIM or not len(values):
         total += square(values)
         return total
+    if (usual := usual_values(values)) is not None:
+        add_unusual(total, values, usual)
+        return total
     by_row = not values.flags.f_contiguous
     values = np.asarray(values, float, order="C" if by_row else "F")
     assert total.flags.carray and total.dtype == float and total.shape == (values.shape[1],) * 2
     rows, width = values.shape
-    turn, step = (b"N", width) if by_row else (b"T", rows)
-    fortran.call("blas", "dsyrk", b"L", turn, width, rows, 1.0, values, step, 1.0, total, width)
+    turn, back, step = (b"N", b"T", width) if by_row else (b"T", b"N", rows)
+
+    def band(ends: tuple[int, int]) -> None:
+        top, end = ends
+        own, rest, size = values[:, top:], values[:, end:], end - top
+        fortran.call(
+            "blas", "dsyrk", b"L", turn, size, rows, 1.0, own, step, 1.0, total[top:, top:], width
+        )
+        fortran.call(
+            "blas", "dgemm", turn, back, width - end, size, rows, 1.0, rest, step, own, step, 1.0,
+            total[top:, end:], width,
+        )  # fmt: skip
+
+    count = len(parallel.spans(rows * width**2, 40 * GRAIN))
+    edges = [round(width * (1 - (1 - i / count) ** 0.5)) for i in range(count + 1)]
+    parallel.run(band, pairwise(edges))
     return total
 
 
