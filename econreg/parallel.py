@@ -36,6 +36,10 @@ class _Cores:
         # never touched, saves every chunk's temporaries a round of page faults.
         np.empty(31 * 2**20, np.uint8)
 
+    def give(self, counts: list[int]) -> None:
+        for library, count in zip(self.libraries, counts, strict=True):
+            library.set_num_threads(count)
+
 
 _cores = cache(_Cores)
 _thread = threading.local()
@@ -50,8 +54,7 @@ def serial_blas() -> Iterator[None]:
     with cores.lock:
         if not cores.users:
             cores.lent = [library.num_threads for library in cores.libraries]
-            for library in cores.libraries:
-                library.set_num_threads(1)
+            cores.give([1] * len(cores.lent))
         cores.users += 1
     try:
         yield
@@ -59,8 +62,21 @@ def serial_blas() -> Iterator[None]:
         with cores.lock:
             cores.users -= 1
             if not cores.users:
-                for library, count in zip(cores.libraries, cores.lent, strict=True):
-                    library.set_num_threads(count)
+                cores.give(cores.lent)
+
+
+@contextmanager
+def threaded_blas(worthwhile: bool) -> Iterator[None]:
+    """Give BLAS its threads back for one long call, unless the other cores have their own work."""
+    cores, lend = _cores(), worthwhile and workers() > 1
+    with serial_blas():
+        if lend:
+            cores.give(cores.lent)
+        try:
+            yield
+        finally:
+            if lend:
+                cores.give([1] * len(cores.lent))
 
 
 def current_call() -> object:

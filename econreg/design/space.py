@@ -10,6 +10,7 @@ from scipy.linalg import lapack
 
 from econreg.design.view import Combo
 from econreg.solvers.problem import reciprocal
+from econreg.solvers.products import product
 from econreg.typing import Bools, Floats, Ints
 
 if TYPE_CHECKING:
@@ -79,11 +80,11 @@ class Space:
 
     def orthonormalize(self, combos: Floats) -> tuple[Bools, Floats]:
         """Which combinations add to those before them, and an orthonormal basis built in order."""
-        images = self.factor @ combos
+        images = product(self.factor, combos)
         if 0 < combos.shape[1] <= len(images):
             inverse = _inverse(np.asarray(np.linalg.qr(images, mode="r")))
             if inverse is not None and np.abs(inverse).max() < 1e150:
-                basis = combos @ inverse
+                basis = product(combos, inverse)
                 if (self.floor @ np.abs(basis) < 1).all():
                     return np.ones(combos.shape[1], bool), basis
         size, rank = len(images), 0

@@ -16,7 +16,7 @@ from econreg.inference.meats import count_clusters, plain_meats, score_sums
 from econreg.inference.regression import Regression
 from econreg.lazy import lazy
 from econreg.solvers.problem import reciprocal
-from econreg.solvers.products import square
+from econreg.solvers.products import product, square
 from econreg.typing import Bools, Floats
 
 #: An estimate rests on units of leverage 1 if they hold this share of its variance.
@@ -75,7 +75,7 @@ class Sandwich(Covariance):
     """
 
     def __init__(self, regression: Regression, kind: CovType, usual: Floats | None = None) -> None:
-        self._usual = regression.contrast if usual is None else regression.contrast @ usual.T
+        self._usual = usual
         self.regression, self.kind, self.sample = regression, kind, regression.sample
         self.clustered = kind.clustered(self.sample.layout)
         self.adjusted, self.own_df = kind.adjusted, kind.own_df
@@ -85,7 +85,9 @@ class Sandwich(Covariance):
         if not self.kind.power:
             return []
         ways: Sequence[int | None] = self.sample.groups.ways if self.clustered else [None]
-        usual = self._usual if self.own_df else self._usual[:, :0]
+        usual = self.regression.contrast[:, : None if self.own_df else 0]
+        if self.own_df and self._usual is not None:
+            usual = product(usual, self._usual.T)
         return [Corrected(self.regression, way, self.kind.power, usual) for way in ways]
 
     @lazy
@@ -109,7 +111,7 @@ class Sandwich(Covariance):
 
     def _valid(self, weights: Floats) -> tuple[Floats, Bools]:
         """The contrasts of the combinations, and whether each has a standard error."""
-        contrasts = self.regression.contrast @ weights.T
+        contrasts = product(self.regression.contrast, weights.T)
         valid = ~(weights[:, ~self.regression.estimable] != 0).any(axis=1) & contrasts.any(axis=0)
         for corrected in self._corrected:
             valid &= quadratic(contrasts, corrected.pinned) < RESTING * (contrasts**2).sum(axis=0)

@@ -20,7 +20,7 @@ from econreg.inference.regression import Regression
 from econreg.inference.rotation import Units
 from econreg.lazy import lazy
 from econreg.solvers.problem import reciprocal
-from econreg.solvers.products import square, times
+from econreg.solvers.products import product, square, times
 from econreg.solvers.whiten import scale_rows, score_rows
 from econreg.typing import Floats
 
@@ -70,7 +70,7 @@ def _many(contrasts: Floats) -> bool:
 
 def quadratic(contrasts: Floats, matrix: Floats) -> Floats:
     """The quadratic form of each column."""
-    return np.einsum("ij,ij->j", contrasts, matrix @ contrasts)
+    return np.einsum("ij,ij->j", contrasts, product(matrix, contrasts))
 
 
 def _keys(contrasts: Floats) -> list[bytes]:

@@ -10,6 +10,7 @@ import numpy as np
 from econreg.design.sample import Sample
 from econreg.design.space import Space
 from econreg.design.view import Chunk, Combo, positions
+from econreg.solvers.products import product
 from econreg.typing import Bools, Floats, Ints
 
 #: Ill-conditioned least squares on up to this many numbers is polished, which is slow per number.
@@ -57,13 +58,14 @@ def estimate(space: Space, y: Floats, x: Floats, basis: Floats, kept: Bools) -> 
     The orthonormal ``basis`` starts with as many instruments, which for OLS span ``x`` itself.
     """
     k, x = int(kept.sum()), x[:, kept]
-    loads = space.inner(basis[:, :k], x)
+    images = product(space.factor, basis[:, :k]).T
+    loads = product(images, product(space.factor, x))
     unit = 1 / np.linalg.norm(loads, axis=0)
     contrast, params = np.zeros((k, len(kept))), np.zeros(len(kept))
     inverse = np.linalg.inv(loads * unit).T * unit
     resid = y
     for _ in range(2):  # the second round removes the rounding of an ill-conditioned basis
-        params[kept] += space.inner(basis[:, :k], resid) @ inverse
+        params[kept] += images @ (space.factor @ resid) @ inverse
         resid = y - x @ params[kept]
     contrast[:, kept] = inverse
     exact = space.vanishes(resid[:, None])[0]

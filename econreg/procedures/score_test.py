@@ -15,6 +15,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import linalg, special
 
+from econreg import parallel
 from econreg.design.folds import FEWEST, coarsest, deal, stretches
 from econreg.design.sample import Sample
 from econreg.design.scores import (
@@ -261,7 +262,7 @@ class ScoreTest:
         products = _fold_products(sample, cols, dealt)
         total = products.sum(axis=0)
         setup = setup.distinct(total)
-        folds = [learn(setup, own, total) for own in products]
+        folds = parallel.run(partial(learn, setup, total=total), products, threads=len(cols) > 100)
         powers = _Powers(cols, dealt, np.array([fold.slopes for fold in folds]), q)
         powers = replace(powers, tables=sample.absorb(powers.unweighted, len(cols)))
         found = _score(setup, powers, folds, total)

@@ -29,10 +29,11 @@ def eigen(matrix: Floats) -> tuple[Floats, Floats]:
     matrix *= -1  # LAPACK puts the least first
     values, work = np.empty(size), np.empty(2 * size**2 + 70 * size + 1)
     counts, failed = np.empty(5 * size + 3, np.int64), np.zeros(1, np.int64)
-    fortran.call(
-        "lapack", "dsyevd", b"V", b"L", size, matrix, max(size, 1), values, work, len(work),
-        counts, len(counts), failed,
-    )  # fmt: skip
+    with parallel.threaded_blas(size > 600):
+        fortran.call(
+            "lapack", "dsyevd", b"V", b"L", size, matrix, max(size, 1), values, work, len(work),
+            counts, len(counts), failed,
+        )  # fmt: skip
     if failed.any():
         raise ConvergenceError("The columns' principal axes were not found. Rescale the columns.")
     rank = np.count_nonzero(values < NULL * values.min(initial=0.0))

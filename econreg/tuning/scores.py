@@ -21,8 +21,9 @@ from econreg.design.folds import (
 from econreg.design.projected import Projected
 from econreg.design.sample import Sample
 from econreg.design.training import Fold, Folds
-from econreg.design.view import Chunk, Combo
+from econreg.design.view import Chunk
 from econreg.errors import EconregError
+from econreg.solvers.products import times
 from econreg.tuning.penalties import Linear, Penalty, Shrinkage
 from econreg.tuning.rules import CV, IC, LeaveOneOut
 from econreg.typing import Floats
@@ -72,15 +73,23 @@ def _leave_one_out(projected: Projected, penalty: Linear, lams: Floats) -> Float
     """Each row's error when the others are fitted, with the scaling and the ridge held fixed."""
     sample, spectrum = projected.sample, penalty.spectrum(projected.problem)
     n, centred, target = sample.nobs, sample.centred, projected.target
-    axes = Combo(projected.cols, spectrum.directions * (projected.inverse / np.sqrt(n))[:, None])
+    cols, unit = projected.cols, projected.inverse / np.sqrt(n)
+    basis, cost, wide = spectrum.basis, spectrum.cost, spectrum.wide is not None
     uniform = isinstance(penalty, Shrinkage)
     # Shrinkage scales OLS, whose rows come and go with the data's: it mixes two exact answers.
     shares = penalty.shares(spectrum, np.zeros(1) if uniform else lams)
     shares = np.vstack([shares, np.zeros(shares.shape)]) if uniform else shares
     fits, mix = shares * spectrum.score * np.sqrt(n), np.array([1 / (1 + lams), lams / (1 + lams)])
 
+    def components(chunk: Chunk) -> Floats:
+        if wide:  # the basis is over the rows already
+            return basis[chunk.rows] / cost
+        z = chunk.take(cols)
+        z *= unit
+        return times(z, basis)
+
     def squares(chunk: Chunk) -> Floats:
-        u = chunk.combine(axes).T
+        u = components(chunk).T
         resid = fits @ u
         resid -= chunk.combine(target)
         u *= u
@@ -93,7 +102,7 @@ def _leave_one_out(projected: Projected, penalty: Linear, lams: Floats) -> Float
         resid = mix.T @ resid[:, counts] if uniform else resid if counts.all() else resid[:, counts]
         return np.einsum("ij,ij->i", resid, resid) + (0 if uniform else np.where(exact, np.inf, 0))
 
-    return sample.reduce(squares, 2 * (len(projected.cols) + min(len(lams), 200))) / n
+    return sample.reduce(squares, 2 * (len(basis) + min(len(lams), 200))) / n
 
 
 def criterion(
