@@ -140,6 +140,24 @@ def decompose(problem: Problem) -> Spectrum:
     return spectrum if c is problem.c else replace(spectrum, score=problem.c @ spectrum.directions)
 
 
+def untied(spectrum: Spectrum) -> Spectrum:
+    """Turn components of equal variance so that those on earlier columns come first.
+
+    Balanced dummies have such ties, and rounding would otherwise decide which of them are kept.
+    """
+    cost = spectrum.cost
+    starts = np.flatnonzero(np.diff(cost, prepend=-np.inf) > 1e-9 * cost)
+    if len(starts) == len(cost):
+        return spectrum
+    basis, score, directions = spectrum.basis.copy(), spectrum.score.copy(), spectrum.directions
+    places = np.sqrt(np.arange(1.0, len(directions) + 1))[:, None]
+    for tie in map(slice, starts, [*starts[1:], len(cost)]):
+        if tie.stop > tie.start + 1:
+            turn = np.linalg.eigh(directions[:, tie].T @ (directions[:, tie] * places))[1]
+            basis[:, tie], score[tie] = basis[:, tie] @ turn, score[tie] @ turn
+    return replace(spectrum, basis=basis, score=score)
+
+
 def square_root(problem: Problem) -> tuple[Floats, Floats]:
     """``F`` of full row rank and ``score``, with ``F'F = G`` and ``F' score = c``.
 

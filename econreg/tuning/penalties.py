@@ -15,7 +15,7 @@ from econreg.solvers import l1
 from econreg.solvers.maximum import Maximum
 from econreg.solvers.problem import Problem, from_factor, reciprocal
 from econreg.solvers.smooth import Separable
-from econreg.solvers.spectral import Spectrum, decompose, generalize
+from econreg.solvers.spectral import Spectrum, decompose, generalize, untied
 from econreg.typing import Floats
 
 SEARCHES = ("cv", "aic", "aicc", "bic", "ebic")
@@ -302,6 +302,9 @@ class PCR(Linear):
     key = "pcr"
     title = "Principal component regression"
     rules = ("loo", "gcv", *SEARCHES)
+
+    def spectrum(self, problem: Problem) -> Spectrum:
+        return untied(decompose(problem))
 
     def shares(self, spectrum: Spectrum, lams: Floats) -> Floats:
         return (np.arange(len(spectrum.cost)) < lams[:, None]).astype(float)

@@ -147,3 +147,16 @@ def test_principal_components_are_those_of_an_svd(n, p):
     assert_allclose(fit.bse[1:], fit.sigma * np.linalg.norm(axes / s[:k], axis=1) / scale)
     beta = np.arange(p) / p
     assert_allclose(fit.bias(beta)[1:], axes @ axes.T @ (beta * scale) / scale - beta, atol=1e-9)
+
+
+@pytest.mark.parametrize("k", [2, 3, 5])
+def test_components_of_equal_variance_do_not_depend_on_the_order_of_the_rows(k):
+    wages = er.datasets.load("wagepan")
+    first, second = (
+        er.pcr("lwage ~ educ + C(year)", rows).fit(n_components=k)
+        for rows in (wages, wages.sample(frac=1, random_state=0))
+    )
+    assert_allclose(first.params, second.params, atol=1e-9)
+    z = pd.get_dummies(wages[["year", "educ"]], columns=["year"], drop_first=True).astype(float)
+    corr, axes = np.corrcoef(z.to_numpy().T[[*range(1, 8), 0]]), first.components.to_numpy()
+    assert_allclose(corr @ axes, axes * np.linalg.eigvalsh(corr)[::-1][:k], atol=1e-9)
