@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import re
 from collections.abc import Callable, Iterator
 from types import CodeType, ModuleType
 from typing import Any, NamedTuple
@@ -21,6 +22,7 @@ STANDARD: dict[str, Any] = {
 # Gives a column by name, in the form that an expression wants it.
 Reader = Callable[[str, "Expression"], Any]
 _ARITHMETIC = ast.Add | ast.Sub | ast.Mult | ast.Div | ast.Pow
+_LOGICAL = re.compile("bitwise_|negative|positive|invert")  # pandas has its own rules for these
 
 
 def quoted(node: ast.AST) -> str | None:
@@ -67,7 +69,7 @@ def _is_arithmetic(node: ast.expr) -> bool:
             pass
         case ast.Call(func=ast.Attribute(value=ast.Name(id="np"), attr=name), keywords=[]):
             function = vars(np).get(name)
-            if not isinstance(function, np.ufunc) or function.signature:
+            if not isinstance(function, np.ufunc) or function.signature or _LOGICAL.match(name):
                 return False
             parts = node.args if (function.nin, function.nout) == (len(node.args), 1) else []
         case ast.Constant(value=value):

@@ -117,8 +117,10 @@ class Registry:
             factor = self.factors[place]
             code = factor.expression.code if factor.expression else name
             forms = [Template.of(each, self.table.positions) for each in (name, code)]
+            # A use that no field marks, as in a.mean(), would go on to follow the marked ones.
+            uses = sum(each in factor.columns for each, _ in references(tree))
             if place not in self.options and all(
-                each.columns == factor.columns for each in (template, *forms)
+                each[1:] == (factor.columns, uses) for each in (template, *forms)
             ):
                 self._alike[template.text] = factor, forms[0].text, forms[1].text
         return self._codes[name]

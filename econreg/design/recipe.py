@@ -140,7 +140,8 @@ class Part:
         column = self.column(name)
         values = column.values
         if column.kind in NUMERIC:
-            if expression.arithmetic:
+            others = (self.table.extras.get(each) for each in expression.columns)
+            if expression.arithmetic and all(getattr(each, "ndim", 1) == 1 for each in others):
                 return self._numbers(name, column)
             if expression.exact and column.kind != "float" and column.missing is None:
                 values = values.astype(np.int64) if column.kind == "integer" else values

@@ -13,10 +13,11 @@ _QUOTED = re.compile(r"""(?<=\bQ\(["'])([^"'\\{}]+)(?=["']\))""")
 
 
 class Template(NamedTuple):
-    """Text, with a field for each of ``columns`` wherever it stands."""
+    """Text, with a field for each of ``columns`` where it is recognized; ``fields`` in all."""
 
     text: str
     columns: tuple[str, ...]
+    fields: int = 0
 
     @classmethod
     def of(cls, text: str, known: Container[str]) -> Template:
@@ -25,8 +26,9 @@ class Template(NamedTuple):
         if not plain and text.count("'") + text.count('"') != 2 * len(_QUOTED.findall(text)):
             return cls(text, ())  # a name may stand inside other text
         pieces = (_NAME if plain else _QUOTED).split(text.replace("{", "{{").replace("}", "}}"))
-        columns: dict[str, str] = {}
+        columns, fields = dict[str, str](), 0
         for at in range(1, len(pieces), 2):
             if (name := pieces[at]) in known and name.isprintable() and not keyword.iskeyword(name):
                 pieces[at] = columns.setdefault(name, f"{{{len(columns)}}}")
-        return cls("".join(pieces), tuple(columns))
+                fields += 1
+        return cls("".join(pieces), tuple(columns), fields)

@@ -13,13 +13,15 @@ FEWEST, SHARE = 80, 0.1
 #: Rows are summed in runs no longer than BLAS's, so that no more rounding gathers.
 RUN = 512
 
+_PLACES = np.sqrt([2, 3, 5, 7, 11, 13, 17, 19, 23]) % 1  # uneven, since panels repeat
+
 
 def usual_values(values: Floats) -> Floats | None:
     """Each column's usual value, judged by a few rows; ``None`` if too few values are usual."""
     rows, width = values.shape
     if width < FEWEST or rows < 100 or np.count_nonzero(values[0] != values[-1]) > width / 3:
         return None
-    probe = np.sort(values[:: rows // 9][:9], axis=0)
+    probe = np.sort(values[(rows * _PLACES).astype(np.intp)], axis=0)
     usual = probe == probe[4]
     if np.count_nonzero(usual) < (1 - SHARE) * usual.size:
         return None

@@ -282,6 +282,11 @@ def test_too_many_levels_are_refused_before_the_expansion():
         "np.maximum({0}, {1})",
         "np.exp(Q('{0}') - Q(\"{1}\"))",
         "I(Q('{0}') * {1})",
+        "I({0} * a.abs())",
+        "C({0} > a.median())",
+        "I(a.mean() * {0} * {1})",
+        "I(Q('{0}') * a)",
+        "np.negative({0} > 0)",
         "I({0} * len('{0}{1}' * (1 + ('{0}' == 'a'))))",
     ],
 )
@@ -294,6 +299,12 @@ def test_a_column_named_like_a_constant_is_not_taken_for_one():
     data = DATA.assign(**{"True": DATA.b, "e1": DATA.c})
     x = build("y ~ I(a * b) + I(a * True) + I(b * 1e1) + I(b * e1)", data).rows.block.x
     np.testing.assert_allclose(x.T, [data.a * data.b, data.a, 10 * data.b, data.b * data.c])
+
+
+def test_a_matrix_of_the_callers_is_not_spread_over_the_rows():
+    env = patsy.EvalEnvironment([{"scaled": np.ones((N, 1))}])
+    with pytest.raises(EconregError, match="cannot be computed"):
+        build("y ~ I(scaled * a)", env=env)
 
 
 def test_code_cannot_write_to_the_data():
