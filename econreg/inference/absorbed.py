@@ -24,6 +24,7 @@ from econreg.design.scores import Grouping, by_cluster, by_effect, check_table
 from econreg.design.view import Chunk
 from econreg.solvers.problem import reciprocal
 from econreg.solvers.spectral import eigen
+from econreg.solvers.whiten import scale_rows
 from econreg.typing import Floats, Ints
 
 #: An effect whose cells all hold less than this share of a level is ignored. That moves a
@@ -147,26 +148,19 @@ def _share(leverage: Floats, own: Floats) -> Floats:
     return np.clip(leverage / np.maximum(1 - own, 1e-8), 0.0, HIGHEST)
 
 
-def _cell_sums(
-    sample: Sample, values: Callable[[Chunk], Floats], width: int, cells: Cells
-) -> Floats:
-    assert cells.mass is not None
-    check_table(sample, size := len(cells.mass), width)
-    return sample.reduce(lambda c: Totals(cells.codes(c), c.weigh(values(c)), size), width)
-
-
 @dataclass(frozen=True)
 class Stretch:
     """Multiplies each cluster's rows by a power of what an outer effect leaves of the identity.
 
-    Only a cell's mean has leverage from the effect; ``shifts`` holds what each mean gains. An exact
-    stretch also has the ``loads`` of `between`, and ``top``, the largest leverage short of 1.
+    Only a cell's mean has leverage from the effect; it gains ``gain`` times the cell's ``sums``.
+    An exact stretch also has ``reach``, for `between`, and ``top``, the largest leverage below 1.
     """
 
     cells: Cells
     power: float
-    shifts: Floats | None = None
-    loads: Floats | None = None
+    sums: Floats | None = None
+    gain: Floats | None = None
+    reach: Floats | None = None
     top: float = 0.0
 
     @classmethod
@@ -176,8 +170,9 @@ class Stretch:
     ) -> Stretch:  # fmt: skip
         if cells.mass is None:
             return cls(cells, power)
-        gain = ((1 - cells.cell_share()) ** power - 1) / cells.mass
-        return cls(cells, power, _cell_sums(sample, values, width, cells) * gain[:, None])
+        check_table(sample, size := len(cells.mass), width)
+        sums = sample.reduce(lambda c: Totals(cells.codes(c), c.weigh(values(c)), size), width)
+        return cls(cells, power, sums, ((1 - cells.cell_share()) ** power - 1) / cells.mass)
 
     @classmethod
     def exact(
@@ -187,27 +182,30 @@ class Stretch:
         cells = Cells.of(sample, effect, None, way, every=True)
         assert cells.keys is not None and cells.mass is not None
         level = sample.effects.mass[effect][cells.keys % len(cells.by_level)]
-        left, sums = 1 - cells.mass / level, _cell_sums(sample, values, width, cells)
+        left = 1 - cells.mass / level
         inverse = reciprocal(left * (left > 1 - WHOLE))
-        gain, top = (np.sqrt(inverse) - 1) / cells.mass, 1 - 1 / inverse.max(initial=1.0)
-        loads = sums[:, :-1] * (inverse / np.sqrt(level))[:, None]
-        return cls(cells, -0.5, sums * gain[:, None], loads, float(top))
+        return replace(
+            cls.of(sample, values, width, cells, -0.5),
+            gain=(np.sqrt(inverse) - 1) / cells.mass,
+            reach=inverse / np.sqrt(level),
+            top=float(1 - 1 / inverse.max(initial=1.0)),
+        )
 
     def between(self, weights: Floats) -> Floats:
         """For each cluster, ``(I - H_gg)^-1 Q a`` on the effect's orthonormal dummies.
 
         ``weights`` has a row for each cluster: ``(I - Q'Q)^-1 a``, over its stretched rows.
         """
-        assert self.loads is not None and self.cells.keys is not None
-        levels = len(self.cells.by_level)
+        keys, levels = self.cells.keys, len(self.cells.by_level)
+        assert self.sums is not None and keys is not None
         table = np.zeros(len(weights) * levels)
-        table[self.cells.keys] = np.einsum(
-            "ij,ij->i", self.loads, weights[self.cells.keys // levels]
-        )
+        table[keys] = np.einsum("ij,ij->i", self.sums[:, :-1], weights[keys // levels]) * self.reach
         return table.reshape(-1, levels)
 
     def apply(self, chunk: Chunk, values: Floats) -> None:
-        if self.shifts is not None:
-            values += chunk.weigh(self.shifts[self.cells.codes(chunk)])
+        if self.sums is not None and self.gain is not None:
+            codes = self.cells.codes(chunk)
+            scale_rows(shifts := self.sums[codes], self.gain[codes] * chunk.root, shifts)
+            values += shifts
         elif not self.cells.slight:
             values *= ((1 - self.cells.row_share(chunk)) ** self.power)[:, None]

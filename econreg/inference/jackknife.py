@@ -169,7 +169,8 @@ class Corrected:
         cost = leverage.sample.nobs * leverage.width**2
         if leverage.size:  # sums by cluster are far slower than products
             cost = 100 * (1 + sum(len(part.h) for part in leverage.heavy)) * leverage.width
-        if not _many(contrasts) or count * leverage.sample.nobs * leverage.width <= CHEAP:
+        rows = leverage.sample.nobs
+        if not _many(contrasts) or (rows < LARGE and count * rows * leverage.width <= CHEAP):
             return self._df(contrasts, cost * count > CHEAP)
         # With a prediction for every row, the work would grow as the square of the rows.
         df = self.inflation(contrasts) ** 2 / quadratic(_directions(contrasts), self._crowded)

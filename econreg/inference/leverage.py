@@ -70,7 +70,7 @@ class _Reader:
     @property
     def largest(self) -> Stretch | None:
         """The stretch, if it is exact because all the other effects are in ``tables``."""
-        return next((each for each in self.stretches if each.loads is not None), None)
+        return next((each for each in self.stretches if each.reach is not None), None)
 
     @property
     def width(self) -> int:
@@ -113,12 +113,20 @@ def _affordable(sample: Sample, levels: int, clusters: Grouping | None) -> bool:
     return levels <= MOST_LEVELS and levels * held <= 5e7 and sample.nobs * levels**2 <= 2e11
 
 
-def _swappable(sample: Sample, levels: int, width: int, clusters: Grouping | None) -> bool:
-    """Whether the tables of `Stretch.exact`, with a row for each cell, are of a modest size."""
+def _swappable(
+    sample: Sample, levels: int, width: int, clusters: Grouping | None, needed: bool
+) -> bool:
+    """Whether `Stretch.exact`, with ``width`` numbers for each cell, is cheap.
+
+    If it is ``needed``, because the other ways are worse, it may be dearer.
+    """
     if clusters is None or clusters.size > SWAPPED:
         return False
     cells = clusters.size * levels
-    return max(cells, min(cells, sample.nobs) * width) <= 2e7
+    held = max(cells, min(cells, sample.nobs) * width)
+    if needed:
+        return held <= 2e7 and _affordable(sample, width, clusters)
+    return held <= 5e6 and width <= 250
 
 
 def _reader(
@@ -144,9 +152,10 @@ def _reader(
     levels = sum(sizes[f] for f in outer)
     main = max(outer, key=sizes.__getitem__)
     rest = sum(sizes) - sizes[main]
+    affordable = _affordable(sample, levels, clusters)
     swap &= power == 1 and rest < levels
-    swap &= _swappable(sample, sizes[main], rest + read.width, clusters)
-    affordable = _affordable(sample, rest if swap else levels, clusters)
+    swap &= _swappable(sample, sizes[main], rest + read.width, clusters, exact or affordable)
+    affordable |= swap
     exact |= sample.nobs * levels <= SMALL or (clusters is not None and clusters.size < FEW)
     wanted = affordable and exact
     own = next((f for f in inner if clusters is None or sizes[f] == clusters.size), None)
