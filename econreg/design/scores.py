@@ -13,7 +13,7 @@ from econreg import parallel
 from econreg.design.chunks import CHUNK, Totals, check_sums, chunk_rows, total
 from econreg.design.sample import Sample
 from econreg.design.view import Chunk, Combo
-from econreg.solvers.products import square
+from econreg.solvers.products import add_squares
 from econreg.solvers.rowwise import sort_codes
 from econreg.typing import Bools, Floats, Ints
 
@@ -140,14 +140,6 @@ def by_whole_groups(
     return parallel.run(lambda rows: function(read(rows), codes[rows]), batches)
 
 
-def _add_squares(products: Floats, matrix: Floats, starts: Ints) -> Floats:
-    """Add to each cell's products those of its rows, which run from one start to the next."""
-    starts = np.clip(starts, 0, len(matrix))
-    for cell in np.flatnonzero(np.diff(starts)):
-        products[cell] += square(matrix[starts[cell] : starts[cell + 1]])
-    return products
-
-
 def _cell_by_cell(
     whole: Chunk, values: Callable[[Chunk], Floats], width: int, cells: Grouping
 ) -> Floats:
@@ -158,7 +150,7 @@ def _cell_by_cell(
     def fill(rows: slice) -> None:
         for top in range(rows.start, rows.stop, step):
             some = whole.subset(order[top : min(top + step, rows.stop)])
-            _add_squares(products, values(some), starts - top)
+            add_squares(products, values(some), starts - top)
 
     parallel.run(fill, _whole_groups(starts, step // 2))
     return products
@@ -173,7 +165,7 @@ def cell_products(
         order, starts = sort_codes(cells.codes(chunk), np.ones(cells.size, bool))
         products = np.zeros((cells.size, width, width))
         return (
-            _add_squares(products, values(chunk.subset(order)), starts) if len(order) else products
+            add_squares(products, values(chunk.subset(order)), starts) if len(order) else products
         )
 
     if sample.rows.in_memory:

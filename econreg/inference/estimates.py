@@ -31,8 +31,9 @@ class EstimateTable(pd.DataFrame):
 
     def conf_int(self, alpha: float = 0.05) -> pd.DataFrame:
         """Intervals at another level."""
-        reach = t_critical(check_number("alpha", alpha, 0, 1), self["df"].to_numpy()) * self["bse"]
-        return pd.DataFrame({0: self["params"] - reach, 1: self["params"] + reach})
+        params, bse, df = (self[name].to_numpy() for name in ("params", "bse", "df"))
+        reach = t_critical(check_number("alpha", alpha, 0, 1), df) * bse
+        return pd.DataFrame(np.column_stack([params - reach, params + reach]), self.index.view())
 
 
 def estimate_table(index: object, rows: Sequence[tuple[float, float, float, str]]) -> EstimateTable:

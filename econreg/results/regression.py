@@ -142,7 +142,7 @@ class InferenceResults(Results):
         if names is not None and len(names) < len(self._names) and "df" not in vars(estimates):
             estimates = estimates.only(names)
         table = estimate_table(list(estimates.names), estimates.rows())
-        return table if names is None else table.loc[names]
+        return table if names in (None, list(estimates.names)) else table.loc[names]
 
     def tidy(self, alpha: float = 0.05) -> pd.DataFrame:
         low, high = self.conf_int(alpha).to_numpy().T
@@ -276,7 +276,8 @@ class OLSResults(InferenceResults):
 
     def _table(self, names: list[str] | None = None) -> EstimateTable:
         table = super()._table(names)
-        table.loc[table.index.isin(self.dropped), "reason"] = ""
+        if self.dropped:
+            table.loc[table.index.isin(self.dropped), "reason"] = ""
         return table
 
     def _body(self, style: Style) -> tuple[list[Panel], list[str]]:

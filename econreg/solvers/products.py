@@ -11,7 +11,7 @@ from econreg import parallel
 from econreg.solvers import fortran
 from econreg.solvers.dummies import add_unusual, usual_values
 from econreg.solvers.kernels import kernel
-from econreg.typing import Floats
+from econreg.typing import Floats, Ints
 
 #: BLAS does up to `SMALL` multiplications without repacking their numbers, and so up to twice as
 #: fast. Tall matrices are therefore taken in runs of `RUN` rows.
@@ -119,6 +119,29 @@ def add_square(total: Floats, values: Floats) -> Floats:
     edges = [round(width * (1 - (1 - i / count) ** 0.5)) for i in range(count + 1)]
     parallel.run(band, pairwise(edges))
     return total
+
+
+@kernel
+def _add_runs(totals: Floats, values: Floats, starts: Ints, each: Floats) -> None:
+    for cell in range(len(totals)):
+        if starts[cell] < starts[cell + 1]:
+            rows = values[starts[cell] : starts[cell + 1]]
+            np.dot(rows.T, rows, each)
+            for i in range(len(each)):
+                for j in range(len(each)):
+                    totals[cell, i, j] += each[i, j]
+
+
+def add_squares(totals: Floats, values: Floats, starts: Ints) -> Floats:
+    """Add to each of ``totals`` the square of its rows, which run from one start to the next."""
+    starts = np.clip(starts, 0, len(values))
+    cells = np.flatnonzero(np.diff(starts))
+    if len(cells) > 30 and values.shape[1] <= SLIM:  # Python would take longer than the products
+        _add_runs(totals, np.ascontiguousarray(values), starts, np.empty(totals.shape[1:]))
+        return totals
+    for cell in cells:
+        totals[cell] += square(values[starts[cell] : starts[cell + 1]])
+    return totals
 
 
 @kernel
