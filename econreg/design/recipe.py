@@ -136,7 +136,7 @@ class Part:
         return np.where(column.missing, self.recipe.means.get(name, np.nan), values)
 
     def read(self, name: str, expression: Expression) -> Any:
-        """Return a column as code in a formula sees it: a copy, in float64 if it is numeric."""
+        """Return a column as code sees it: in float64 if numeric, and copied if it might change."""
         column = self.column(name)
         values = column.values
         if column.kind in NUMERIC:

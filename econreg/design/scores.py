@@ -67,7 +67,7 @@ def _written_out(values: Floats, factors: Floats | None) -> Floats:
 
 
 def in_cluster_order(sample: Sample, groupings: Sequence[Grouping | None]) -> bool:
-    """Whether `sum_scores` can finish a few groups at a time, and so needs no table of all."""
+    """Whether `sum_scores`, given factors, can finish a few groups at a time without a table."""
     only = groupings[0] if len(groupings) == 1 else None
     return only is not None and only.size > 1000 and sample.rows.in_memory
 
@@ -101,8 +101,9 @@ def sum_scores(
 
     size = sum(g.size for g in groupings if g is not None)
     table, only = size * width * count, groupings[0]
-    if only and count > 2 and table > CHUNK and in_cluster_order(sample, groupings):
-        # Such a table would rival the data, and each row would wait for its part of it.
+    # Each row would wait for its part of a large table, which may also rival the data.
+    large = table > CHUNK and (count > 2 or 4 * size * count > sample.layout.nobs)
+    if only and large and factors is not None and in_cluster_order(sample, groupings):
         held = width + count + table // sample.layout.nobs
         return [total(by_whole_groups(sample, read, held, only, np.ones(size, bool), in_order))]
     check_table(sample, size, width * count)

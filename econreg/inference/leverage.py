@@ -263,9 +263,8 @@ class Leverage:
         return [self._as_light(function, None if self.light.all() else self.light, width)[1]]
 
     def collect(
-        self, function: Summand, finish: Callable[[Floats], Any],
-        width: int,
-    ) -> tuple[Any, ...]:  # fmt: skip
+        self, function: Summand, finish: Callable[[Floats], Any], width: int
+    ) -> tuple[Any, ...]:
         """``function`` gives values by unit, which go by cluster to ``finish``, and then sums.
 
         For clusters the values may be a pair: the rows and factors of `Totals`.
