@@ -12,7 +12,7 @@ from econreg.design.sample import Sample
 from econreg.design.view import Combo, positions
 from econreg.errors import EconregError
 from econreg.inference.covariance import CovType
-from econreg.inference.estimates import EstimateTable, coefficients, estimate_table
+from econreg.inference.estimates import Estimates, EstimateTable, coefficients, estimate_table
 from econreg.procedures.selection import Roles, select, union
 from econreg.procedures.treatment import refused_row, regress
 from econreg.tuning.rules import Plugin
@@ -52,16 +52,23 @@ def _rows(
     return found.only([sample.layout.names[col] for col in treated]).rows()
 
 
-def debias(sample: Sample, cols: Ints, rule: Plugin, kind: CovType) -> EstimateTable:
-    """Double selection with each of ``cols`` as the treatment in turn."""
-    roles = Roles.of(sample.layout)
+def debias(
+    sample: Sample, cols: Ints, rule: Plugin, kind: CovType, refit: Estimates | None = None
+) -> EstimateTable:
+    """Double selection with each of ``cols`` as the treatment in turn.
+
+    ``refit`` is a regression at hand, which serves wherever just its columns are selected.
+    """
+    roles, names = Roles.of(sample.layout), sample.layout.names
     sharing: dict[tuple[int, ...], list[int]] = {}
     for col, used in _controls(sample, roles, np.unique(cols), rule).items():
         sharing.setdefault(tuple(used), []).append(col)
 
     def estimate(used: tuple[int, ...]) -> list[tuple[float, float, float, str]]:
+        if refit and {*refit.names} - {sample.layout.intercept} == {names[col] for col in used}:
+            return refit.only([names[col] for col in sharing[used]]).rows()
         return _rows(sample, roles, positions(used), sharing[used], kind)
 
     found = parallel.run(estimate, list(sharing), "Debiasing", threads=False)
     rows = dict(zip(chain(*sharing.values()), chain(*found), strict=True))
-    return estimate_table([sample.layout.names[col] for col in cols], [rows[col] for col in cols])
+    return estimate_table([names[col] for col in cols], [rows[col] for col in cols])

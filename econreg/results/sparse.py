@@ -10,7 +10,7 @@ import pandas as pd
 
 from econreg.design.projected import Projected
 from econreg.design.view import positions
-from econreg.inference.estimates import EstimateTable
+from econreg.inference.estimates import Estimates, EstimateTable
 from econreg.inference.kinds import CovType
 from econreg.lazy import lazy
 from econreg.procedures.debias import debias
@@ -47,8 +47,12 @@ class _Debiasing(Results):
 
     def _debias(self, names: list[str], kind: CovType) -> EstimateTable:
         place = {name: col for col, name in enumerate(self._layout.names)}
-        rule = plugin_for(self.rule)
-        return debias(self._sample, positions([place[name] for name in names]), rule, kind)
+        cols, rule = positions([place[name] for name in names]), plugin_for(self.rule)
+        return debias(self._sample, cols, rule, kind, self._refit(kind))
+
+    def _refit(self, kind: CovType) -> Estimates | None:
+        """The estimates of least squares on `_regressors`, if they are at hand."""
+        return None
 
     @property
     def _default_kind(self) -> CovType:
@@ -185,6 +189,9 @@ class PostLassoResults(OLSResults, _Debiasing):
     @property
     def _default_kind(self) -> CovType:
         return self._kind
+
+    def _refit(self, kind: CovType) -> Estimates | None:
+        return self._estimates if kind == self._kind and not self.dropped else None
 
     def _facts(self) -> list[tuple[str, str]]:
         count = ("Selected", f"{len(self.selected):,} of {self._candidates:,}")
