@@ -70,6 +70,8 @@ DESIGNS = {
     "small": lambda: autoregressive(500, 100, 0.5, 10),
     "dummies": lambda: dummies(50_000, 10, 41),
     "factor": lambda: one_factor(400, 4_000),
+    "square": lambda: autoregressive(1_500, 1_500, 0.3, 700),
+    "tiny": lambda: autoregressive(400, 20, 0.5, 4),
     "panel": panel,
 }
 

@@ -14,6 +14,14 @@ import econreg as er
 
 SHAPES = [(100, 20), (100_000, 20), (1_000_000, 20), (100_000, 200)]
 
+#: The features that may cost at most three times an OLS fit with HC1, on large data.
+LIMITED = (
+    "OLS, jackknife intervals", "the same, clustered", "OLS summary", "clustered summary",
+    "post-lasso summary",
+)  # fmt: skip
+
+TERMS = ("x{}", "x{}:x0", "np.log(x{})", "I(x{} / x0)", "center(x{})", "I(x{} > 1.5)")
+
 FIRST_FIT = """
 import time
 start = time.perf_counter()
@@ -74,13 +82,36 @@ def features(n, p, formula, folder):
     }
 
 
-def median(prepare, use):
+def once(prepare, use):
     """Each run has a fresh object, since results keep what they have computed."""
+    subject = prepare()
+    return clock(lambda: use(subject))
+
+
+def median(prepare, use):
     times = []
-    while len(times) < 5 and sum(times) < 1:
-        subject = prepare()
-        times.append(clock(lambda subject=subject: use(subject)))
+    while len(times) < 9 and sum(times) < 2:
+        times.append(once(prepare, use))
     return np.median(times)
+
+
+def relative(way, name):
+    """A feature's time over that of OLS with HC1. They take turns, since the machine drifts."""
+    return np.median([once(*way[name]) / once(*way["OLS, HC1"]) for _ in range(7)])
+
+
+def terms(count=1000):
+    """What a formula adds to building a model, on so few rows that only their number counts."""
+    x = np.random.default_rng(0).uniform(1, 2, (100, count + 2))
+    data = pd.DataFrame(x, columns=[*(f"x{j}" for j in range(count + 1)), "y"])
+    arrays = median(dict, lambda _: er.Lasso(x[:, -1], x[:, :count]))
+    print(
+        f"\n| A formula of {count:,} terms like | Microseconds a term, beyond arrays |\n|---|---|"
+    )
+    for term in TERMS:
+        formula = "y ~ " + " + ".join(term.format(j + 1) for j in range(count))
+        extra = median(dict, lambda _, formula=formula: er.lasso(formula, data)) - arrays
+        print(f"| `{term.format(1)}` | {1e6 * extra / count:.0f} |")
 
 
 def start_up():
@@ -98,23 +129,26 @@ def start_up():
     print(f"| The first fit of a later process, beyond a warm one | {loaded - warm:.2f} |")
 
 
+def show(title, shapes, table, cell):
+    print(f"\n| {title} | " + " | ".join(f"{n:,} × {p}" for n, p in shapes) + " |")
+    print("|---" * (1 + len(shapes)) + "|")
+    for name, times in table.items():
+        print(f"| {name} | " + " | ".join(" / ".join(map(cell, times[s])) for s in shapes) + " |")
+
+
 def main():
-    table = {}
+    table, ratios = {}, {}
     with tempfile.TemporaryDirectory() as folder:
         for shape in SHAPES:
             ways = [features(*shape, formula, folder) for formula in (False, True)]
             for name in ways[0]:
-                times = (1000 * median(*way[name]) for way in ways)
-                cell = " / ".join(f"{time:,.{int(time < 10)}f}" for time in times)
-                table.setdefault(name, []).append(cell)
-    print(
-        "\n| Milliseconds, arrays / formula | "
-        + " | ".join(f"{n:,} × {p}" for n, p in SHAPES)
-        + " |"
-    )
-    print("|---" * (1 + len(SHAPES)) + "|")
-    for name, cells in table.items():
-        print(f"| {name} | {' | '.join(cells)} |")
+                times = [1000 * median(*way[name]) for way in ways]
+                table.setdefault(name, {})[shape] = times
+            for name in LIMITED if shape in SHAPES[1:] else ():
+                ratios.setdefault(name, {})[shape] = [relative(way, name) for way in ways]
+    show("Milliseconds, arrays / formula", SHAPES, table, lambda t: f"{t:,.{int(t < 10)}f}")
+    show("Times OLS with HC1", SHAPES[1:], ratios, "{:.1f}".format)
+    terms()
     start_up()
 
 

@@ -209,6 +209,8 @@ CONTENDERS = {
 }
 
 FOUR = ("cps", "tall", "mid", "wide")
+#: Designs that show where the lead ends. They have no target.
+EDGES = dict.fromkeys(["square", "tiny"])
 #: For each job: its title, its peers, and the target ratio on each design.
 JOBS = {
     "plugin": ("Plug-in lasso and refit", ["hdmpy"], {"cps": 30, "mid": 30}),
@@ -219,9 +221,12 @@ JOBS = {
     ),
     "path": (
         "100-point lasso path", ["sklearn", "glmnet", "adelie"],
-        dict.fromkeys([*FOUR, "small", "dummies", "factor"], 2),
+        dict.fromkeys([*FOUR, "small", "dummies", "factor"], 2) | EDGES,
     ),
-    "single": ("One lasso", ["sklearn", "skglm", "glmnet", "adelie"], dict.fromkeys(FOUR, 2)),
+    "single": (
+        "One lasso", ["sklearn", "skglm", "glmnet", "adelie"],
+        dict.fromkeys([*FOUR, "dummies"], 2) | EDGES,
+    ),
     "root": ("One root-lasso", ["skglm"], dict.fromkeys(FOUR, 2)),
     "loo": ("Ridge, leave-one-out", ["sklearn"], dict.fromkeys(FOUR[:3], 20)),
     "ols_effects": ("OLS, two effects, CR1", ["pyfixest"], {"panel": 2}),

@@ -59,14 +59,15 @@ def measure(contender, job, design, folder, options):
 
 def row(job, name, found):
     title, peers, targets = JOBS[job]
+    target = f"{targets[name]}×" if targets[name] else ""
     ran = sorted((found[peer][0], peer) for peer in peers if found.get(peer))
     mine = found["formula" if job == "ols_factor" else "arrays"]
     cells = [title, name, f"{mine[0]:.3g}", f"{found['formula'][0]:.3g}"]
     if not ran:
-        return [*cells, "none ran", "", f"{targets[name]}×", f"{mine[1]:.0f}", ""]
+        return [*cells, "none ran", "", target, f"{mine[1]:.0f}", ""]
     best, ratio = ran[0][1], ran[0][0] / mine[0]
     cells += [", ".join(f"{peer} {time:.3g}" for time, peer in ran)]
-    cells += [f"**{ratio:.1f}×**", f"{targets[name]}×" + " (missed)" * (ratio < targets[name])]
+    cells += [f"**{ratio:.1f}×**", target + " (missed)" * (ratio < (targets[name] or 0))]
     off = "" if mine[2] is None else f"{mine[2]:.0e} / {found[best][2]:.0e}"
     return [*cells, f"{mine[1]:.0f} / {found[best][1]:.0f}", off]
 
