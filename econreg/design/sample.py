@@ -21,7 +21,7 @@ from econreg.design.view import Chunk, Combo, View, positions
 from econreg.errors import EconregError
 from econreg.lazy import lazy
 from econreg.solvers.moments import Moments
-from econreg.solvers.products import inner, mirror
+from econreg.solvers.products import column_squares, inner, mirror
 from econreg.typing import Bools, Floats, Ints
 
 T = TypeVar("T")
@@ -272,7 +272,7 @@ class Sample:
         elif self.holds_gram:
             squares = self.gram.diagonal()
         else:
-            squares = self.sweep(lambda _, x: np.einsum("ij,ij->j", x, x), self.every)
+            squares = self.sweep(lambda _, x: column_squares(x), self.every)
         self._check_squares(self.every, squares)
         return np.where(squares > self.floor**2, np.sqrt(squares), 0.0)
 

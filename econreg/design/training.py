@@ -15,7 +15,7 @@ from econreg.design.scores import Grouping, cell_products
 from econreg.design.space import independent
 from econreg.design.view import Chunk, positions
 from econreg.solvers.problem import Columns, Gram, Problem, reciprocal
-from econreg.solvers.products import product, square
+from econreg.solvers.products import product, quadratic, square
 from econreg.solvers.rowwise import scaled_block
 from econreg.typing import Bools, Floats, Ints
 
@@ -48,7 +48,7 @@ class _Free(NamedTuple):
         taken[0, -1], taken[1:] = projected.sample.centred, 0 if view.gamma is None else view.gamma
         terms = taken[:, positions([-1], projected.keep)]
         inner = terms.T @ train @ terms
-        kept = independent(inner, 1e-12 * np.einsum("ij,ij->j", terms, total @ terms))
+        kept = independent(inner, 1e-12 * quadratic(terms, total))
         basis = terms[:, kept] @ np.linalg.inv(np.linalg.cholesky(inner[np.ix_(kept, kept)])).T
         lost = np.eye(len(train)) - basis @ basis.T @ train
         return cls(

@@ -11,7 +11,7 @@ from econreg.design.chunks import CHUNK, Totals, total
 from econreg.design.view import Chunk
 from econreg.inference.leverage import Leverage
 from econreg.inference.rotation import Units
-from econreg.solvers.products import inner
+from econreg.solvers.products import column_squares, inner
 from econreg.solvers.whiten import scale_rows
 from econreg.typing import Floats, Ints
 
@@ -67,7 +67,7 @@ def between_rows(
     def sums(chunk: Chunk) -> tuple[Any, ...]:
         units = read(chunk)
         u, parts = influence(units, contrasts), []
-        h = np.einsum("ij,ij->i", units.q, units.q) + (0.0 if units.own is None else units.own**2)
+        h = column_squares(units.q.T) + (0.0 if units.own is None else units.own**2)
         for s, t in pairs:
             weight = u[:, s] * u[:, t]
             scale_rows(units.values, weight, weighted := np.empty(units.q.shape))

@@ -10,13 +10,13 @@ import numpy as np
 
 from econreg.design.scores import by_cell
 from econreg.errors import EconregError
-from econreg.inference.jackknife import Corrected, quadratic
+from econreg.inference.jackknife import Corrected
 from econreg.inference.kinds import CovType
 from econreg.inference.meats import count_clusters, plain_meats, score_sums
 from econreg.inference.regression import Regression
 from econreg.lazy import lazy
 from econreg.solvers.problem import reciprocal
-from econreg.solvers.products import product, square
+from econreg.solvers.products import product, quadratic, square
 from econreg.typing import Bools, Floats
 
 #: An estimate rests on units of leverage 1 if they hold this share of its variance.

@@ -20,7 +20,7 @@ from econreg.inference.regression import Regression
 from econreg.inference.rotation import Units
 from econreg.lazy import lazy
 from econreg.solvers.problem import reciprocal
-from econreg.solvers.products import product, square, times
+from econreg.solvers.products import column_squares, quadratic, square, times
 from econreg.solvers.whiten import scale_rows, score_rows
 from econreg.typing import Floats
 
@@ -55,22 +55,13 @@ def _scored(
     return scores, sums if units.group is None else Totals(units.group, u, size)
 
 
-def _squares(values: Floats) -> Floats:
-    return np.einsum("ij,ij->j", values, values)
-
-
 def _directions(contrasts: Floats) -> Floats:
-    return contrasts * reciprocal(np.sqrt(_squares(contrasts)))
+    return contrasts * reciprocal(np.sqrt(column_squares(contrasts)))
 
 
 def _many(contrasts: Floats) -> bool:
     """Whether they far outnumber the estimates, as predictions do."""
     return contrasts.shape[1] > 2 * len(contrasts)
-
-
-def quadratic(contrasts: Floats, matrix: Floats) -> Floats:
-    """The quadratic form of each column."""
-    return np.einsum("ij,ij->j", contrasts, product(matrix, contrasts))
 
 
 def _keys(contrasts: Floats) -> list[bytes]:
@@ -104,7 +95,7 @@ class Corrected:
         """The trace of ``W``, the sum of its diagonal's squares, and a bound on the others'."""
         if not self.leverage.size:
             return sums
-        squares = _squares(sums)
+        squares = column_squares(sums)
         return np.array([sums.sum(axis=0), squares, squares * self._top / (1 - self._top)])
 
     @lazy
@@ -143,12 +134,14 @@ class Corrected:
         m, power, shares = len(self.meat), self.power, np.empty(0)
 
         def traces(units: Units, ceiling: float) -> tuple[Floats]:
-            return (_squares(_spread(units, m, power, ceiling).T)[:, None],)
+            return (column_squares(_spread(units, m, power, ceiling).T)[:, None],)
 
         def sums(units: Units, ceiling: float) -> tuple[Floats, Floats]:
             spread = _spread(units, m, power, ceiling)
             if units.group is None:
-                spread *= np.sqrt(_squares(spread.T) * _inflation(units.h, 1, ceiling))[:, None]
+                spread *= np.sqrt(column_squares(spread.T) * _inflation(units.h, 1, ceiling))[
+                    :, None
+                ]
             else:
                 spread *= np.sqrt(shares[units.group])
             return spread[:, :0], square(spread)

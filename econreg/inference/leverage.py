@@ -188,10 +188,13 @@ class Leverage:
 
     def _use(self, read: _Reader) -> None:
         self.read, self.heavy = read, list[Units]()
-        self.width = read.width
         self.unsorted = self.sample.nobs >= LARGE and self.size * LIGHT > self.width
         if self.size and not self.unsorted:
             self._rotate(np.full(self.size, self.width == 1))  # without regressors, all are light
+
+    @property
+    def width(self) -> int:
+        return self.read.width
 
     def top(self, below: float = np.inf) -> float:
         """The largest leverage in the heavy clusters, or a bound on it."""

@@ -16,6 +16,7 @@ from econreg.design.projected import Projected
 from econreg.design.sample import Sample
 from econreg.design.space import independent
 from econreg.design.view import Chunk, positions
+from econreg.solvers.products import quadratic
 from econreg.solvers.spectral import decompose
 from econreg.typing import Bools, Floats, Ints
 
@@ -145,7 +146,7 @@ def regress_outcome(products: Floats, regressors: Floats, total: Floats) -> tupl
     A regressor counts by what it adds as a share of its squares in all the rows, ``total``.
     """
     inner = regressors.T @ products @ regressors
-    kept = independent(inner, DISTINCT * np.einsum("ij,ij->j", regressors, total @ regressors))
+    kept = independent(inner, DISTINCT * quadratic(regressors, total))
     basis = regressors[:, kept]
     if kept.any():
         root = np.linalg.cholesky(inner[np.ix_(kept, kept)])

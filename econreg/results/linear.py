@@ -21,6 +21,7 @@ from econreg.results.base import Source, uses_data
 from econreg.results.penalized import PenalizedResults, all_names, in_data_units
 from econreg.results.summary import Style
 from econreg.solvers.problem import reciprocal
+from econreg.solvers.products import column_squares
 from econreg.solvers.spectral import Spectrum, decompose
 from econreg.tuning.choose import Choice
 from econreg.typing import Floats
@@ -170,7 +171,7 @@ class LinearResults(PenalizedResults):
             return np.full(len(self._names), np.nan)
         if self._layout.clusters:
             return np.sqrt(self._clustered.diagonal())
-        return np.sqrt(np.einsum("ij,ij->j", self._factor, self._factor))
+        return np.sqrt(column_squares(self._factor))
 
     @property
     def bse(self) -> pd.Series:

@@ -46,10 +46,8 @@ def in_data_units(
     cols, slopes = projected.cols[used], coefs[:, used] * projected.inverse[used]
     if view.kept is not None and view.gamma is not None:
         loads = target * view.gamma[:, sample.y] - slopes @ view.gamma[:, cols].T
-        cols, slopes = (
-            positions(cols, view.kept.cols),
-            np.hstack([slopes, loads @ view.kept.coefs.T]),
-        )
+        cols = positions(cols, view.kept.cols)
+        slopes = np.hstack([slopes, loads @ view.kept.coefs.T])
     values = np.zeros((len(coefs), len(names)))
     if layout.intercept is not None:
         at = min(layout.intercept_at, sample.y)

@@ -16,7 +16,7 @@ import numpy as np
 from econreg import parallel
 from econreg.lazy import lazy
 from econreg.solvers.moments import Moments
-from econreg.solvers.products import product
+from econreg.solvers.products import column_squares, product
 from econreg.solvers.rowwise import scaled_columns, subtract_outer
 from econreg.typing import Floats, Ints
 
@@ -170,7 +170,7 @@ class Columns(Problem):
     @classmethod
     def plain(cls, z: Floats, y: Floats, rest: float = 0.0) -> Self:
         """The problem whose columns are ``z`` as it stands."""
-        (n, p), diag = z.shape, np.einsum("ij,ij->j", z, z)
+        (n, p), diag = z.shape, column_squares(z)
         return cls(z, np.arange(p), np.ones(n), np.empty((n, 0)), np.ones(p), diag, y, rest)
 
     def with_outcome(self, y: Floats, rest: float = 0.0) -> Self:
@@ -259,7 +259,7 @@ class Columns(Problem):
 
     def _cosines(self, cols: Ints) -> Floats:
         z = self.take(cols)
-        lengths = np.sqrt(np.einsum("ij,ij->j", z, z))
+        lengths = np.sqrt(column_squares(z))
         z /= lengths
         z *= np.sign(z[:, 0] @ z)
         return 1 - ((z - z[:, :1]) ** 2).sum(axis=0) / 2

@@ -45,6 +45,16 @@ def product(left: Floats, right: Floats) -> Floats:
     return out
 
 
+def column_squares(values: Floats) -> Floats:
+    """Each column's sum of squares."""
+    return np.einsum("ij,ij->j", values, values)
+
+
+def quadratic(vectors: Floats, matrix: Floats) -> Floats:
+    """The quadratic form of each column."""
+    return np.einsum("ij,ij->j", vectors, product(matrix, vectors))
+
+
 def _in_runs(rows: int, size: int) -> int:
     """How many of the rows to take in runs, where each row takes ``size`` multiplications."""
     return rows - rows % RUN if rows >= 8 * RUN and 0 < size * RUN <= SMALL else 0

@@ -13,7 +13,7 @@ from econreg.errors import ConvergenceError
 from econreg.lazy import lazy
 from econreg.solvers import fortran
 from econreg.solvers.problem import Columns, Gram, Problem, reciprocal
-from econreg.solvers.products import product
+from econreg.solvers.products import column_squares, product
 from econreg.typing import Floats
 
 #: Eigenvalues of cross-products below this share of the largest are rounding.
@@ -77,7 +77,7 @@ def _graded(f: Floats, target: Floats, rank: int) -> Spectrum:
     """
     if not rank:
         return Spectrum(np.empty((f.shape[1], 0)), np.empty(0), np.empty(0))
-    order = np.argsort(-np.einsum("ij,ij->j", f, f), kind="stable")
+    order = np.argsort(-column_squares(f), kind="stable")
     q, r, pivots = linalg.qr(f[:, order].T, mode="economic", pivoting=True)
     u, values, vt = linalg.svd(r[:rank], full_matrices=False, lapack_driver="gesvd")
     basis = np.empty((f.shape[1], rank))

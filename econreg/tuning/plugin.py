@@ -15,7 +15,7 @@ from econreg.design.view import Chunk, Combo, stack
 from econreg.errors import EconregError
 from econreg.inference.bootstrap import correlation_root, largest_sums
 from econreg.solvers.problem import Problem, reciprocal, refit
-from econreg.solvers.products import square
+from econreg.solvers.products import column_squares, square
 from econreg.tuning.penalties import Lasso, Path, SqrtLasso
 from econreg.tuning.rules import Plugin, Theory
 from econreg.typing import Bools, Floats, Ints
@@ -68,17 +68,15 @@ def _start(projected: Projected, target: Combo, allowed: Bools) -> Job:
     return Job(target, allowed, problem, np.sort(best))
 
 
-def _squares(values: Floats) -> Floats:
-    return np.einsum("ij,ij->j", values, values)
-
-
 def _clustered(projected: Projected, residuals: Combo) -> Floats:
     sample, count = projected.sample, residuals.coefs.shape[1]
     groupings = clusterings(sample)
 
     def some(cols: Ints, jobs: Ints) -> Floats:
         each = Combo(residuals.cols, residuals.coefs[:, jobs])
-        sums = sum_scores(sample, lambda c: c.take(cols), len(cols), _squares, groupings, each)
+        sums = sum_scores(
+            sample, lambda c: c.take(cols), len(cols), column_squares, groupings, each
+        )
         if len(sums) == 3:
             sums = [np.maximum.reduce([sums[0] + sums[1] - sums[2], *sums[:2]])]
         return sums[0].reshape(len(jobs), len(cols))
@@ -111,8 +109,10 @@ def _simulated(
     else:
         chunk = sample.whole()
         root = scores(chunk) if grouping is None else grouping.totals(chunk, scores(chunk)).table()
-        root *= reciprocal(np.sqrt(_squares(root)))
-        root = root[np.argsort(_squares(root.T), kind="stable")]  # whatever the order of the rows
+        root *= reciprocal(np.sqrt(column_squares(root)))
+        root = root[
+            np.argsort(column_squares(root.T), kind="stable")
+        ]  # whatever the order of the rows
     return float(np.quantile(largest_sums(root, rule.seed, 5000), 1 - gamma))
 
 
