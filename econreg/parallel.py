@@ -19,6 +19,9 @@ S = TypeVar("S")
 T = TypeVar("T")
 
 PROGRESS_DELAY = 3.0
+# Held to look labels up in an index that threads may share. pandas 2 hashes numbers on first use,
+# with the GIL released, and a second thread would find labels missing or the index not unique.
+LOOKUP = threading.Lock()
 
 
 class _Cores:

@@ -7,6 +7,8 @@ from pathlib import Path
 from threading import Barrier
 
 import joblib
+import numpy as np
+import pandas as pd
 import pytest
 from every_model import FORMULA_CASES, MODELS
 
@@ -19,20 +21,52 @@ def report(result, frame):
     return str(result.summary()), result.params.tolist(), result.predict(frame).tolist()
 
 
+def at_once(work):
+    """What four threads return, if they start together and take turns as often as they can."""
+    start, usual = Barrier(4), sys.getswitchinterval()
+
+    def begin(k):
+        start.wait()
+        return work(k)
+
+    sys.setswitchinterval(1e-5)
+    try:
+        with ThreadPoolExecutor(4) as pool:
+            return list(pool.map(begin, range(4)))
+    finally:
+        sys.setswitchinterval(usual)
+
+
 def test_threads_share_a_model_and_a_result(each_model, firms):
     options = {"columns": ("d", "center(x1)", "x2", "C(year)"), "absorb": ("firm",)}
     expected = report(each_model.fit(firms, cluster="firm", **options), firms)
     model, shared = (
         make(firms, cluster="firm", **options) for make in (each_model.model, each_model.fit)
     )
-    start = Barrier(4)
+    reports = at_once(lambda k: report(shared if k % 2 else each_model.solve(model), firms))
+    assert reports == [expected] * 4
 
-    def work(k):
-        start.wait()
-        return report(shared if k % 2 else each_model.solve(model), firms)
 
-    with ThreadPoolExecutor(4) as pool:
-        assert list(pool.map(work, range(4))) == [expected] * 4
+@pytest.fixture
+def pairs():
+    """So many labels that one thread is still hashing them when the next arrives."""
+    rng, n = np.random.default_rng(0), 400_000
+    frame = pd.DataFrame(rng.normal(size=(n, 2)), rng.permutation(n), ["y", "x"])
+    return frame.assign(pair=np.arange(n) // 2, side=np.arange(n) // 2 % 3)
+
+
+@pytest.mark.parametrize("effect", ["pair", "pair:side"])
+def test_threads_look_up_the_levels_of_one_result(pairs, effect):
+    result, new = er.ols(f"y ~ x | {effect}", pairs).fit(), pairs.tail()
+    for predicted in at_once(lambda _: result.predict(new, unseen="nan")):
+        assert predicted.tolist() == pytest.approx(result.fittedvalues.tail().tolist())
+
+
+def test_threads_align_the_same_weights(pairs):
+    weights = (pairs.side + 1.0).sample(frac=1, random_state=0)
+    expected = er.ols("y ~ x", pairs, weights=pairs.side.to_numpy() + 1.0).fit().params
+    for params in at_once(lambda _: er.ols("y ~ x", pairs, weights=weights).fit().params):
+        assert params.tolist() == pytest.approx(expected.tolist())
 
 
 def test_models_and_results_travel_to_joblib_workers(firms):

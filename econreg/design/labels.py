@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from econreg.design.columns import NUMERIC, Column
+from econreg.parallel import LOOKUP
 from econreg.typing import Ints
 
 UNSEEN = -1
@@ -65,8 +66,9 @@ class Labels(NamedTuple):
         known, own = levels.values, self.levels.values
         if (known.dtype == bool) != (own.dtype == bool):
             known, own = (each.astype(int) if each.dtype == bool else each for each in (known, own))
-        places = np.append(known.get_indexer(own), len(known) if levels.gap else UNSEEN)
-        return places[self.codes]
+        with LOOKUP:
+            places = known.get_indexer(own)
+        return np.append(places, len(known) if levels.gap else UNSEEN)[self.codes]
 
 
 def _count_integers(values: np.ndarray) -> tuple[Ints, np.ndarray]:

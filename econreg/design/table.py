@@ -14,6 +14,7 @@ from econreg.design.columns import Column, read_column
 from econreg.design.limits import SHARED_BYTES, refusing
 from econreg.design.watch import Watch
 from econreg.errors import EconregError, listing, nearest
+from econreg.parallel import LOOKUP
 from econreg.typing import Bools, Floats
 
 _SHORTEST_RUN = 4
@@ -53,8 +54,10 @@ def as_frame(data: Any) -> pd.DataFrame:
 def align(values: Any, index: pd.Index, what: str) -> Any:
     """Put a Series or frame in the order of ``index``; check the length of anything else."""
     if isinstance(values, pd.Series | pd.DataFrame) and not values.index.equals(index):
-        if values.index.is_unique and index.is_unique:
-            places = values.index.get_indexer(index)
+        with LOOKUP:
+            unique = values.index.is_unique and index.is_unique
+            places = values.index.get_indexer(index) if unique else None
+        if places is not None:
             if (places >= 0).all():
                 return values.iloc[places]
             cause = f"lacks {(places < 0).sum():,} of the data's {len(index):,} row labels"
