@@ -72,10 +72,14 @@ class Sandwich(Covariance):
     """Every ``cov_type`` of one regression. Nothing is computed until it is asked for.
 
     ``usual`` are the weights that will most likely be asked for, if not the estimates themselves.
+    A ``witness`` ends in the same estimates; where it has no standard error, neither has this.
     """
 
-    def __init__(self, regression: Regression, kind: CovType, usual: Floats | None = None) -> None:
-        self._usual = usual
+    def __init__(
+        self, regression: Regression, kind: CovType, usual: Floats | None = None,
+        witness: Sandwich | None = None,
+    ) -> None:  # fmt: skip
+        self._usual, self._witness = usual, witness
         self.regression, self.kind, self.sample = regression, kind, regression.sample
         self.clustered = kind.clustered(self.sample.layout)
         self.adjusted, self.own_df = kind.adjusted, kind.own_df
@@ -115,6 +119,9 @@ class Sandwich(Covariance):
         valid = ~(weights[:, ~self.regression.estimable] != 0).any(axis=1) & contrasts.any(axis=0)
         for corrected in self._corrected:
             valid &= quadratic(contrasts, corrected.pinned) < RESTING * (contrasts**2).sum(axis=0)
+        if self._witness is not None:
+            before = len(self._witness.regression.params) - weights.shape[1]
+            valid &= self._witness._valid(np.pad(weights, [(0, 0), (before, 0)]))[1]
         return contrasts, valid
 
     def _parts(self, contrasts: Floats) -> list[Floats]:

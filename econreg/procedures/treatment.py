@@ -296,8 +296,7 @@ def _cross_fit(
         return _one_split(sample, roles, level, standardize, folds)
 
     splits = parallel.run(split, range(method.repeats), "Cross-fitting", threads=False)
-    parts = [Sandwich(regression, kind) for regression, _ in splits]
-    centre = np.median([part.regression.params for part in parts], axis=0)
+    centre = np.median([regression.params for regression, _ in splits], axis=0)
     selections = [found for _, some in splits for found in some]
     steps = [found.steps(roles, sample.layout) for found in selections]
     # One equation has to stand for all the splits: it has the controls that most of them chose.
@@ -305,6 +304,9 @@ def _cross_fit(
     controls = cols[2 * votes >= len(selections)]
     instruments = union(*(found.instruments(roles) for found in selections))
     _check(sample, roles, controls, instruments)
+    # Residuals from other folds blur a leverage of 1, such as that of the only treated cluster.
+    witness = Sandwich(regress(sample, roles, roles.keep, instruments), kind)
+    parts = [Sandwich(regression, kind, witness=witness) for regression, _ in splits]
     names, same = tuple(sample.layout.names[col] for col in roles.treatment), np.eye(len(centre))
     net = Combo.of(sample.y).minus(roles.treatment, centre)
     return Effect(

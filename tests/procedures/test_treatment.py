@@ -362,6 +362,22 @@ def test_cross_fitting_keeps_a_cluster_dummy_as_it_would_absorb_it(data, instrum
     check(kept, [absorbed.params, absorbed.bse])
 
 
+@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("instrumented", [False, True])
+def test_one_treated_cluster_has_no_standard_error(method, instrumented):
+    rng, state = np.random.default_rng(0), np.arange(600) // 20
+    frame = pd.DataFrame(rng.normal(size=(600, 5)), columns=["y", "x1", "x2", "e", "v"])
+    frame = frame.assign(state=state, z=1.0 * (state == 0), d=1.0 * (state == 0))
+    roles = {"treatment": "d + e", "cluster": "state"}
+    if instrumented:
+        frame = frame.assign(d=frame.z + frame.v / 20, w=frame.e + frame.v)
+        model = er.iv_lasso("y ~ x1 + x2", frame, instruments="z + w", keep="z + w", **roles)
+    else:
+        model = er.double_lasso("y ~ x1 + x2", frame, **roles)
+    assert model.fit(method=method).bse.isna().tolist() == [True, False]
+    assert model.fit(method=method, cov_type="CR1").bse.notna().all()
+
+
 def test_an_instrument_that_unselected_controls_span_is_refused(data):
     z = data[X[3:]].sum(axis=1)
     data = data.assign(z1=z, d=0.2 * z + ByHand(data).left(data.z2, X), y=data.z3 - data.x6)
