@@ -279,6 +279,13 @@ def test_leverage_of_large_effects(cluster):
     agree(lambda data: er.ols("y ~ d | t + place", data, cluster=cluster).fit().tidy(), frame)
 
 
+def test_large_effects_are_fitted_again_without_a_cluster(monkeypatch):
+    monkeypatch.setattr(leverage, "MOST_LEVELS", 0)
+    monkeypatch.setattr(leverage, "SWAPPED", 0)
+    options = {"cluster": "g", "weights": "w"}
+    agree(lambda data: er.ols("y ~ d + x3 | firm + year", data, **options).fit().tidy())
+
+
 def test_partial_results_are_released():
     class Counted:
         def __init__(self):

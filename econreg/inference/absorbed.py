@@ -4,7 +4,7 @@ Effects nested in the clusters add nothing that matters, and the largest effect 
 of its level. The other, "outer", effects are written out as columns where that is affordable and
 makes a difference; or, if that is fewer columns, all the effects but the largest of them.
 Otherwise their levels are taken to be orthogonal, which is exact in a balanced panel and close
-wherever each level is linked to many others.
+wherever each level is linked to many others; `deletion` then mends the clusters that matter most.
 """
 
 from __future__ import annotations

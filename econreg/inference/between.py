@@ -19,41 +19,50 @@ from econreg.typing import Floats, Ints
 Influence = Callable[[Units, Floats], Floats]
 
 
+def _dots(a: Floats, b: Floats) -> Floats:
+    return np.einsum("...i,...i", a, b)
+
+
+def _between(a: Floats, b: Floats) -> Floats:
+    """From each contrast's and cluster's influence on each fitted direction, for two contrasts."""
+    own = _dots(_dots(a, a), _dots(b, b)) + (_dots(a, b) ** 2).sum(axis=1)
+    at, bt = a.swapaxes(1, 2), b.swapaxes(1, 2)
+    if a.shape[1] < a.shape[2]:
+        both = a @ bt
+        squares = both * both if a is b else (a @ at) * (b @ bt)
+        return _dots(both, both.swapaxes(1, 2)).sum(axis=1) + squares.sum(axis=(1, 2)) - own
+    both = at @ b
+    return _dots(both, both + both.swapaxes(1, 2)).sum(axis=1) - own
+
+
 def between_clusters(
     leverage: Leverage, influence: Influence, contrasts: Floats, pairs: Ints
 ) -> Floats:
     """Light clusters are left out: their part is at most their leverage."""
     if not leverage.heavy:
         return np.zeros(len(pairs))
-    number, stretch = np.cumsum(~leverage.light) - 1, leverage.read.largest
-    size, width = number[-1] + 1, leverage.width
+    number, read = np.cumsum(~leverage.light) - 1, leverage.read
+    size, width, implicit = number[-1] + 1, leverage.width, read.deletions or read.largest
+    known = number[read.deletions.clusters] if read.deletions else slice(None)
 
-    def sums(some: Floats) -> Floats:
-        """For each contrast and cluster, the influence on each fitted direction."""
+    def sums(some: Floats) -> list[Floats]:
+        """All clusters' influences; then, where the effects' are known, without and with those."""
         each = (Totals(number[p.group], p.values, size, influence(p, some)) for p in leverage.heavy)
         tables = total(each).reshape(size, -1, width)[..., :-1].swapaxes(0, 1)
-        if stretch is None:
-            return tables
+        if implicit is None:
+            return [tables]
         padded = np.vstack([some, np.zeros((width - 1 - len(some), some.shape[1]))]).T
-        levels = [stretch.between(table + a) for table, a in zip(tables, padded, strict=True)]
-        return np.concatenate([tables, levels], axis=2)
-
-    def dots(a: Floats, b: Floats) -> Floats:
-        return np.einsum("...i,...i", a, b)
+        part = tables[:, known]
+        levels = [implicit.between(table + a) for table, a in zip(part, padded, strict=True)]
+        return [tables, part, np.concatenate([part, levels], axis=2)]
 
     def between(some: Ints) -> Floats:
         a, same = sums(contrasts[:, some[:, 0]]), (some[:, 0] == some[:, 1]).all()
-        b = a if same else sums(contrasts[:, some[:, 1]])
-        own = dots(dots(a, a), dots(b, b)) + (dots(a, b) ** 2).sum(axis=1)
-        at, bt = a.swapaxes(1, 2), b.swapaxes(1, 2)
-        if size < a.shape[2]:
-            both = a @ bt
-            squares = both * both if same else (a @ at) * (b @ bt)
-            return dots(both, both.swapaxes(1, 2)).sum(axis=1) + squares.sum(axis=(1, 2)) - own
-        both = at @ b
-        return dots(both, both + both.swapaxes(1, 2)).sum(axis=1) - own
+        every, *others = map(_between, a, a if same else sums(contrasts[:, some[:, 1]]))
+        return every - others[0] + others[1] if others else every
 
-    held = size * (width + (len(stretch.cells.by_level) if stretch else 0))
+    held = size * (width + (len(read.largest.cells.by_level) if read.largest else 0))
+    held += read.deletions.reach[:, 0].size if read.deletions else 0
     batches = min(len(pairs), 1 + len(pairs) * held // CHUNK)
     return np.concatenate([between(some) for some in np.array_split(pairs, batches)])
 

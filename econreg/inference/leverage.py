@@ -6,7 +6,7 @@ Everything that follows is then the same for clusters as for rows, plus a sum by
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import chain
@@ -21,6 +21,7 @@ from econreg.design.sample import Sample
 from econreg.design.scores import Grouping, by_cluster, by_whole_groups, cell_products, check_table
 from econreg.design.view import Chunk, Combo
 from econreg.inference.absorbed import HIGHEST, WHOLE, Cells, Stretch, written_out
+from econreg.inference.deletion import Deletions
 from econreg.inference.regression import Regression
 from econreg.inference.rotation import Units, rotate, stand_ins
 from econreg.solvers.whiten import leverages
@@ -44,14 +45,18 @@ SWAPPED = 200
 #: Outer effects are also written out beside a cluster of this leverage, which magnifies any error.
 DOMINANT = 0.2
 
+#: Effects too large to write out are then fitted again without each cluster of leverage `MARKED`:
+#: at most `FEW` of them, and at most `REFITTED` divided by the regressors.
+MARKED, REFITTED = 0.1, 4000
+
 
 @dataclass(frozen=True)
 class _Reader:
     """Makes `Units` of a chunk.
 
     Outer effects come as ``tables`` that extend ``Q``; or else as ``stretches`` for clusters, and
-    as ``cells`` for rows. ``inverse_mass`` is that of the effect ``main``, and a residual below
-    ``rounding`` is 0.
+    as ``cells`` for rows. ``deletions`` replace some stretched clusters. ``inverse_mass`` is that
+    of the effect ``main``, a residual below ``rounding`` is 0, and a leverage of ``ceiling`` is 1.
     """
 
     columns: Combo
@@ -61,11 +66,8 @@ class _Reader:
     tables: tuple[Floats, ...] = ()
     stretches: tuple[Stretch, ...] = ()
     cells: tuple[Cells, ...] = ()
-
-    @property
-    def ceiling(self) -> float:
-        """What counts as a leverage of 1, which approximate effects blur for clusters."""
-        return 0.95 if self.stretches and not self.largest else WHOLE
+    deletions: Deletions | None = None
+    ceiling: float = WHOLE
 
     @property
     def largest(self) -> Stretch | None:
@@ -103,6 +105,10 @@ class _Reader:
             exact = (h > left / 4) & (np.abs(values[:, -1]) <= self.rounding)
             h = np.where(exact, left, np.minimum(h, HIGHEST * left))
         return Units(values, h + (1 - left), group, np.sqrt(own), level)
+
+
+def _crowded(cells: Iterable[Cells]) -> bool:
+    return sum(each.crowding for each in cells) > CROWDED
 
 
 def _affordable(sample: Sample, levels: int, clusters: Grouping | None) -> bool:
@@ -160,7 +166,7 @@ def _reader(
     wanted = affordable and exact
     own = next((f for f in inner if clusters is None or sizes[f] == clusters.size), None)
     cells = () if wanted else tuple(Cells.of(sample, f, own, way) for f in outer)
-    if wanted or (affordable and sum(each.crowding for each in cells) > CROWDED):
+    if wanted or (affordable and _crowded(cells)):
         if not swap or way is None:
             return replace(read, tables=written_out(effects, inner, outer))
         others = [f for f in range(len(sizes)) if f != main]
@@ -169,7 +175,7 @@ def _reader(
     if clusters is None:
         return replace(read, cells=cells)
     stretches = (Stretch.of(sample, read.values, read.width, each, -power / 2) for each in cells)
-    return replace(read, stretches=tuple(stretches))
+    return replace(read, stretches=tuple(stretches), ceiling=0.95)  # they blur a leverage of 1
 
 
 class Leverage:
@@ -209,7 +215,9 @@ class Leverage:
         counts = sample.groups.counts[len(sample.layout.effects) + self.way]
         # Only a bound is known of the leverage of rows that are corrected directly. It must be too
         # small to matter to the degrees of freedom, which are fewer than the clusters.
-        turn = partial(rotate, most=min(clusters.size / 500, DOMINANT) * (self.power == 1))
+        crowded = _crowded(each.cells for each in read.stretches) and not read.largest
+        most = min(clusters.size / 500, MARKED if crowded else DOMINANT)
+        turn = partial(rotate, most=most * (self.power == 1))
         check_table(sample, int(np.minimum(counts, width) @ ~self.light), width)
         small = ~self.light & (counts < width * (1 if clusters.size < 200 else 3))
         big = np.flatnonzero(~self.light & ~small)
@@ -228,10 +236,30 @@ class Leverage:
             spans = min(len(big), 1 + products.size // 200_000)
             parts += parallel.run(some, np.array_split(np.arange(len(big)), spans))
         self.heavy = list(chain(*parts))
-        if read.stretches and (self._pins_a_regressor() if read.largest else self.top() > DOMINANT):
+        dominated = bool(read.stretches) and not read.largest and self.top() > DOMINANT
+        if dominated or (read.largest and self._pins_a_regressor()):
             exact = _reader(self.regression, self.way, self.power, True, swap=not read.largest)
             if exact.tables or exact.largest:
                 self._use(exact)
+                return
+        if (crowded or dominated) and self.power == 1:
+            self._refit()
+
+    def _refit(self) -> None:
+        """Make the clusters of the highest leverage exact."""
+        assert self.way is not None
+        tops = np.zeros(self.size)
+        for part in self.heavy:
+            assert part.group is not None
+            np.maximum.at(tops, part.group, part.h)
+        marked = np.flatnonzero(tops > MARKED)
+        chosen = marked[np.argsort(-tops[marked])[: min(FEW, REFITTED // self.width)]]
+        if chosen.size:
+            plain = replace(self.read, stretches=())
+            exact = Deletions.of(self.sample, plain.values, self.width, self.way, chosen)
+            self.heavy = [*(part.without(chosen) for part in self.heavy), exact.units]
+            ceiling = WHOLE if len(chosen) == len(marked) else self.read.ceiling
+            self.read = replace(self.read, deletions=exact, ceiling=ceiling)
 
     def _pins_a_regressor(self) -> bool:
         """Whether a leverage of 1 needs the pseudo-inverse, which a stretch would distort."""

@@ -29,6 +29,11 @@ class Units(NamedTuple):
     def q(self) -> Floats:
         return self.values[:, :-1]
 
+    def without(self, clusters: Ints) -> Units:
+        assert self.group is not None
+        rest = ~np.isin(self.group, clusters)
+        return self._replace(values=self.values[rest], h=self.h[rest], group=self.group[rest])
+
 
 def stand_ins(products: Floats) -> Floats:
     """For each cluster, a row for each column of ``Q``, with its cross-products of ``[Q, e]``.

@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from inference.dense import Dense
 from numpy.testing import assert_allclose
 from scipy import stats
 
@@ -73,6 +74,55 @@ def test_effects_that_are_not_written_out(design, monkeypatch):
     exact = [reach(model, kind) for kind in kinds]
     monkeypatch.setattr(leverage, "MOST_LEVELS", 0)
     assert_close_but_approximate([reach(model, kind) for kind in kinds], exact)
+
+
+def movers(years, places=1, workers=150, firms=40):
+    """Careers in which a move lasts, with a place for each firm and a policy in the first three."""
+    rng, firm = np.random.default_rng(3), np.empty((workers, years), int)
+    firm[:, 0] = rng.integers(firms, size=workers)
+    for year in range(1, years):
+        moves = rng.random(workers) < 0.3
+        firm[:, year] = np.where(moves, rng.integers(firms, size=workers), firm[:, year - 1])
+    frame = observe(np.arange(workers).repeat(years), firm.ravel())
+    frame = frame.assign(year=np.tile(np.arange(years), workers), place=frame.level % places)
+    return frame.assign(d=1.0 * ((frame.place < 3) & (frame.year >= frame.unit % (years + 1))))
+
+
+@pytest.fixture
+def too_large(monkeypatch):
+    """No effect can be written out."""
+    monkeypatch.setattr(leverage, "MOST_LEVELS", 0)
+    monkeypatch.setattr(leverage, "SWAPPED", 0)
+
+
+@pytest.mark.parametrize("weights", [None, "w"])
+@pytest.mark.parametrize(("years", "cluster"), [(3, "year"), (5, "year"), (4, "place")])
+def test_a_handful_of_clusters_beside_two_large_effects(years, cluster, weights, too_large):
+    frame, effects = movers(years, 4), ("unit", "level", "year")
+    model = er.ols("y ~ d + x | unit + level + year", frame, weights=weights, cluster=cluster)
+    dense, fit = Dense(frame, ["d", "x"], effects, weights), model.fit()
+    deleted = np.linalg.norm(dense.deletions(cluster), axis=0)
+    assert_allclose(model.fit(cov_type="CR3").bse, deleted, rtol=1e-7)
+    squares, scale, df = dense.moments(cluster)
+    assert_allclose([fit.bse**2, fit.df_inference], [squares * scale, df], rtol=1e-7)
+    test = fit.f_test("d = 0, x = 0")
+    expected = dense.joint(np.eye(2), [cluster])
+    assert_allclose([test.fvalue, test.df_denom, test.pvalue], expected, rtol=1e-7)
+
+
+@pytest.mark.parametrize("large", [0, 10**6])
+def test_few_treated_among_many_clusters_beside_two_large_effects(large, request, monkeypatch):
+    """Only the treated places are refitted, which mends most of the error."""
+    frame = movers(4, 3, workers=1200, firms=500)
+    frame = frame.assign(place=frame.place.where(frame.level < 30, frame.level))
+    frame = frame.assign(d=frame.d * (frame.place < 3), x=np.log(frame.x))
+    model = er.ols("y ~ d + x | unit + level + year", frame, cluster="place")
+    exact = reach(model, joint=True)
+    request.getfixturevalue("too_large")
+    monkeypatch.setattr(leverage, "LARGE", large)
+    assert_allclose(reach(model, joint=True), exact, rtol=0.03)
+    monkeypatch.setattr(leverage, "REFITTED", 0)
+    assert not np.allclose(reach(model, joint=True), exact, rtol=0.03)
 
 
 def test_few_treated_clusters_get_the_exact_effects(monkeypatch):
