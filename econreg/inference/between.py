@@ -45,21 +45,26 @@ def between_clusters(
     size, width, implicit = number[-1] + 1, leverage.width, read.deletions or read.largest
     known = number[read.deletions.clusters] if read.deletions else slice(None)
 
-    def sums(some: Floats) -> list[Floats]:
-        """All clusters' influences; then, where the effects' are known, without and with those."""
+    def sums(some: Floats) -> Floats:
         each = (Totals(number[p.group], p.values, size, influence(p, some)) for p in leverage.heavy)
-        tables = total(each).reshape(size, -1, width)[..., :-1].swapaxes(0, 1)
-        if implicit is None:
-            return [tables]
-        padded = np.vstack([some, np.zeros((width - 1 - len(some), some.shape[1]))]).T
-        part = tables[:, known]
-        levels = [implicit.between(table + a) for table, a in zip(part, padded, strict=True)]
-        return [tables, part, np.concatenate([part, levels], axis=2)]
+        return total(each).reshape(size, -1, width)[..., :-1].swapaxes(0, 1)
+
+    def with_effects(tables: Floats, which: Ints) -> Floats:
+        """For the ``known`` clusters, with the effects' directions too."""
+        assert implicit is not None
+        padded = np.pad(contrasts[:, which].T, [(0, 0), (0, width - 1 - len(contrasts))])
+        levels = [implicit.between(each) for each in tables[:, known] + padded[:, None]]
+        return np.concatenate([tables[:, known], levels], axis=2)
 
     def between(some: Ints) -> Floats:
         a, same = sums(contrasts[:, some[:, 0]]), (some[:, 0] == some[:, 1]).all()
-        every, *others = map(_between, a, a if same else sums(contrasts[:, some[:, 1]]))
-        return every - others[0] + others[1] if others else every
+        b = a if same else sums(contrasts[:, some[:, 1]])
+        found = _between(a, b)
+        if implicit is not None:
+            fuller = with_effects(a, some[:, 0])
+            found += _between(fuller, fuller if same else with_effects(b, some[:, 1]))
+            found -= _between(a[:, known], b[:, known])
+        return found
 
     held = size * (width + (len(read.largest.cells.by_level) if read.largest else 0))
     held += read.deletions.reach[:, 0].size if read.deletions else 0

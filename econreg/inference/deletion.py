@@ -82,8 +82,9 @@ class Deletions:
             images.append((levels, normal[levels] @ slopes))
             for other, (at, image) in enumerate(images):
                 gram[other, :, g] = inner(image, slopes[at])
-        root, order, rank, _ = lapack.dpstrf(gram.reshape(size * m, -1))
-        reach = np.triu(root)[:rank].T[np.argsort(order)].reshape(size, m, rank)
+            gram[g, :, g] = np.triu(gram[g, :, g])
+        root, order, rank, _ = lapack.dpstrf(gram.reshape(size * m, -1).T, lower=1, overwrite_a=1)
+        reach = root[np.argsort(order), :rank].reshape(size, m, rank)
         return cls(clusters, Units(rows.reshape(-1, width), h.ravel(), clusters.repeat(m)), reach)
 
     def between(self, weights: Floats) -> Floats:

@@ -46,8 +46,9 @@ SWAPPED = 200
 DOMINANT = 0.2
 
 #: Effects too large to write out are then fitted again without each cluster of leverage `MARKED`:
-#: at most `FEW` of them, and at most `REFITTED` divided by the regressors.
-MARKED, REFITTED = 0.1, 4000
+#: at most `FEW` of them, and at most `REFITTED` divided by the regressors. Where two effects have
+#: over `LINKED` levels each, no cluster's approximation is good, so fewer than `FEW` all count.
+MARKED, REFITTED, LINKED = 0.1, 4000, 200
 
 
 @dataclass(frozen=True)
@@ -246,19 +247,21 @@ class Leverage:
             self._refit()
 
     def _refit(self) -> None:
-        """Make the clusters of the highest leverage exact."""
+        """Make the clusters of the highest leverage exact. A leverage of 1 is known already."""
         assert self.way is not None
-        tops = np.zeros(self.size)
+        tops, ceiling = np.zeros(self.size), self.read.ceiling
         for part in self.heavy:
             assert part.group is not None
-            np.maximum.at(tops, part.group, part.h)
-        marked = np.flatnonzero(tops > MARKED)
+            np.maximum.at(tops, part.group, part.h * (part.h < ceiling))
+        linked = sum(size > LINKED for size in self.sample.layout.effects.values()) > 1
+        marked = np.flatnonzero((tops > MARKED) | (linked and self.size < FEW))
         chosen = marked[np.argsort(-tops[marked])[: min(FEW, REFITTED // self.width)]]
         if chosen.size:
             plain = replace(self.read, stretches=())
             exact = Deletions.of(self.sample, plain.values, self.width, self.way, chosen)
-            self.heavy = [*(part.without(chosen) for part in self.heavy), exact.units]
-            ceiling = WHOLE if len(chosen) == len(marked) else self.read.ceiling
+            self.heavy = [part.without(chosen) for part in self.heavy]
+            ceiling = WHOLE if self.top() < ceiling and len(chosen) == len(marked) else ceiling
+            self.heavy.append(exact.units)
             self.read = replace(self.read, deletions=exact, ceiling=ceiling)
 
     def _pins_a_regressor(self) -> bool:

@@ -303,9 +303,8 @@ def _cross_fit(
     cols, votes = np.unique(positions(*(s.controls(roles) for s in selections)), return_counts=True)
     controls = cols[2 * votes >= len(selections)]
     instruments = union(*(found.instruments(roles) for found in selections))
-    _check(sample, roles, controls, instruments)
     # Residuals from other folds blur a leverage of 1, such as that of the only treated cluster.
-    witness = Sandwich(regress(sample, roles, roles.keep, instruments), kind)
+    witness = Sandwich(regress(sample, roles, positions(roles.keep, controls), instruments), kind)
     parts = [Sandwich(regression, kind, witness=witness) for regression, _ in splits]
     names, same = tuple(sample.layout.names[col] for col in roles.treatment), np.eye(len(centre))
     net = Combo.of(sample.y).minus(roles.treatment, centre)

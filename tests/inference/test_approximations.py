@@ -93,12 +93,13 @@ def too_large(monkeypatch):
     """No effect can be written out."""
     monkeypatch.setattr(leverage, "MOST_LEVELS", 0)
     monkeypatch.setattr(leverage, "SWAPPED", 0)
+    monkeypatch.setattr(leverage, "LINKED", 10)
 
 
 @pytest.mark.parametrize("weights", [None, "w"])
 @pytest.mark.parametrize(("years", "cluster"), [(3, "year"), (5, "year"), (4, "place")])
-def test_a_handful_of_clusters_beside_two_large_effects(years, cluster, weights, too_large):
-    frame, effects = movers(years, 4), ("unit", "level", "year")
+def test_few_clusters_beside_two_large_effects(years, cluster, weights, too_large):
+    frame, effects = movers(years, 15), ("unit", "level", "year")
     model = er.ols("y ~ d + x | unit + level + year", frame, weights=weights, cluster=cluster)
     dense, fit = Dense(frame, ["d", "x"], effects, weights), model.fit()
     deleted = np.linalg.norm(dense.deletions(cluster), axis=0)

@@ -378,6 +378,24 @@ def test_one_treated_cluster_has_no_standard_error(method, instrumented):
     assert model.fit(method=method, cov_type="CR1").bse.notna().all()
 
 
+@pytest.mark.parametrize("method", METHODS)
+def test_one_early_adopter_beside_selected_years_has_no_standard_error(method):
+    state, year = np.divmod(np.arange(600), 20)
+    frame = pd.DataFrame({"state": state, "d": 1.0 * (year >= np.where(state, 10, 5))})
+    frame = frame.assign(late=1.0 * (year >= 10), y=np.random.default_rng(0).normal(size=600))
+    model = er.double_lasso("y ~ late", frame.eval("y = y + late"), treatment="d", cluster="state")
+    assert model.fit(method=method).bse.isna().all()
+
+
+def test_an_instrument_that_is_relevant_only_given_a_control():
+    rng, z, d = np.random.default_rng(0), np.tile([0.0, 1], 300), np.tile([0.0, 0, 1, 1], 150)
+    x = d - z + 0.3 * rng.normal(size=600)
+    frame = pd.DataFrame({"z": z, "d": d, "x": x, "y": d + x + rng.normal(size=600)})
+    model = er.iv_lasso("y ~ x", frame, treatment="d", instruments="z", keep="z")
+    crossed, whole = model.fit(method="cross_fit"), model.fit()
+    assert crossed.bse["d"] == pytest.approx(whole.bse["d"], rel=0.05)
+
+
 def test_an_instrument_that_unselected_controls_span_is_refused(data):
     z = data[X[3:]].sum(axis=1)
     data = data.assign(z1=z, d=0.2 * z + ByHand(data).left(data.z2, X), y=data.z3 - data.x6)
