@@ -127,7 +127,9 @@ def test_new_data_of_another_width():
 
 @pytest.mark.parametrize(("order", "width"), [("C", 40), ("F", 40), ("C", 2)])
 def test_only_large_matrices_are_shared(order, width):
-    large = np.asarray(RNG.normal(size=(1_200_000 // width, width)), order=order)
+    large = np.asarray(
+        np.random.default_rng(1).normal(size=(1_200_000 // width, width)), order=order
+    )
     assert np.shares_memory(from_arrays(large[:, 0], large).rows.block.x, large)
     assert large.flags.writeable
     block = from_arrays(Y, X).rows.block

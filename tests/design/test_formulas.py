@@ -169,7 +169,9 @@ def test_polynomial_has_no_powers_of_dummies():
 
 def test_awkward_names_stay_text():
     names = ["C", "I", "np", "two words", "é'\"", "x[0]", "1/0", "class", "exit()", 7]
-    data = pd.DataFrame(RNG.normal(size=(N, len(names))), columns=names).assign(y=DATA.y)
+    data = pd.DataFrame(
+        np.random.default_rng(1).normal(size=(N, len(names))), columns=names
+    ).assign(y=DATA.y)
     for formula in ("y ~ .", "y ~ cols('*')"):
         design = build(formula, data, keep=["1/0", "exit()"])
         assert design.layout.names == tuple(map(str, names))
@@ -240,7 +242,7 @@ def test_the_callers_names_are_taken_as_they_were():
 @pytest.fixture(scope="module")
 def wide():
     names = ["y", *(f"x{j}" for j in range(50_000))]
-    return pd.DataFrame(RNG.normal(size=(10, len(names))), columns=names)
+    return pd.DataFrame(np.random.default_rng(1).normal(size=(10, len(names))), columns=names)
 
 
 def test_very_many_terms(wide):

@@ -73,7 +73,7 @@ def test_arrays_round_trip():
 
 
 def test_a_coder_holds_no_rows():
-    big = pd.DataFrame(RNG.normal(size=(5000, 2)), columns=["y", "a"])
+    big = pd.DataFrame(np.random.default_rng(1).normal(size=(5000, 2)), columns=["y", "a"])
     formula = "y ~ cr(a, df=3) + bs(a, df=4) + center(a)"
     coder = from_formula(formula, big, patsy.EvalEnvironment([]), cluster="y").coder
     assert len(pickle.dumps(coder.recipe)) < 5000
