@@ -8,6 +8,7 @@ import threading
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import contextmanager
+from contextvars import ContextVar, copy_context
 from functools import cache
 from typing import Any, TypeVar
 
@@ -28,7 +29,8 @@ class _Cores:
     """The cores that BLAS was given, lent to our threads while any of them is at work."""
 
     def __init__(self) -> None:
-        self.libraries = ThreadpoolController().select(user_api="blas").lib_controllers
+        blas = ThreadpoolController().select(user_api="blas")
+        self.libraries, self.nothing = blas.lib_controllers, blas.select(user_api=[])
         counts = [library.num_threads for library in self.libraries]
         self.count: int = min(counts, default=os.cpu_count() or 1)
         self.pool = ThreadPoolExecutor(self.count, thread_name_prefix="econreg")
@@ -40,14 +42,27 @@ class _Cores:
         np.empty(31 * 2**20, np.uint8)
 
     def give(self, counts: list[int]) -> None:
-        for library, count in zip(self.libraries, counts, strict=True):
-            library.set_num_threads(count)
+        # threadpoolctl 3.8 heeds only the first thread to set a count, until that leaves a limit.
+        with self.nothing.limit():
+            for library, count in zip(self.libraries, counts, strict=True):
+                library.set_num_threads(count)
 
 
-_cores = cache(_Cores)
+_only_cores = cache(_Cores)
 _thread = threading.local()
+_call: ContextVar[object] = ContextVar("call", default=None)
+
+
+@cache
+def _cores() -> _Cores:
+    with LOOKUP:  # a second one would count the threads that the first had left to BLAS
+        return _only_cores()
+
+
 if sys.platform != "win32":
-    os.register_at_fork(after_in_child=_cores.cache_clear)
+    os.register_at_fork(before=LOOKUP.acquire, after_in_parent=LOOKUP.release)
+    for _reset in LOOKUP.release, _cores.cache_clear, _only_cores.cache_clear:
+        os.register_at_fork(after_in_child=_reset)
 
 
 @contextmanager
@@ -59,9 +74,11 @@ def serial_blas() -> Iterator[None]:
             cores.lent = [library.num_threads for library in cores.libraries]
             cores.give([1] * len(cores.lent))
         cores.users += 1
+    outer = _call.set(_call.get() or object())
     try:
         yield
     finally:
+        _call.reset(outer)
         with cores.lock:
             cores.users -= 1
             if not cores.users:
@@ -84,8 +101,7 @@ def threaded_blas(worthwhile: bool) -> Iterator[None]:
 
 def current_call() -> object:
     """What identifies the outermost `serial_blas`, which is a call from the user; else ``None``."""
-    cores = _cores()
-    return cores.lent if cores.users else None
+    return _call.get()
 
 
 @contextmanager
@@ -154,7 +170,7 @@ def run(
         if others < 1:
             drain()
             return results
-        futures = [_cores().pool.submit(share) for _ in range(others)]
+        futures = [_cores().pool.submit(copy_context().run, share) for _ in range(others)]
         try:
             share()
         finally:

@@ -1,18 +1,21 @@
 """Threads, worker processes, and processes that are short of memory or cannot write."""
 
+import pickle
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from threading import Barrier
+from threading import Barrier, Event
 
 import joblib
 import numpy as np
 import pandas as pd
 import pytest
 from every_model import FORMULA_CASES, MODELS
+from support import regression
 
 import econreg as er
+from econreg import parallel
 
 ROOT = Path(er.__file__).parents[1]
 
@@ -21,9 +24,9 @@ def report(result, frame):
     return str(result.summary()), result.params.tolist(), result.predict(frame).tolist()
 
 
-def at_once(work):
-    """What four threads return, if they start together and take turns as often as they can."""
-    start, usual = Barrier(4), sys.getswitchinterval()
+def at_once(work, threads=4):
+    """What some threads return, if they start together and take turns as often as they can."""
+    start, usual = Barrier(threads), sys.getswitchinterval()
 
     def begin(k):
         start.wait()
@@ -31,8 +34,8 @@ def at_once(work):
 
     sys.setswitchinterval(1e-5)
     try:
-        with ThreadPoolExecutor(4) as pool:
-            return list(pool.map(begin, range(4)))
+        with ThreadPoolExecutor(threads) as pool:
+            return list(pool.map(begin, range(threads)))
     finally:
         sys.setswitchinterval(usual)
 
@@ -67,6 +70,58 @@ def test_threads_align_the_same_weights(pairs):
     expected = er.ols("y ~ x", pairs, weights=pairs.side.to_numpy() + 1.0).fit().params
     for params in at_once(lambda _: er.ols("y ~ x", pairs, weights=weights).fit().params):
         assert params.tolist() == pytest.approx(expected.tolist())
+
+
+def test_threads_share_the_cells_of_two_large_effects():
+    rng, n = np.random.default_rng(0), 60_000
+    x, levels = rng.normal(size=n), [rng.integers(3000, size=n), rng.integers(1200, size=n)]
+    y = x + levels[1] + rng.normal(size=n)
+    expected = er.OLS(y, x, absorb=levels).fit().params.tolist()
+    for model in (er.OLS(y, x, absorb=levels) for _ in range(10)):
+        for params in at_once(lambda _, model=model: model.fit().params):
+            assert params.tolist() == pytest.approx(expected)
+
+
+def test_simulated_draws_share_a_working_set():
+    """On wide data a root-lasso interpolates, and then reads what other draws are writing."""
+    model, beta = er.SqrtLasso(*regression(40, 400)), 1.0 * (np.arange(400) < 4)
+
+    def risk(_):
+        return model.bias_variance(beta, 1.0, draws=100, lams=[0.5, 0.01])["mse"].tolist()
+
+    with parallel.alone():
+        expected = risk(0)
+    for _ in range(4):
+        assert at_once(risk, threads=1) == [pytest.approx(expected)]
+
+
+def test_changed_data_is_noticed_while_another_thread_is_at_work():
+    y, x = regression(200_000, 8)
+    with ThreadPoolExecutor(1) as pool:
+        pool.submit((busy := parallel.serial_blas()).__enter__).result()
+        try:
+            result = er.OLS(y, x).fit()
+            assert result.resid.std() < y.std()
+            x[:, 0] *= 5
+            with pytest.raises(er.EconregError, match="changed in place"):
+                result.resid  # noqa: B018
+        finally:
+            pool.submit(busy.__exit__, None, None, None).result()
+
+
+def test_a_result_is_pickled_while_its_summary_is_computed(each_model, firms):
+    result, done = each_model.fit(firms, cluster="firm", absorb=("firm",)), Event()
+
+    def work(k):
+        try:
+            while k and not done.is_set():
+                pickle.dumps(result)
+            return str((pickle.loads(pickle.dumps(result)) if k else result).summary())
+        finally:
+            done.set()
+
+    first, second = at_once(work, threads=2)
+    assert first == second
 
 
 def test_models_and_results_travel_to_joblib_workers(firms):
@@ -122,6 +177,41 @@ def test_what_cannot_fit_is_refused_before_it_is_built():
     messages = run(TOO_LARGE)
     assert len(messages) == 8
     assert [message for message in messages if "the limit is" not in message] == []
+
+
+FIRST_USE = """
+import os, signal, threading, time
+from concurrent.futures import ThreadPoolExecutor
+from threadpoolctl import threadpool_info
+import econreg as er
+from econreg import parallel
+
+def counts():
+    return [each["num_threads"] for each in threadpool_info() if each["user_api"] == "blas"]
+
+def hold():
+    with parallel.LOOKUP:
+        held.set()
+        time.sleep(0.2)
+
+before, homes, held = counts(), er.datasets.load("hprice1"), threading.Event()
+with ThreadPoolExecutor(8) as pool:
+    models = list(pool.map(lambda _: er.ols("price ~ sqrft | colonial", homes), range(8)))
+print(counts() == before and parallel.workers() == min(before))
+result = models[0].fit()
+result.predict(homes)
+threading.Thread(target=hold).start()
+held.wait()
+if not os.fork():
+    signal.alarm(60)
+    os._exit(int(result.predict(homes).isna().any()))
+print(os.wait()[1])
+"""
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="It forks.")
+def test_first_use_in_threads_keeps_the_cores_and_a_forked_child_gets_no_held_lock():
+    assert run(FIRST_USE) == ["True", "0"]
 
 
 NOWHERE_TO_WRITE = """

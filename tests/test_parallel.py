@@ -2,6 +2,7 @@
 
 import io
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from threadpoolctl import threadpool_info
@@ -14,6 +15,15 @@ def test_results_keep_their_order_when_calls_nest_and_blas_is_given_back():
     sums = parallel.run(lambda i: sum(parallel.run(lambda j: i * j, range(4))), range(50))
     assert sums == [6 * i for i in range(50)]
     assert [library["num_threads"] for library in threadpool_info()] == before
+
+
+def test_blas_is_given_back_by_another_thread_than_took_it():
+    before = [library["num_threads"] for library in threadpool_info()]
+    with ThreadPoolExecutor(1) as pool:
+        with parallel.serial_blas():
+            pool.submit((later := parallel.serial_blas()).__enter__).result()
+        pool.submit(later.__exit__, None, None, None).result()
+        assert [library["num_threads"] for library in threadpool_info()] == before
 
 
 def test_an_error_reaches_the_caller():

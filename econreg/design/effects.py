@@ -31,9 +31,10 @@ def tabulate(block: Block, sizes: Sequence[int], unit: float) -> tuple[tuple[Any
         if shape[0] * shape[1] <= min(8 * len(first), 2**22):
             table = np.bincount(first * shape[1] + second, weights, shape[0] * shape[1])
             return sparse.csr_array(table.reshape(shape), dtype=float)
-        return sparse.csr_array(
-            (np.ones(len(first)) if weights is None else weights, (first, second)), shape=shape
-        )
+        values = np.ones(len(first)) if weights is None else weights
+        found = sparse.csr_array((values, (first, second)), shape=shape)
+        found.sum_duplicates()  # scipy 1.13.0 would do it later, in place, while threads share it
+        return found
 
     mass = [
         np.bincount(c, weights, size) * 1.0 for c, size in zip(block.effects, sizes, strict=True)

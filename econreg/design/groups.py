@@ -12,7 +12,7 @@ import numpy as np
 from econreg.design.effects import Effects, tabulate
 from econreg.design.layout import Layout
 from econreg.design.rows import Block, Rows
-from econreg.lazy import lazy
+from econreg.lazy import Cache, lazy
 from econreg.typing import Bools, Floats, Ints
 
 
@@ -65,7 +65,7 @@ class Groups:
         self.rows, self.n_effects = rows, len(layout.effects)
         self.names = [*layout.effects, *layout.clusters]
         self.sizes = [*layout.effects.values(), *layout.clusters.values()]
-        self._inside: dict[tuple[int, int], bool] = {}
+        self._inside: dict[tuple[int, int], bool] = Cache()
 
     @lazy
     def counts(self) -> tuple[Ints, ...]:

@@ -19,7 +19,7 @@ from econreg.design.layout import Layout
 from econreg.design.rows import Block, MemoryRows, Rows
 from econreg.design.view import Chunk, Combo, View, positions
 from econreg.errors import EconregError
-from econreg.lazy import lazy
+from econreg.lazy import Cache, lazy
 from econreg.solvers.moments import Moments
 from econreg.solvers.products import column_squares, inner, mirror
 from econreg.typing import Bools, Floats, Ints
@@ -74,7 +74,7 @@ class Sample:
         self.n_clusters = min(layout.clusters.values(), default=0)
         self.periods, self.depth = layout.periods, 0
         self.groups = (Groups if rows.in_memory else Census)(rows, layout)
-        self._partials: dict[tuple[int, ...], Sample] = {}
+        self._partials: dict[tuple[int, ...], Sample] = Cache()
 
     def check_unchanged(self) -> None:
         """Refuse to go on with data that the user has since written to."""
@@ -280,7 +280,7 @@ class Sample:
         other = copy.copy(self)
         for name in ("gram", "lengths"):
             other.__dict__.pop(name, None)
-        other.__dict__.update(view=view, floor=floor, _partials={})
+        other.__dict__.update(view=view, floor=floor, _partials=Cache())
         return other
 
     def partial(self, keep: Sequence[int] | Ints) -> Sample:
@@ -291,9 +291,9 @@ class Sample:
         if key and key not in self._partials:
             space = Space(self, positions(key))
             kept = Combo(space.cols, space.orthonormalize(space.unit(key))[1])
-            if self.holds_gram:
+            if space.benign and self.holds_gram:
                 gamma = kept.coefs.T @ self.gram[kept.cols]
-            if not self.holds_gram or not space.benign:
+            else:
                 gamma = self.sweep(lambda chunk, x: inner(chunk.combine(kept), x), self.every)
             slopes = np.abs(kept.coefs @ gamma)
             floor = self.floor + space.floor @ slopes + 2e-11 * np.linalg.norm(gamma, axis=0)

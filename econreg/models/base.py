@@ -60,8 +60,8 @@ def public(method: Callable[P, T]) -> Callable[P, T]:
 @contextmanager
 def _uncollected() -> Iterator[None]:
     """Pause the cycle collector, which doubles the time to describe thousands of columns."""
-    running = gc.isenabled()
-    gc.disable()
+    if running := gc.isenabled():
+        gc.disable()
     try:
         yield
     finally:

@@ -17,7 +17,7 @@ from econreg.errors import EconregError, check_count
 from econreg.inference.covariance import CovType, Sandwich
 from econreg.inference.hypotheses import TestResult, wald
 from econreg.inference.regression import Regression, intercept, least_squares
-from econreg.lazy import lazy
+from econreg.lazy import Cache, lazy
 from econreg.procedures.indexes import Undefined
 from econreg.procedures.score_test import EXACT, NOTHING_ADDED, ScoreTest
 from econreg.procedures.selection import fit_of
@@ -84,7 +84,7 @@ class Specification:
     ) -> None:
         self.sample, self.cols, self.keep, self.resid, self.kind = sample, cols, keep, resid, kind
         self.null = f"{subject} is linear in its regressors"
-        self._scores: dict[int, ScoreTest | str] = {}
+        self._scores: dict[int, ScoreTest | str] = Cache()
 
     def _default(self, name: str, power: int) -> TestResult:
         most = max(power, 3)

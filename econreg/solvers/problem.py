@@ -14,7 +14,7 @@ from typing import Any, Self
 import numpy as np
 
 from econreg import parallel
-from econreg.lazy import lazy
+from econreg.lazy import Cache, lazy
 from econreg.solvers.moments import Moments
 from econreg.solvers.products import column_squares, product
 from econreg.solvers.rowwise import scaled_columns, subtract_outer
@@ -110,7 +110,7 @@ class Gram(Problem):
         height: int,
     ) -> None:  # fmt: skip
         self.fresh, self.diag, self.c, self.yy = fresh, diag, c, float(yy)
-        self.inverse, self.height, self.shared = inverse, height, {}
+        self.inverse, self.height, self.shared = inverse, height, Cache()
         self.exact: Callable[[], Floats] | None = None
 
     @classmethod
@@ -165,7 +165,7 @@ class Columns(Problem):
     ) -> None:  # fmt: skip
         self.x, self.cols, self.root, self.basis, self.inverse = x, cols, root, basis, inverse
         self.diag, self.y, self.rest, self.yy = diag, y, rest, float(y @ y) + rest
-        self.height, self.shared = int(np.count_nonzero(root)), {}
+        self.height, self.shared = int(np.count_nonzero(root)), Cache()
 
     @classmethod
     def plain(cls, z: Floats, y: Floats, rest: float = 0.0) -> Self:
@@ -234,10 +234,13 @@ class Columns(Problem):
         return self.project(product(self.x, spread) * self.root[:, None])
 
     def cross(self, cols: Ints) -> Floats:
-        members, g, *_ = self.shared.get("working set", (cols[:0], None))
-        found, _, places = np.intersect1d(cols, members, return_indices=True)
-        if g is not None and np.array_equal(found, cols):
-            return g[places[:, None], places]
+        # It is taken out while it is read, or a solver in another thread might write to it.
+        if held := self.shared.pop("working set", None):
+            found, _, places = np.intersect1d(cols, held[0], return_indices=True)
+            block = held[1][places[:, None], places]
+            self.shared["working set"] = held
+            if np.array_equal(found, cols):
+                return block
         z = self.take(cols)
         return z.T @ z
 

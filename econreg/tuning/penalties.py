@@ -11,6 +11,7 @@ from scipy import linalg
 
 from econreg.design.space import independent
 from econreg.errors import EconregError
+from econreg.lazy import Cache
 from econreg.solvers import l1
 from econreg.solvers.maximum import Maximum
 from econreg.solvers.problem import Problem, from_factor, reciprocal
@@ -245,7 +246,7 @@ class Ridge(Linear):
     """``matrix`` acts on the coefficients in the data's units."""
 
     matrix: Floats | None = None
-    _split: dict[bytes, tuple[Floats, Floats]] = field(default_factory=dict, repr=False)
+    _split: dict[bytes, tuple[Floats, Floats]] = field(default_factory=Cache, repr=False)
     key = "ridge"
     title = "Ridge"
 
