@@ -254,7 +254,7 @@ class Leverage:
             assert part.group is not None
             np.maximum.at(tops, part.group, part.h * (part.h < ceiling))
         linked = sum(size > LINKED for size in self.sample.layout.effects.values()) > 1
-        marked = np.flatnonzero((tops > MARKED) | (linked and self.size < FEW))
+        marked = np.flatnonzero((tops > MARKED) | (~self.light & linked & (self.size < FEW)))
         chosen = marked[np.argsort(-tops[marked])[: min(FEW, REFITTED // self.width)]]
         if chosen.size:
             plain = replace(self.read, stretches=())

@@ -111,6 +111,11 @@ def test_few_clusters_beside_two_large_effects(years, cluster, weights, too_larg
     assert_allclose([test.fvalue, test.df_denom, test.pvalue], expected, rtol=1e-7)
 
 
+def test_no_regressor_is_left_beside_two_large_effects(too_large):
+    fit = er.ols("y ~ year | unit + level + year", movers(3), cluster="year").fit()
+    assert fit.bse.isna().all() and "year" in str(fit.summary())
+
+
 @pytest.mark.parametrize("large", [0, 10**6])
 def test_few_treated_among_many_clusters_beside_two_large_effects(large, request, monkeypatch):
     """Only the treated places are refitted, which mends most of the error."""
