@@ -22,6 +22,7 @@ T = TypeVar("T")
 PROGRESS_DELAY = 3.0
 # Held to look labels up in an index that threads may share. pandas 2 hashes numbers on first use,
 # with the GIL released, and a second thread would find labels missing or the index not unique.
+# `_cores` takes it too, so that a fork has only one lock to wait for.
 LOOKUP = threading.Lock()
 
 

@@ -40,12 +40,14 @@ def _without(
 
     def sums(chunk: Chunk) -> tuple[Any, ...]:
         each, inside = values(chunk), chunk.cluster(way) == cluster
-        own, each[inside] = square(each[inside]), 0.0
+        own = square(each[inside])
+        each[inside] = 0.0
         chunk.weigh(each)
         return own, *(Totals(chunk.effect(f), each, size) for f, size in enumerate(sizes))
 
     count = partial(_tabulate, way=way, cluster=cluster, sizes=sizes, unit=sample.view.unit)
-    rest, (own, *outside) = Effects(*sample.rows.reduce(count)), sample.reduce(sums, width)
+    rest = Effects(*sample.rows.reduce(count))
+    own, *outside = sample.reduce(sums, width)
     slopes = rest.solve(outside)
     left = np.concatenate(rest.mass) / np.concatenate(sample.effects.mass)
     products = own + sum(map(inner, slopes, outside))

@@ -139,9 +139,8 @@ class Corrected:
         def sums(units: Units, ceiling: float) -> tuple[Floats, Floats]:
             spread = _spread(units, m, power, ceiling)
             if units.group is None:
-                spread *= np.sqrt(column_squares(spread.T) * _inflation(units.h, 1, ceiling))[
-                    :, None
-                ]
+                bound = column_squares(spread.T) * _inflation(units.h, 1, ceiling)
+                spread *= np.sqrt(bound)[:, None]
             else:
                 spread *= np.sqrt(shares[units.group])
             return spread[:, :0], square(spread)

@@ -110,9 +110,8 @@ def _simulated(
         chunk = sample.whole()
         root = scores(chunk) if grouping is None else grouping.totals(chunk, scores(chunk)).table()
         root *= reciprocal(np.sqrt(column_squares(root)))
-        root = root[
-            np.argsort(column_squares(root.T), kind="stable")
-        ]  # whatever the order of the rows
+        # Sorting makes the draws the same whatever the order of the rows.
+        root = root[np.argsort(column_squares(root.T), kind="stable")]
     return float(np.quantile(largest_sums(root, rule.seed, 5000), 1 - gamma))
 
 
