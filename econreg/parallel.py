@@ -6,8 +6,8 @@ import os
 import sys
 import threading
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor, wait
-from contextlib import contextmanager
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar, copy_context
 from functools import cache
 from typing import Any, TypeVar
@@ -22,82 +22,164 @@ T = TypeVar("T")
 PROGRESS_DELAY = 3.0
 # Held to look labels up in an index that threads may share. pandas 2 hashes numbers on first use,
 # with the GIL released, and a second thread would find labels missing or the index not unique.
-# `_cores` takes it too, so that a fork has only one lock to wait for.
 LOOKUP = threading.Lock()
+# Held to read or change a limit on BLAS's threads.
+_LIMITS = threading.Lock()
+#: What limits a BLAS that cannot be asked, such as Apple's Accelerate.
+_VARIABLES = ("OMP_NUM_THREADS", "VECLIB_MAXIMUM_THREADS")
 
 
-class _Cores:
-    """The cores that BLAS was given, lent to our threads while any of them is at work."""
+class _Loan:
+    """The threads that one BLAS library had, while it is held to one and ours use the cores."""
 
-    def __init__(self) -> None:
-        blas = ThreadpoolController().select(user_api="blas")
-        self.libraries, self.nothing = blas.lib_controllers, blas.select(user_api=[])
-        counts = [library.num_threads for library in self.libraries]
-        self.count: int = min(counts, default=os.cpu_count() or 1)
-        self.pool = ThreadPoolExecutor(self.count, thread_name_prefix="econreg")
-        self.lock = threading.Lock()
-        self.users = 0
-        self.lent: list[int] = []
-        # glibc keeps freed blocks only up to the largest that it has seen freed. Showing it one,
-        # never touched, saves every chunk's temporaries a round of page faults.
-        np.empty(31 * 2**20, np.uint8)
+    def __init__(self, count: int) -> None:
+        self.count, self.holders = count, 0
+        #: The setting that undoes ours, or ``None`` if we changed nothing.
+        self.undo: int | None = None
 
-    def give(self, counts: list[int]) -> None:
+
+class _Blas:
+    """One BLAS library. Its limit may be the whole process's, or each thread may have its own.
+
+    Which it is depends on the library, on how it was built and on threadpoolctl's version, so it
+    is observed when the limit is first lowered. A limit of the process is lowered by the first
+    thread to arrive and put back by the last to leave. Any other is each thread's own business.
+    """
+
+    def __init__(self, library: Any, nothing: ThreadpoolController) -> None:
+        self.library, self.nothing = library, nothing
+        self.shared: bool | None = None
+        self.common: _Loan | None = None
+
+    def set(self, count: int) -> Any:
         # threadpoolctl 3.8 heeds only the first thread to set a count, until that leaves a limit.
         with self.nothing.limit():
-            for library, count in zip(self.libraries, counts, strict=True):
-                library.set_num_threads(count)
+            return self.library.set_num_threads(count)
 
+    def _seen_elsewhere(self) -> list[int]:
+        """The limit that a new thread has; nothing, if Python will start no more threads."""
+        seen: list[int] = []
+        reader = threading.Thread(target=lambda: seen.append(self.library.num_threads))
+        with suppress(RuntimeError):
+            reader.start()
+            reader.join()
+        return seen
 
-_only_cores = cache(_Cores)
-_thread = threading.local()
-_call: ContextVar[object] = ContextVar("call", default=None)
+    def borrow(self) -> _Loan:
+        loan = self.common or _Loan(self.library.num_threads)
+        if not loan.holders and loan.count > 1:
+            before = self._seen_elsewhere() if self.shared is None else []
+            replaced = self.set(1)
+            if self.library.num_threads == 1:  # it is not, inside another thread's limit
+                if before and (after := self._seen_elsewhere()):
+                    self.shared = after != before
+                # MKL tells a thread's own setting, which is 0 while it follows the process's.
+                own = self.shared is False and self.library.internal_api == "mkl"
+                loan.undo = replaced if own else loan.count
+                self.common = loan if self.shared else None
+        loan.holders += 1
+        return loan
+
+    def repay(self, loan: _Loan) -> None:
+        loan.holders -= 1
+        if not loan.holders and loan.undo is not None:
+            if loan is self.common:
+                self.common = None
+            if self.library.num_threads == 1:  # or else the user has set another limit since
+                self.set(loan.undo)
 
 
 @cache
-def _cores() -> _Cores:
-    with LOOKUP:  # a second one would count the threads that the first had left to BLAS
-        return _only_cores()
+def _libraries() -> list[_Blas]:
+    # glibc keeps freed blocks only up to the largest that it has seen freed. Showing it one,
+    # never touched, saves every chunk's temporaries a round of page faults.
+    np.empty(31 * 2**20, np.uint8)
+    blas = ThreadpoolController().select(user_api="blas")
+    nothing = blas.select(user_api=[])
+    return [_Blas(library, nothing) for library in blas.lib_controllers if library.num_threads]
+
+
+def _allowed() -> int:
+    """The cores that the process may run on, or fewer if its environment says so."""
+    cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+    # OpenMP takes a list, of which the first number is for the outermost level.
+    settings = (os.environ.get(name, "").partition(",")[0].strip() for name in _VARIABLES)
+    return min([cores, *(int(text) for text in settings if text.isdecimal() and int(text))])
+
+
+@cache
+def _pool(size: int) -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(size, thread_name_prefix="econreg")
+
+
+class _Thread(threading.local):
+    """What one thread holds. ``count``, the threads that it may use, is 0 outside our calls."""
+
+    loans: tuple[tuple[_Blas, _Loan], ...] = ()
+    count = 0
+    alone = False
+
+
+_thread = _Thread()
+_call: ContextVar[object] = ContextVar("call", default=None)
+
+
+def _start_child() -> None:
+    """Only the thread that forked lives on, so what the others had borrowed goes back."""
+    _pool.cache_clear()
+    for blas in _libraries() if _libraries.cache_info().currsize else ():
+        if (loan := blas.common) is not None:
+            loan.holders = 1 + ((blas, loan) in _thread.loans)
+            blas.repay(loan)
 
 
 if sys.platform != "win32":
-    os.register_at_fork(before=LOOKUP.acquire, after_in_parent=LOOKUP.release)
-    for _reset in LOOKUP.release, _cores.cache_clear, _only_cores.cache_clear:
-        os.register_at_fork(after_in_child=_reset)
+    for _lock in LOOKUP, _LIMITS:
+        os.register_at_fork(
+            before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release
+        )
+    os.register_at_fork(after_in_child=_start_child)
 
 
 @contextmanager
 def serial_blas() -> Iterator[None]:
-    """Hold BLAS to one thread: its idle threads spin, and would take cores from ours."""
-    cores = _cores()
-    with cores.lock:
-        if not cores.users:
-            cores.lent = [library.num_threads for library in cores.libraries]
-            cores.give([1] * len(cores.lent))
-        cores.users += 1
+    """Hold BLAS to one thread: its idle threads spin, and would take cores from ours.
+
+    The limit that BLAS has at that moment is the user's, and is how many threads we may use.
+    """
+    if _thread.count:
+        yield
+        return
     outer = _call.set(_call.get() or object())
     try:
+        with _LIMITS:
+            for blas in _libraries():
+                _thread.loans += ((blas, blas.borrow()),)
+        _thread.count = min([loan.count for _, loan in _thread.loans] or [_allowed()])
         yield
     finally:
+        loans, _thread.loans, _thread.count = _thread.loans, (), 0
+        with _LIMITS:
+            for blas, loan in reversed(loans):
+                blas.repay(loan)
         _call.reset(outer)
-        with cores.lock:
-            cores.users -= 1
-            if not cores.users:
-                cores.give(cores.lent)
 
 
 @contextmanager
 def threaded_blas(worthwhile: bool) -> Iterator[None]:
     """Give BLAS its threads back for one long call, unless the other cores have their own work."""
-    cores, lend = _cores(), worthwhile and workers() > 1
     with serial_blas():
-        if lend:
-            cores.give(cores.lent)
+        lend = worthwhile and workers() > 1
+        lent = [(blas, loan) for blas, loan in _thread.loans if lend and loan.undo is not None]
         try:
+            for blas, loan in lent:
+                with _LIMITS:
+                    blas.set(loan.count)
             yield
         finally:
-            if lend:
-                cores.give([1] * len(cores.lent))
+            for blas, _ in lent:
+                with _LIMITS:
+                    blas.set(1)
 
 
 def current_call() -> object:
@@ -108,7 +190,7 @@ def current_call() -> object:
 @contextmanager
 def alone() -> Iterator[None]:
     """Keep this thread's work to itself, because the other cores have their own."""
-    before = getattr(_thread, "alone", False)
+    before = _thread.alone
     _thread.alone = True
     try:
         with serial_blas():
@@ -119,7 +201,10 @@ def alone() -> Iterator[None]:
 
 def workers() -> int:
     """The number of threads that work started here may use."""
-    return 1 if getattr(_thread, "alone", False) else _cores().count
+    if _thread.count:
+        return 1 if _thread.alone else _thread.count
+    with serial_blas():
+        return _thread.count
 
 
 def spans(size: int, grain: int) -> list[slice]:
@@ -135,13 +220,30 @@ def spans(size: int, grain: int) -> list[slice]:
 def progress(label: str | None, total: int | None) -> Iterator[Callable[[], object]]:
     """Yield a function to call after each step. Only slow work that someone sees shows a bar."""
     watched = "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())
-    if label is None or not watched or getattr(_thread, "alone", False):
+    if label is None or not watched or _thread.alone:
         yield lambda: None
         return
     from tqdm import tqdm
 
     with tqdm(desc=label, total=total, delay=PROGRESS_DELAY, leave=False) as bar:
         yield bar.update
+
+
+def _offer(work: Callable[[], None], helpers: int) -> Future[None]:
+    """Ask another thread to do ``work``. None may come, and then the future can be cancelled."""
+    future: Future[None] = Future()
+    context = copy_context()
+
+    def attempt() -> None:
+        if future.set_running_or_notify_cancel():
+            try:
+                future.set_result(context.run(work))
+            except BaseException as error:
+                future.set_exception(error)
+
+    with suppress(RuntimeError):  # once the main thread has ended, pools take no more work
+        _pool(helpers).submit(attempt)
+    return future
 
 
 def run(
@@ -152,7 +254,8 @@ def run(
     if len(tasks) == 1:
         return [function(tasks[0][1])]
     results: list[Any] = [None] * len(tasks)
-    others = min(workers(), len(tasks)) - 1 if threads else 0
+    helpers = workers() - 1 if threads else 0
+    others = min(helpers, len(tasks) - 1)
 
     def drain() -> None:
         try:
@@ -171,7 +274,7 @@ def run(
         if others < 1:
             drain()
             return results
-        futures = [_cores().pool.submit(copy_context().run, share) for _ in range(others)]
+        futures = [_offer(share, helpers) for _ in range(others)]
         try:
             share()
         finally:

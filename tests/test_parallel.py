@@ -3,6 +3,7 @@
 import io
 import time
 from concurrent.futures import ThreadPoolExecutor
+from threading import Event, current_thread, main_thread
 
 import pytest
 from threadpoolctl import threadpool_info
@@ -24,6 +25,20 @@ def test_blas_is_given_back_by_another_thread_than_took_it():
             pool.submit((later := parallel.serial_blas()).__enter__).result()
         pool.submit(later.__exit__, None, None, None).result()
         assert [library["num_threads"] for library in threadpool_info()] == before
+
+
+def test_an_error_in_a_helper_reaches_the_caller():
+    def fail_elsewhere(_):
+        if current_thread() is not main_thread():
+            failed.set()
+            raise KeyError
+        assert failed.wait(30)
+
+    failed = Event()
+    if parallel.workers() < 2:
+        pytest.skip("There is one core.")
+    with pytest.raises(KeyError):
+        parallel.run(fail_elsewhere, range(2))
 
 
 def test_an_error_reaches_the_caller():
