@@ -10,6 +10,7 @@ import numpy as np
 from econreg.design.sample import Sample
 from econreg.design.space import Space
 from econreg.design.view import Chunk, Combo, positions
+from econreg.solvers.compensated import residual_products
 from econreg.solvers.products import product
 from econreg.typing import Bools, Floats, Ints
 
@@ -112,7 +113,7 @@ def beside_constant(sample: Sample, cols: Ints) -> Floats:
 
 
 def _polish(regression: Regression, x: Floats) -> Regression:
-    """Correct the estimates by the normal equations' residual, taken in extended precision.
+    """Correct the estimates by the normal equations' residual, taken with extra digits.
 
     Rounding in any factorization costs digits in proportion to the residual times the square of
     the condition number. This step wins most of them back.
@@ -120,12 +121,10 @@ def _polish(regression: Regression, x: Floats) -> Regression:
     sample, (cols, coefs) = regression.sample, regression.columns
     own = cols[cols < sample.y]
 
-    def products(chunk: Chunk) -> Floats:
+    def products(chunk: Chunk) -> np.ndarray:
         raw = [chunk.block.x[chunk.rows][:, own], chunk.block.y[chunk.rows], np.ones(len(chunk))]
-        values = (
-            np.column_stack(raw)[:, : len(cols)].astype(np.longdouble) - chunk.view.centre[cols]
-        )
-        return (values @ coefs[:, -1] * chunk.weights) @ values
+        values = np.column_stack(raw)[:, : len(cols)]
+        return residual_products(values, chunk.view.centre[cols], coefs[:, -1], chunk.weights)
 
     change = sample.reduce(products, len(cols)).astype(float) @ coefs[:, :-1] @ regression.contrast
     columns = Combo(cols, np.column_stack([coefs[:, :-1], coefs[:, -1] - x @ change]))
