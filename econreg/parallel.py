@@ -46,15 +46,10 @@ class _Blas:
     thread to arrive and put back by the last to leave. Any other is each thread's own business.
     """
 
-    def __init__(self, library: Any, nothing: ThreadpoolController) -> None:
-        self.library, self.nothing = library, nothing
+    def __init__(self, library: Any) -> None:
+        self.library, self.set = library, library.set_num_threads
         self.shared: bool | None = None
         self.common: _Loan | None = None
-
-    def set(self, count: int) -> Any:
-        # threadpoolctl 3.8 heeds only the first thread to set a count, until that leaves a limit.
-        with self.nothing.limit():
-            return self.library.set_num_threads(count)
 
     def _seen_elsewhere(self) -> list[int]:
         """The limit that a new thread has; nothing, if Python will start no more threads."""
@@ -90,13 +85,23 @@ class _Blas:
 
 
 @cache
-def _libraries() -> list[_Blas]:
+def _controllers() -> tuple[ThreadpoolController, ThreadpoolController]:
+    """One for BLAS, and one for no library at all."""
     # glibc keeps freed blocks only up to the largest that it has seen freed. Showing it one,
     # never touched, saves every chunk's temporaries a round of page faults.
     np.empty(31 * 2**20, np.uint8)
     blas = ThreadpoolController().select(user_api="blas")
-    nothing = blas.select(user_api=[])
-    return [_Blas(library, nothing) for library in blas.lib_controllers if library.num_threads]
+    return blas, blas.select(user_api=[])
+
+
+@cache
+def _libraries() -> list[_Blas]:
+    return [_Blas(each) for each in _controllers()[0].lib_controllers if each.num_threads]
+
+
+def _in_charge() -> Any:
+    """threadpoolctl 3.8 heeds only the first thread to set a count, until that leaves a limit."""
+    return _controllers()[1].limit()
 
 
 def _allowed() -> int:
@@ -130,7 +135,8 @@ def _start_child() -> None:
     for blas in _libraries() if _libraries.cache_info().currsize else ():
         if (loan := blas.common) is not None:
             loan.holders = 1 + ((blas, loan) in _thread.loans)
-            blas.repay(loan)
+            with _in_charge():
+                blas.repay(loan)
 
 
 if sys.platform != "win32":
@@ -152,14 +158,14 @@ def serial_blas() -> Iterator[None]:
         return
     outer = _call.set(_call.get() or object())
     try:
-        with _LIMITS:
+        with _LIMITS, _in_charge():
             for blas in _libraries():
                 _thread.loans += ((blas, blas.borrow()),)
         _thread.count = min([loan.count for _, loan in _thread.loans] or [_allowed()])
         yield
     finally:
         loans, _thread.loans, _thread.count = _thread.loans, (), 0
-        with _LIMITS:
+        with _LIMITS, _in_charge():
             for blas, loan in reversed(loans):
                 blas.repay(loan)
         _call.reset(outer)
@@ -173,12 +179,12 @@ def threaded_blas(worthwhile: bool) -> Iterator[None]:
         lent = [(blas, loan) for blas, loan in _thread.loans if lend and loan.undo is not None]
         try:
             for blas, loan in lent:
-                with _LIMITS:
+                with _LIMITS, _in_charge():
                     blas.set(loan.count)
             yield
         finally:
             for blas, _ in lent:
-                with _LIMITS:
+                with _LIMITS, _in_charge():
                     blas.set(1)
 
 

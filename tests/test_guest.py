@@ -5,7 +5,6 @@ import subprocess
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import nullcontext
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -33,7 +32,7 @@ class Library:
 
 
 def install(monkeypatch, *libraries):
-    found = [parallel._Blas(each, SimpleNamespace(limit=nullcontext)) for each in libraries]
+    found = [parallel._Blas(each) for each in libraries]
     monkeypatch.setattr(parallel, "_libraries", lambda: found)
 
 
