@@ -21,7 +21,9 @@ def factors(rows, levels, rng):
 
 
 def assert_squares(x):
-    expected, total = x.T.copy() @ x, np.ones((x.shape[1],) * 2)
+    # In short runs: MKL adds thousands of rows one by one, and rounds more than is allowed here.
+    expected = sum(run.T.copy() @ run for run in np.array_split(x, 30))
+    total = np.ones((x.shape[1],) * 2)
     scale = np.sqrt(np.outer(expected.diagonal(), expected.diagonal()))
     products.mirror(products.add_square(total, x))
     assert (np.abs(products.square(x) - expected) <= 3e-14 * scale).all()
