@@ -5,6 +5,7 @@ from __future__ import annotations
 import difflib
 import math
 import numbers
+import sys
 from collections.abc import Iterable, Sequence
 
 
@@ -20,6 +21,10 @@ class UnavailableError(EconregError, AttributeError):
     """A result has no such quantity, because none would be valid."""
 
 
+class UnknownOptionError(EconregError, TypeError):
+    """An argument that the call does not have."""
+
+
 def nearest(word: object, valid: Iterable[str]) -> str:
     """Return ``" Did you mean 'x'?"`` for the closest valid spelling, or nothing."""
     spellings = {str(name).lower(): name for name in valid}
@@ -31,6 +36,12 @@ def listing(names: Sequence[object], most: int = 6) -> str:
     """Join names with commas, and count those past the first few."""
     shown = ", ".join(str(name) for name in names[:most])
     return shown if len(names) <= most else f"{shown} and {len(names) - most:,} more"
+
+
+def printable(text: str) -> str:
+    """Escape any character of a user's names that ``print`` would fail on, as errors do."""
+    encoding = getattr(sys.stdout, "encoding", None) or "utf-8"
+    return text if text.isascii() else text.encode(encoding, "backslashreplace").decode(encoding)
 
 
 def check_choice(name: str, value: object, valid: Sequence[str]) -> str:

@@ -175,3 +175,11 @@ def test_other_refusals(tmp_path):
     for plot in (er.plot.path, er.plot.residuals):
         with pytest.raises(er.EconregError, match="data"):
             plot(er.load(tmp_path / "fit.json"))
+
+
+@pytest.mark.parametrize("plot", [er.plot.coefficients, er.plot.path])
+def test_a_misspelt_label_draws_a_warning(plot):
+    fit = er.lasso("lwage ~ educ + IQ", er.datasets.load("wage2")).fit()
+    with pytest.warns(UserWarning, match="Did you mean 'educ'") as caught:
+        plot(fit, labels={"edcu": "Schooling"})
+    assert caught[0].filename == __file__

@@ -14,7 +14,7 @@ import pandas as pd
 import patsy
 from scipy import special
 
-from econreg.errors import EconregError, listing, nearest
+from econreg.errors import EconregError, listing, nearest, printable
 from econreg.inference.covariance import Covariance
 from econreg.solvers.problem import reciprocal
 from econreg.typing import Floats
@@ -26,11 +26,18 @@ def t_statistics(estimates: Floats, bse: Floats) -> Floats:
 
 
 def t_pvalues(statistics: Floats, df: Floats) -> Floats:
-    return 2 * special.stdtr(df, -np.abs(statistics))
+    """Two-sided p-values. Here and everywhere, infinite ``df`` stands for the normal."""
+    tail = -np.abs(statistics)
+    return 2 * np.where(np.isinf(df), special.ndtr(tail), special.stdtr(df, tail))
 
 
 def t_critical(alpha: float | Floats, df: Floats) -> Floats:
-    return -special.stdtrit(df, alpha / 2)
+    return -np.where(np.isinf(df), special.ndtri(alpha / 2), special.stdtrit(df, alpha / 2))
+
+
+def statistic_letter(df: Any) -> str:
+    """``"z"`` if the reference of these statistics is the normal, or else ``"t"``."""
+    return "z" if np.isinf(df).any() else "t"
 
 
 @dataclass(frozen=True, repr=False)
@@ -75,7 +82,8 @@ class TestResult:
         return f"{self.distribution}({df}) = {self.statistic:.3f}, {pvalue}"
 
     def __repr__(self) -> str:
-        return textwrap.fill(f"{self.name} of the null that {self.null}: {self.verdict}.", 80)
+        text = f"{self.name} of the null that {self.null}: {self.verdict}."
+        return textwrap.fill(printable(text), 80)
 
 
 @dataclass(frozen=True, repr=False)
@@ -113,19 +121,19 @@ class Contrasts:
 
     def summary_frame(self, alpha: float = 0.05) -> pd.DataFrame:
         values = [self.effect, self.sd, self.statistic, self.pvalue, *self.conf_int(alpha).T]
-        names = ["coef", "std err", "t", "P>|t|", "Conf. Int. Low", "Conf. Int. Upp."]
+        t = statistic_letter(self.each_df)
+        names = ["coef", "std err", t, f"P>|{t}|", "Conf. Int. Low", "Conf. Int. Upp."]
         return pd.DataFrame(dict(zip(names, values, strict=True)), index=list(self.labels))
 
     def __repr__(self) -> str:
-        rows = zip(self.summary_frame().itertuples(), self.each_df, strict=True)
-        return "\n".join(
-            textwrap.fill(
-                f"t test of the null that {row[0]}: estimate {row[1]:.4g}, standard error "
-                f"{row[2]:.4g}, t({round(df, 1):g}) = {row[3]:.3f}, p = {row[4]:.3g}.",
-                80,
+        lines, t = [], statistic_letter(self.each_df)
+        for row, df in zip(self.summary_frame().itertuples(), self.each_df, strict=True):
+            name = t if t == "z" else f"t({round(df, 1):g})"
+            lines.append(
+                f"{t} test of the null that {row[0]}: estimate {row[1]:.4g}, standard error "
+                f"{row[2]:.4g}, {name} = {row[3]:.3f}, p = {row[4]:.3g}."
             )
-            for row, df in rows
-        )
+        return "\n".join(textwrap.fill(printable(line), 80) for line in lines)
 
 
 def _respelled(given: Any, names: Sequence[str]) -> Any:
@@ -202,6 +210,9 @@ def wald(covariance: Covariance, weights: Floats, gaps: Floats, name: str, null:
         return undefined("the errors leave too little variation to test so many restrictions")
     gap = turn @ gaps
     size = float(min(gap @ np.linalg.solve(cov, gap) for cov in covs))
-    statistic = float(size / q * denominator / df)
-    pvalue = float(special.fdtrc(q, denominator, statistic))
+    if np.isinf(df):
+        statistic, pvalue = size / q, float(special.chdtrc(q, size))
+    else:
+        statistic = float(size / q * denominator / df)
+        pvalue = float(special.fdtrc(q, denominator, statistic))
     return TestResult(name, null, statistic, pvalue, q, "F", float(denominator), wald=size)

@@ -5,8 +5,11 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from econreg.design.layout import Layout
 from econreg.errors import EconregError, check_choice, check_count
+from econreg.inference.habits import clustering, covariance_advice
 
 COV_TYPES = (
     *("jackknife", "nonrobust", "HAC"),
@@ -16,17 +19,32 @@ COV_TYPES = (
 #: The power of the inverse of ``I - H`` by which each kind corrects the residuals.
 POWERS = {"jackknife": 1.0, "HC2": 0.5, "CR2": 0.5, "HC3": 1.0, "CR3": 1.0}
 
+_HAC_HABITS = {
+    **dict.fromkeys(("lag", "lags", "nlags", "maxlag", "bandwidth"), "Write it as 'maxlags'."),
+    **dict.fromkeys(("time", "groups"), "Build the model with time=, which names the periods."),
+    **dict.fromkeys(("kernel", "weights_func"), "Leave it out: the kernel is always Bartlett's."),
+    "adjust": "Write it as 'use_correction'.",
+}
+
 
 class CovType(NamedTuple):
-    """A checked choice of covariance."""
+    """A checked choice of covariance. Without ``use_t`` its reference is the normal."""
 
     name: str
     maxlags: int = 0
     use_correction: bool = False
+    use_t: bool = True
 
     @classmethod
-    def read(cls, layout: Layout, name: Any, options: Any = None) -> CovType:
-        name = check_choice("cov_type", "jackknife" if name is None else name, COV_TYPES)
+    def read(cls, layout: Layout, name: Any, options: Any = None, use_t: Any = None) -> CovType:
+        name = "jackknife" if name is None else name
+        if not (isinstance(name, str) and name in COV_TYPES):
+            if advice := covariance_advice(name, options, bool(layout.clusters)):
+                raise EconregError(f"cov_type={name!r} is not one of econreg's names. {advice}")
+            check_choice("cov_type", name, COV_TYPES)
+        if isinstance(options, Mapping) and "groups" in options and name != "HAC":
+            kind = name if name.startswith("CR") else "CR1"
+            raise EconregError(f"cov_kwds takes no groups. {clustering(options['groups'], kind)}")
         if name.startswith("CR") and not layout.clusters:
             raise EconregError(
                 f"cov_type={name!r} needs clusters. Build the model with cluster=, or use "
@@ -38,7 +56,7 @@ class CovType(NamedTuple):
                 "cluster= argument."
             )
         if name != "HAC":
-            return cls(name)
+            return cls(name).using_t(use_t)
         if not layout.in_memory and not layout.periods:
             raise EconregError(
                 "With Dask data, cov_type='HAC' needs time=, because it holds a sum for each "
@@ -46,12 +64,25 @@ class CovType(NamedTuple):
             )
         options = dict(options or {})
         for key in options:
+            if key in _HAC_HABITS:
+                raise EconregError(f"cov_kwds has no key {key!r}. {_HAC_HABITS[key]}")
             check_choice("cov_kwds key", key, ("maxlags", "use_correction"))
         periods = layout.periods or layout.nobs
         lags = check_count("maxlags", options.get("maxlags", int(4 * (periods / 100) ** (2 / 9))))
         if lags >= periods:
             raise EconregError(f"maxlags={lags} must be below the number of periods, {periods}.")
-        return cls(name, lags, bool(options.get("use_correction", False)))
+        return cls(name, lags, bool(options.get("use_correction", False))).using_t(use_t)
+
+    def using_t(self, use_t: Any) -> CovType:
+        """The same errors with the t or the normal as their reference; ``None`` changes nothing."""
+        if not isinstance(use_t, bool | np.bool_ | None):
+            raise EconregError(f"use_t must be True or False, not {use_t!r}.")
+        return self if use_t is None else self._replace(use_t=bool(use_t))
+
+    def describe(self) -> str:
+        """Its name in a table, with any lags."""
+        lags = f", {self.maxlags} lag{'s' * (self.maxlags != 1)}"
+        return self.name + lags * (self.name == "HAC")
 
     @property
     def power(self) -> float:

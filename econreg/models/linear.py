@@ -13,9 +13,10 @@ from econreg.design.sample import Sample
 from econreg.design.view import Combo, positions
 from econreg.errors import EconregError, check_choice, listing
 from econreg.inference.covariance import CovType
-from econreg.models.base import Model, check_options, public
+from econreg.models.base import Model, public
 from econreg.models.penalized import PenalizedModel
 from econreg.procedures.selection import Roles
+from econreg.results.habits import check_options
 from econreg.results.linear import LinearResults, PCRResults, RidgeResults
 from econreg.results.regression import OLSResults, check_room, checked_least_squares
 from econreg.solvers.spectral import decompose
@@ -47,7 +48,10 @@ class OLS(Model):
         return projected, choose(projected, penalties.MinimumNorm(), 0.0)
 
     @public
-    def fit(self, *, cov_type: str | None = None, method: str = "qr", cov_kwds: Any = None) -> Any:
+    def fit(
+        self, *, cov_type: str | None = None, method: str = "qr", cov_kwds: Any = None,
+        use_t: bool | None = None,
+    ) -> Any:  # fmt: skip
         """Fit by least squares.
 
         Parameters
@@ -59,21 +63,30 @@ class OLS(Model):
             ``"qr"`` drops the later of collinear columns. ``"min_norm"`` takes the solution of
             least length instead, also with more columns than rows; where that is not the only
             solution, it has no p-values.
+        use_t
+            ``False`` takes p-values and intervals from the normal distribution, and `wald_test`
+            from the chi-squared. By default they are from t and F, whatever the ``cov_type``.
         """
-        kind = CovType.read(self._layout, cov_type, cov_kwds)
+        kind = CovType.read(self._layout, cov_type, cov_kwds, use_t)
+        if method == "pinv":
+            raise EconregError(
+                "method='pinv' is statsmodels' name. Leave it out or, to share a coefficient among "
+                "collinear columns, use method='min_norm' with standardize=False."
+            )
         if check_choice("method", method, ("qr", "min_norm")) == "min_norm":
             projected, choice = self._min_norm(self._sample)
             rank = len(decompose(projected.problem).cost)
             if rank < projected.live or rank >= projected.df_left:
-                if cov_type is not None:
+                if cov_type is not None or use_t is not None:
                     raise EconregError(
-                        "The columns are collinear, so the minimum-norm fit takes no cov_type."
+                        "The columns are collinear, so the minimum-norm fit takes no cov_type or "
+                        "use_t."
                     )
                 return LinearResults(self._source, projected, choice)
         return OLSResults(self._source, self._cols, kind)
 
     def _residual(self, sample: Sample, **options: Any) -> Combo:
-        check_options("OLS.fit", options, ("cov_type", "method", "cov_kwds"))
+        check_options("OLS.fit", options, ("cov_type", "method", "cov_kwds", "use_t"))
         if check_choice("method", options.get("method", "qr"), ("qr", "min_norm")) == "min_norm":
             projected, choice = self._min_norm(sample)
             return projected.base_residual(choice.path.coefs[0])

@@ -12,10 +12,11 @@ from econreg.design.projected import Projected
 from econreg.design.sample import Sample
 from econreg.design.view import Combo
 from econreg.errors import check_count, check_number
-from econreg.models.base import Model, check_options
+from econreg.models.base import Model
 from econreg.parallel import serial_blas
 from econreg.procedures.selection import Roles
 from econreg.results.base import index_of
+from econreg.results.habits import check_options
 from econreg.results.linear import read_by_column
 from econreg.results.path import PathResults
 from econreg.results.penalized import in_data_units

@@ -12,7 +12,8 @@ from econreg.errors import EconregError, check_number
 from econreg.inference.estimates import EstimateTable
 from econreg.parallel import serial_blas
 from econreg.plot import canvas
-from econreg.report.format import labeller, pick
+from econreg.report.format import pick
+from econreg.report.labels import Labels
 from econreg.results.entries import at_level, choose_terms, read_entries
 from econreg.results.treatment import DoubleLassoResults
 
@@ -42,7 +43,7 @@ def coefficients(
     >>> [tick.get_text() for tick in ax.get_yticklabels()]
     ['llotsize', 'lsqrft']
     """
-    (entries, names), label = read_entries(results, names), labeller(labels)
+    (entries, names), label = read_entries(results, names), Labels(labels)
     alpha = check_number("alpha", alpha, 0, 1)
     shown, left_out = choose_terms(entries, terms, intercept=False)
     if not shown:
@@ -51,6 +52,7 @@ def coefficients(
     if names is None and len(entries) > 1:
         names = [f"({number}) {entry.estimator}" for number, entry in enumerate(entries, 1)]
     ax = _whiskers(ax, [label(term) for term in shown], tables, names, alpha)
+    label.check((name for e in entries for name in (*e.terms, *e.groups, *e.known())), stacklevel=3)
     if left_out:
         ax.set_ylabel(f"{len(shown):,} of {len(shown) + left_out:,} coefficients")
     return ax
@@ -79,7 +81,7 @@ def sensitivity(
     >>> sensitivity(fit).get_yticklabels()[0].get_text()
     'no controls'
     """
-    label, alpha = labeller(labels), check_number("alpha", alpha, 0, 1)
+    label, alpha = Labels(labels), check_number("alpha", alpha, 0, 1)
     table = source.sensitivity() if isinstance(source, DoubleLassoResults) else source
     if not (
         isinstance(table, EstimateTable)
@@ -94,6 +96,7 @@ def sensitivity(
     tables = [at_level(table.xs(name, level=1).reindex(rows), alpha) for name in treatments]
     names = [label(name) for name in treatments]
     ax = _whiskers(ax, list(map(label, rows)), tables, names if len(names) > 1 else None, alpha)
+    label.check(table.index.unique("treatment"), stacklevel=2)
     if len(names) == 1:
         effect = f"Effect of {canvas.fitted(names[0], 24)}"
         ax.set_xlabel(ax.get_xlabel().replace("Estimate", effect), **canvas.LITERAL)

@@ -9,7 +9,8 @@ import numpy as np
 
 from econreg.errors import EconregError, check_number
 from econreg.plot import canvas
-from econreg.report.format import labeller, pick
+from econreg.report.format import pick
+from econreg.report.labels import Labels
 from econreg.results.path import PathResults
 from econreg.results.penalized import PenalizedResults
 from econreg.tuning.penalties import PCR
@@ -49,7 +50,7 @@ def path(
     >>> path(er.lasso("price ~ lotsize + sqrft + bdrms", homes).fit()).get_xscale()
     'log'
     """
-    label = labeller(labels)
+    label = Labels(labels)
     lam = None if lam is None else check_number("lam", lam, closed=True)
     if isinstance(source, PenalizedResults) and source._estimator != "min_norm":
         lam = source.lam if lam is None else lam
@@ -81,6 +82,7 @@ def path(
     ax.margins(x=0)
     ax.set_ylabel("Standardized coefficient" if standardized else "Coefficient")
     _name_ends(ax, lines, [label(name) for name in names[named]])
+    label.check(source.params.columns, stacklevel=2)
     return ax
 
 

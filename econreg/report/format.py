@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+import re
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -47,11 +48,21 @@ def series(words: Sequence[str]) -> str:
     return " and ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))
 
 
-def labeller(labels: Mapping[str, str] | None) -> Callable[[str], str]:
-    """The function from a name to the text that the user wants in its place."""
-    if labels is not None and not isinstance(labels, Mapping):
-        raise EconregError("labels must be a dict from names to the text to print.")
-    return lambda name: str((labels or {}).get(name, name))
+def pieces(name: str) -> list[str]:
+    """The factors of an interaction. A colon within brackets, as in a level's name, parts none."""
+    found, depth = [""], 0
+    for token in re.split(r"([][():])", name):
+        depth += (token in ("(", "[")) - (token in (")", "]"))
+        if token == ":" and depth <= 0:
+            found.append("")
+        else:
+            found[-1] += token
+    return found
+
+
+def unordered(name: str) -> str:
+    """What ``x:z`` and ``z:x`` have in common."""
+    return ":".join(sorted(pieces(name))) if ":" in name else name
 
 
 def pick(
@@ -64,9 +75,12 @@ def pick(
         raise EconregError(f"terms must be a name or a list of names, not {terms!r}.")
     known, chosen = set(names), []
     for term in map(str, terms):
-        found = [term] if term in known else [n for n in (groups or {}).get(term, ()) if n in known]
+        found = [term] if term in known else []
         if not found:
-            found = [n for n in names if sorted(n.split(":")) == sorted(term.split(":"))]
+            key = unordered(term)
+            spans = (span for name, span in (groups or {}).items() if unordered(name) == key)
+            found = [name for span in spans for name in span if name in known]
+            found = found or [name for name in names if unordered(name) == key]
         if not found:
             raise EconregError(
                 f"{term!r} is not among the coefficients ({listing(names)}).{nearest(term, names)}"

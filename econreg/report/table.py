@@ -2,13 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, NoReturn
 
+from econreg.errors import UnavailableError, printable
 from econreg.report import latex, markup, text
 from econreg.report.cells import Block, Panel, blocks, clean
+from econreg.report.plain import Symbols, spelled
 
 __all__ = ["Panel", "Table"]
+
+_HABITS = {
+    **{f"to_{form}": f"as_{form}()" for form in ("latex", "html", "markdown", "csv")},
+    "to_string": "as_text()",
+    "add_extra_txt": "er.compare(results, notes=...)",
+    **dict.fromkeys(("tables", "to_frame"), "the result's tidy() for the numbers as a frame"),
+}
 
 
 @dataclass(frozen=True, repr=False)
@@ -38,7 +48,7 @@ class Table:
 
     def as_text(self) -> str:
         """Return plain text of at most 80 columns; columns that do not fit continue below."""
-        return text.render(*self._parts())
+        return text.render(*self._plain()._parts())
 
     def as_latex(
         self, label: str | None = None, float_env: bool = True, longtable: bool = False
@@ -65,7 +75,7 @@ class Table:
 
     def as_markdown(self) -> str:
         """Return Markdown pipe tables."""
-        return markup.render_markdown(*self._parts())
+        return markup.render_markdown(*self._plain()._parts())
 
     def as_csv(self) -> str:
         """Return CSV that a spreadsheet reads as it is meant.
@@ -74,13 +84,34 @@ class Table:
         would be read as negative, becomes ``[0.045]``. Text that would run as a formula gets a
         leading apostrophe.
         """
-        return markup.render_csv(*self._parts())
+        return markup.render_csv(*self._plain()._parts())
 
     def __repr__(self) -> str:
-        return self.as_text()
+        return text.render(*self._plain(printable)._parts())
+
+    if not TYPE_CHECKING:
+
+        def __getattr__(self, name: str) -> NoReturn:
+            if name in _HABITS:
+                raise UnavailableError(f"A table has no {name}. Use {_HABITS[name]}.")
+            return object.__getattribute__(self, name)
 
     def _repr_html_(self) -> str:
         return self.as_html()
+
+    def _plain(self, then: Callable[[str], str] = str) -> Table:
+        """The table with the package's symbols spelled out. The user's text is not touched."""
+
+        def each(cells: Sequence[str]) -> list[str]:
+            return [then(spelled(c) if isinstance(c, Symbols) else str(c)) for c in cells]
+
+        panels = [
+            replace(
+                p, rows=list(map(each, p.rows)), header=each(p.header), title=each([p.title])[0]
+            )
+            for p in self.panels
+        ]
+        return Table(panels, each([self.title])[0], each(self.notes))
 
     def _parts(self) -> tuple[str, list[Block], list[str]]:
         return clean(self.title), blocks(self.panels), [clean(note) for note in self.notes]

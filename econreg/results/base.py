@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import inspect
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
-from functools import lru_cache, partial, wraps
-from typing import TYPE_CHECKING, Any, NamedTuple, ParamSpec, TypeVar
+from functools import cache, lru_cache, partial, wraps
+from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn, ParamSpec, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -16,16 +17,18 @@ from econreg.design.layout import Coder, Layout
 from econreg.design.sample import Sample
 from econreg.design.space import Space
 from econreg.design.view import Combo, positions
-from econreg.errors import EconregError, check_choice, check_number
+from econreg.errors import EconregError, UnavailableError, check_choice, check_number, printable
 from econreg.inference.hypotheses import TestResult
 from econreg.inference.kinds import CovType
 from econreg.lazy import lazy
 from econreg.parallel import serial_blas
 from econreg.procedures.specification import Diagnostics, QuadraticTest, Specification
 from econreg.report import format as show
+from econreg.report.labels import Labels
 from econreg.report.table import Panel, Table
 from econreg.results.citation import Citation, cite
 from econreg.results.equation import Equation, identified
+from econreg.results.habits import attribute_advice, check_options
 from econreg.results.summary import Style, sample_facts
 from econreg.typing import Floats, Ints
 
@@ -54,8 +57,22 @@ class NoDataError(EconregError):
         )
 
 
+def names_options(method: Callable[P, T]) -> Callable[P, T]:
+    """Refuse an option that a method or function does not have, with what to write instead."""
+    valid = cache(lambda: tuple(n for n in inspect.signature(method).parameters if n != "self"))
+
+    @wraps(method)
+    def checked(*args: P.args, **options: P.kwargs) -> T:
+        if options:
+            check_options(method.__name__, options, valid())
+        return method(*args, **options)
+
+    return checked
+
+
 def uses_data(method: Callable[P, T]) -> Callable[P, T]:
     """For what may read the rows: name it if they are gone, and keep BLAS's threads in check."""
+    method = names_options(method)
 
     @wraps(method)
     def named(*args: P.args, **options: P.kwargs) -> T:
@@ -130,6 +147,11 @@ class Results:
             if name[0] != "_" and (name in vars(self) or hasattr(type(self), name)):
                 raise AttributeError(f"Results do not change, so {name} cannot be set. Fit again.")
             object.__setattr__(self, name, value)
+
+        def __getattr__(self, name: str) -> NoReturn:
+            if not hasattr(type(self), name) and (advice := attribute_advice(self, name)):
+                raise UnavailableError(f"{self.title} results have no {name}. {advice}")
+            return object.__getattribute__(self, name)
 
     @property
     def params(self) -> pd.Series:
@@ -241,6 +263,7 @@ class Results:
         """Schwarz's criterion, with the estimator's own degrees of freedom."""
         return float(-2 * self.llf + np.log(self.nobs) * self._df_fitted)
 
+    @names_options
     def predict(self, data: Any = None, *, unseen: str = "raise", exog: Any = None) -> pd.Series:
         """Predict a value for each row of ``data``; NaN where an input is missing.
 
@@ -311,6 +334,7 @@ class Results:
     def _singletons(self) -> int:
         return self._sample.groups.singletons.rows
 
+    @names_options
     def tidy(self, alpha: float = 0.05) -> pd.DataFrame:
         """A row for each coefficient: ``term``, ``estimate`` and what else is known of it."""
         return pd.DataFrame({"term": self._names, "estimate": self._values})
@@ -319,8 +343,20 @@ class Results:
         """What the summary says of this kind of fit."""
         return []
 
+    def _caveats(self) -> list[str]:
+        """Sentences that whoever reads the estimates needs, in any table.
+
+        The summary and `compare` both print them, so they must not refer to the layout of either.
+        """
+        return []
+
+    @property
+    def _clustered_errors(self) -> bool | None:
+        """Whether the standard errors use the clusters; ``None`` if there are no such errors."""
+        return None
+
     def _body(self, style: Style) -> tuple[list[Panel], list[str]]:
-        """The summary's coefficients, and notes on them."""
+        """The summary's coefficients, and the notes that belong to the summary alone."""
         raise NotImplementedError
 
     def _pick(self, terms: Any, names: tuple[str, ...]) -> list[str]:
@@ -346,13 +382,12 @@ class Results:
         stars, title
             Whether to mark significance, and a heading.
         """
-        if not isinstance(labels or {}, Mapping):
-            raise EconregError("labels must be a dict from names to the text to print.")
-        chosen = None if terms is None else self._pick(terms, self._names)
-        style = Style(check_number("alpha", alpha, 0, 1), chosen, labels or {}, bool(stars))
+        chosen, label = None if terms is None else self._pick(terms, self._names), Labels(labels)
+        df = getattr(self, "df_resid", np.inf)
+        style = Style(check_number("alpha", alpha, 0, 1), chosen, label, bool(stars), df)
         facts = [("Dep. Variable", style.label(self._layout.endog))]
         facts += [
-            *sample_facts(self._layout, self._singletons),
+            *sample_facts(self._layout, self._singletons, self._clustered_errors is not False),
             ("R-squared", f"{self.rsquared:.3f}"),
         ]
         if self._layout.effects:
@@ -360,7 +395,14 @@ class Results:
         panels, notes = self._body(style)
         tests = Panel(self._diagnostics.lines(), title="Diagnostics", facts=True)
         panels = [Panel(facts + self._facts(), facts=True), *panels, tests]
-        return Table(panels, title or f"{self.title} results", [*notes, *self._layout.notes])
+        label.check(self._known_names(), stacklevel=4)
+        notes = list(dict.fromkeys([*self._caveats(), *notes, *self._layout.notes]))
+        return Table(panels, title or f"{self.title} results", notes)
+
+    def _known_names(self) -> Iterator[str]:
+        """Every name in the model, shown or not."""
+        layout = self._layout
+        yield from (*layout.names, *layout.terms, *layout.effects, *layout.clusters)
 
     def save(self, path: str | os.PathLike[str], data: bool = False) -> None:
         """Write this result to a JSON file, which `econreg.load` opens.
@@ -382,4 +424,5 @@ class Results:
         return cite(self)
 
     def __repr__(self) -> str:
-        return f"<{self.title} of {self._layout.endog} on {self.nobs:,} rows; print summary()>"
+        outcome = printable(self._layout.endog)
+        return f"<{self.title} of {outcome} on {self.nobs:,} rows; print summary()>"

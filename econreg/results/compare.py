@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -11,9 +12,13 @@ import pandas as pd
 from econreg.errors import check_choice, check_count, check_number
 from econreg.parallel import serial_blas
 from econreg.report import format as fmt
+from econreg.report.labels import Labels
+from econreg.report.plain import Symbols
 from econreg.report.table import Panel, Table
+from econreg.results.base import names_options
 from econreg.results.entries import Entry, choose_terms, read_entries
-from econreg.results.summary import reasons
+from econreg.results.factors import factor_key
+from econreg.results.summary import df_matters, df_range, df_text, reasons
 
 _FACTS = (
     *("Method", "Penalty rule", "λ", "λ₂", "Power p", "Components", "Selected"),
@@ -23,6 +28,7 @@ _FACTS = (
 
 
 @serial_blas()
+@names_options
 def compare(
     results: Any, *, names: Sequence[str] | None = None, terms: Any = None,
     labels: Mapping[str, str] | None = None, stars: bool | Sequence[float] = True,
@@ -43,7 +49,8 @@ def compare(
         up to 25 and the intercept, with treatments and kept terms preferred.
     labels
         Text to print in place of the names of coefficients, outcomes, effects and the table's
-        own rows, such as ``"Observations"``.
+        own rows, such as ``"Observations"``. One dict may serve many tables; only a key that
+        looks like a misspelling of a name in this one draws a warning.
     stars
         Whether to mark p-values below 0.1, 0.05 and 0.01, or other thresholds.
     show, alpha
@@ -69,7 +76,7 @@ def compare(
     True
     """
     entries, names = read_entries(results, names)
-    label, levels = fmt.labeller(labels), _read_stars(stars)
+    label, levels = Labels(labels), _read_stars(stars)
     show, alpha = check_choice("show", show, ("se", "ci")), check_number("alpha", alpha, 0, 1)
     digits = check_count("digits", digits)
     shown, left_out = choose_terms(entries, terms)
@@ -84,7 +91,10 @@ def compare(
     header = ["", *(f"({number}){name}" for number, name in enumerate(below, 1))]
     panels = [Panel(rows, header, centred=True), Panel(list(_facts(entries, label)), centred=True)]
 
-    legend = [*_legend(tables, levels, show, alpha), *_caveats(entries, tables)]
+    known = chain(_FACTS, *(chain(e.terms, e.groups, e.known()) for e in entries))
+    label.check(known, stacklevel=4)
+    tested = bool(levels) or show == "ci"
+    legend = [*_legend(tables, levels, show, alpha), *_caveats(entries, tables, label, tested)]
     legend += [f"{left_out:,} more coefficients are not shown."] * bool(left_out)
     own = list(notes) if np.iterable(notes) and not isinstance(notes, str) else [notes]
     return Table(panels, title or "", [str(note) for note in (*legend, *own) if note])
@@ -101,7 +111,7 @@ def _cells(
     table: pd.DataFrame, levels: Sequence[float], show: str, digits: int
 ) -> Iterator[tuple[str, str]]:
     """Each row's estimate, and what stands beneath it."""
-    for value, bse, p, low, high, reason in table.itertuples(index=False):
+    for value, bse, p, low, high, _, reason in table.itertuples(index=False):
         estimate = "" if np.isnan(value) else fmt.number(value, digits) + fmt.stars(p, levels)
         if show == "se" and not np.isnan(bse):
             yield estimate, f"({fmt.number(bse, digits)})"
@@ -111,24 +121,26 @@ def _cells(
             yield estimate, "n/a" * bool(reason)
 
 
-def _facts(entries: Sequence[Entry], label: Callable[[str], str]) -> Iterator[list[str]]:
+def _facts(entries: Sequence[Entry], label: Labels) -> Iterator[list[str]]:
     rows = {
         "Outcome": [label(entry.outcome) for entry in entries],
         "Estimator": [entry.estimator for entry in entries],
     }
-    for effect in dict.fromkeys(name for entry in entries for name in entry.effects or ()):
-        rows[f"{label(effect)} effects"] = [_absorbs(entry, effect) for entry in entries]
-    rows |= {fact: [entry.facts.get(fact, "") for entry in entries] for fact in _FACTS}
+    effects: dict[str, str] = {}
+    for name in (name for entry in entries for name in entry.effects or ()):
+        effects.setdefault(factor_key(name), name)
+    known = [_factors(entry) for entry in entries] if effects else []
+    for key, name in effects.items():
+        rows[f"{label(name)} effects"] = ["" if k is None else k.get(key, "No") for k in known]
+    rows |= {Symbols(fact): [entry.facts.get(fact, "") for entry in entries] for fact in _FACTS}
     return ([label(name), *cells] for name, cells in rows.items() if any(cells))
 
 
-def _absorbs(entry: Entry, effect: str) -> str:
+def _factors(entry: Entry) -> dict[str, str] | None:
+    """How each factor entered. A plain "No" would mislead where it is among the regressors."""
     if entry.effects is None:
-        return ""
-    if effect in entry.effects:
-        return "Yes"
-    # A plain "No" would mislead where the formula holds the same factor as regressors.
-    return "Dummies" if effect in entry.groups or f"C({effect})" in entry.groups else "No"
+        return None
+    return {**entry.dummies(), **dict.fromkeys(map(factor_key, entry.effects), "Yes")}
 
 
 def _legend(
@@ -144,11 +156,26 @@ def _legend(
         yield fmt.stars_note(levels)
 
 
-def _caveats(entries: Sequence[Entry], tables: Sequence[pd.DataFrame]) -> list[str]:
+def _df_notes(table: pd.DataFrame, label: Labels) -> list[str]:
+    """The degrees of freedom behind a column's stars or intervals, if the normal would mislead."""
+    matter = table["df"][df_matters(table, np.inf)]
+    if matter.empty:
+        return []
+    every = table["df"][table["bse"].notna()].dropna()
+    if every.nunique() == 1 or len(matter) > 4:
+        return [f"Tests and intervals have {df_range(every)} degrees of freedom."]
+    each = [f"{df_text(df)} for {label(term)}" for term, df in matter.items()]
+    return [f"The degrees of freedom are {fmt.series(each)}."]
+
+
+def _caveats(
+    entries: Sequence[Entry], tables: Sequence[pd.DataFrame], label: Labels, tested: bool
+) -> list[str]:
     """Each caveat once, with the columns that it concerns."""
     columns: dict[str, list[str]] = {}
     for number, (entry, table) in enumerate(zip(entries, tables, strict=True), 1):
-        for caveat in filter(None, [entry.caveat, *reasons(table)]):
+        df = _df_notes(table, label) if tested else []
+        for caveat in dict.fromkeys([*df, *entry.caveats(), *reasons(table)]):
             columns.setdefault(caveat, []).append(f"({number})")
     return [
         f"Column{'s' * (len(numbers) > 1)} {fmt.series(numbers)}: {caveat}"

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import chain, zip_longest
 from typing import Any
@@ -16,10 +17,10 @@ from econreg.procedures.selection import Roles
 from econreg.procedures.sensitivity import describe_method
 from econreg.report import format as show
 from econreg.results.base import Results
+from econreg.results.factors import dummies_in, foreign_dummies
 from econreg.results.linear import LinearResults
 from econreg.results.penalized import PenalizedResults
 from econreg.results.regression import InferenceResults
-from econreg.results.sparse import PostLassoResults
 from econreg.results.treatment import DoubleLassoResults, IVLassoResults
 from econreg.tuning.rules import CV
 
@@ -27,7 +28,7 @@ INTERCEPT = "Intercept"
 #: Unless ``terms`` asks for others, a comparison shows this many coefficients at most.
 MOST_TERMS = 25
 
-_COLUMNS = ["params", "bse", "pvalues", "lower", "upper"]
+_COLUMNS = ["params", "bse", "pvalues", "lower", "upper", "df"]
 _SHORT_TITLES = {
     "Square-root lasso": "Root-lasso",
     "Principal component regression": "PCR",
@@ -55,8 +56,12 @@ class Entry:
         coefficient, so it is left until the rows are chosen.
     effects
         The absorbed effects, or ``None`` where they are not known.
-    caveat
-        A sentence on how to read its standard errors.
+    dummies
+        How each factor among the regressors entered the fit, under its `factor_key`.
+    caveats
+        Gives the sentences on how to read it.
+    known
+        Gives the names in its model, whether or not it estimates them.
     """
 
     estimator: str
@@ -67,10 +72,12 @@ class Entry:
     effects: Sequence[str] | None = ()
     groups: Mapping[str, Sequence[str]] = field(default_factory=dict)
     facts: dict[str, str] = field(default_factory=dict)
-    caveat: str = ""
+    dummies: Callable[[], Mapping[str, str]] = dict
+    caveats: Callable[[], Sequence[str]] = list
+    known: Callable[[], Iterable[str]] = list
 
     def rows(self, terms: Sequence[str], alpha: float) -> pd.DataFrame:
-        """Estimate, standard error, p-value, interval and ``reason``; NaN for what it lacks."""
+        """Estimate, standard error, p-value, interval, df and ``reason``; NaN for what it lacks."""
         estimated = set(self.ranked)
         own = [term for term in terms if term in estimated]
         found = self.read([self.terms[term] for term in own], alpha) if own else pd.DataFrame()
@@ -88,12 +95,27 @@ def read_entries(results: Any, names: Any = None) -> tuple[list[Entry], list[str
     entries = [_entry(result) for result in results]
     if not entries:
         raise EconregError("There is nothing to compare. Give a list or a dict of results.")
+    _respell(entries)
     if names is None:
         return entries, None
     names = list(names) if np.iterable(names) and not isinstance(names, str) else [names]
     if len(names) != len(entries):
         raise EconregError(f"names has {len(names)} entries for {len(entries)} results.")
     return entries, [str(name) for name in names]
+
+
+def _respell(entries: Sequence[Entry]) -> None:
+    """Give ``z:x`` the name ``x:z`` if an earlier entry has that, so that they share a row."""
+    first: dict[str, str] = {}
+    for entry in entries:
+        keys = {term: show.unordered(term) for term in entry.terms if ":" in term}
+        # The columns of an array may have both names, and are then different variables.
+        count = Counter(keys.values())
+        new = {term: first.setdefault(key, term) for term, key in keys.items() if count[key] == 1}
+        if any(term != name for term, name in new.items()):
+            entry.terms = {new.get(term, term): own for term, own in entry.terms.items()}
+            entry.ranked = [new.get(term, term) for term in entry.ranked]
+            entry.groups = {g: [new.get(n, n) for n in span] for g, span in entry.groups.items()}
 
 
 def choose_terms(
@@ -144,6 +166,7 @@ def at_level(table: EstimateTable, alpha: float) -> pd.DataFrame:
 
 
 def _sample_facts(nobs: float | None, clusters: Mapping[str, int], cov_type: str) -> dict[str, str]:
+    """``clusters`` are those that the standard errors use."""
     return {
         "Observations": f"{nobs:,.0f}" if nobs else "",
         "Clusters": ", ".join(f"{name} ({size:,})" for name, size in clusters.items()),
@@ -164,7 +187,9 @@ def _own(result: Results) -> Entry:
         spread = {"bse": result.bse} if isinstance(result, LinearResults) else {}
         return pd.DataFrame({"params": result.params, **spread}).loc[names]
 
-    facts = _sample_facts(result.nobs, layout.clusters, getattr(result, "cov_type", ""))
+    clusters = layout.clusters if result._clustered_errors else {}
+    kind = result._kind.describe() if isinstance(result, InferenceResults) else ""
+    facts = _sample_facts(result.nobs, clusters, kind)
     facts |= {"Weights": layout.weights or "", **_penalty_facts(result)}
     # An instrumented fit does not minimize the residual, so its R-squared measures nothing.
     if not layout.instruments:
@@ -173,7 +198,8 @@ def _own(result: Results) -> Entry:
     groups = {term: [layout.names[col] for col in cols] for term, cols in layout.terms.items()}
     return Entry(
         _SHORT_TITLES.get(result.title, result.title), terms, _ranked(result, terms), read,
-        layout.endog, list(layout.effects), groups, facts, _caveat(result),
+        layout.endog, list(layout.effects), groups, facts, lambda: _dummies(result),
+        lambda: [*_legend(result), *result._caveats()], result._known_names,
     )  # fmt: skip
 
 
@@ -188,17 +214,20 @@ def _ranked(result: Results, terms: Mapping[str, str]) -> list[str]:
     return [term for term in dict.fromkeys(first + others) if term in terms and term not in dropped]
 
 
-def _caveat(result: Results) -> str:
-    if result.title.endswith("last regression"):
-        return "after selection, only the treatments' estimates and standard errors are valid."
-    if isinstance(result, PostLassoResults):
-        return "standard errors take the selection of regressors as given."
-    if isinstance(result, LinearResults):
-        return "coefficients are biased, so their sampling spread gives no test or interval."
-    if isinstance(result, PenalizedResults):
+def _dummies(result: Any) -> dict[str, str]:
+    result = vars(result).get("_parent", result)  # a last regression follows its double lasso
+    if hasattr(result, "selected") and not hasattr(result, "dense_params"):
+        return dummies_in(result._layout, result.selected)
+    shrunk = isinstance(result, PenalizedResults) and result._estimator != "min_norm"
+    return dummies_in(result._layout, "Shrunk" if shrunk else "Dummies")
+
+
+def _legend(result: Results) -> list[str]:
+    """Why cells are empty in a comparison, where a summary has no such cells."""
+    if isinstance(result, PenalizedResults) and not isinstance(result, LinearResults):
         blank = "; a blank is a term not selected" * hasattr(result, "selected")
-        return f"coefficients are shrunk and have no standard errors{blank}."
-    return ""
+        return [f"Coefficients are shrunk and have no standard errors{blank}."]
+    return []
 
 
 def _rule_name(rule: Any) -> str:
@@ -234,12 +263,16 @@ def _penalty_facts(result: Any) -> dict[str, str]:
 
 def _debiased(table: EstimateTable) -> Entry:
     terms, known = _shared_names(list(table.index), None), table.attrs
-    facts = _sample_facts(known.get("nobs"), known.get("clusters", {}), known.get("cov_type", ""))
+    clusters = known.get("clusters", {}) if known.get("clustered") else {}
+    facts = _sample_facts(known.get("nobs"), clusters, known.get("errors", ""))
+    facts["Weights"] = known.get("weights") or ""
+    lesson = "Each row is its own double selection, so its inference allows for selection."
     return Entry(
         "Debiased lasso", terms, list(terms),
         lambda names, alpha: at_level(table.loc[names], alpha),
         known.get("endog", ""), known.get("effects"), facts=facts,
-        caveat="each row is its own double selection, so its inference allows for selection.",
+        dummies=lambda: known.get("dummies", {}),
+        caveats=lambda: [lesson, *known.get("caveats", ())],
     )  # fmt: skip
 
 
@@ -254,6 +287,8 @@ def _foreign(result: Any) -> Entry:
         columns = [params]
         if hasattr(result, "bse"):  # fit_regularized gives none
             columns += [result.bse, result.pvalues, *np.asarray(result.conf_int(alpha)).T]
+            df = getattr(result, "df_resid_inference", getattr(result, "df_resid", np.nan))
+            columns.append(np.full(len(names), df if getattr(result, "use_t", False) else np.inf))
         return pd.DataFrame(np.column_stack(columns), names, _COLUMNS[: len(columns)]).loc[chosen]
 
     terms, groups = _shared_names(names, "const"), dict[str, list[str]]()
@@ -262,7 +297,12 @@ def _foreign(result: Any) -> Entry:
             groups.setdefault(name.rpartition("[")[0], []).append(name)
     nobs = getattr(result, "nobs", getattr(model, "nobs", None))
     facts = _sample_facts(nobs, {}, getattr(result, "cov_type", ""))
-    facts["Clusters"] = ", ".join(f"{n:,}" for n in np.ravel(getattr(result, "n_groups", [])))
+    if getattr(result, "cov_type", "") == "cluster":
+        ways = np.atleast_2d(np.asarray(result.cov_kwds["groups"]).T)
+        facts["Clusters"] = ", ".join(f"{len(pd.unique(labels)):,}" for labels in ways)
     facts["R²"] = _share(getattr(result, "rsquared", np.nan))
     outcome = str(getattr(model, "endog_names", ""))
-    return Entry(type(model).__name__, terms, list(terms), read, outcome, (), groups, facts)
+    return Entry(
+        type(model).__name__, terms, list(terms), read, outcome, (), groups, facts,
+        lambda: foreign_dummies(names, np.asarray(params)),
+    )  # fmt: skip

@@ -16,10 +16,8 @@ from econreg.inference.estimates import coefficients
 from econreg.inference.kinds import CovType
 from econreg.inference.regression import least_squares
 from econreg.lazy import lazy
-from econreg.report.table import Panel
-from econreg.results.base import Source, uses_data
+from econreg.results.base import Source, names_options, uses_data
 from econreg.results.penalized import PenalizedResults, all_names, in_data_units
-from econreg.results.summary import Style
 from econreg.solvers.problem import reciprocal
 from econreg.solvers.products import column_squares
 from econreg.solvers.spectral import Spectrum, decompose
@@ -209,21 +207,26 @@ class LinearResults(PenalizedResults):
         b = read_by_column("beta", beta, projected)[None] * reciprocal(projected.inverse)
         return self._series(in_data_units(projected, self._shrink(b) - b, 0.0)[1][0])
 
+    @names_options
     def tidy(self, alpha: float = 0.05) -> pd.DataFrame:
         return super().tidy().assign(std_error=self._bse)
 
     def _frame(self) -> pd.DataFrame:
         return super()._frame().assign(**{"std dev": self.bse})
 
-    def _body(self, style: Style) -> tuple[list[Panel], list[str]]:
-        panels, notes = super()._body(style)
+    @property
+    def _clustered_errors(self) -> bool | None:
+        return None if np.isnan(self._bse).all() else bool(self._layout.clusters)
+
+    def _caveats(self) -> list[str]:
         kind = "by the cluster jackknife" if self._layout.clusters else "for errors of one variance"
         note = (
-            f"std dev is the sampling spread around a biased centre, {kind}; it gives no p-values."
+            f"A coefficient's std dev is its sampling spread around a biased centre, {kind}; it "
+            "gives no test or interval."
         )
         if np.isnan(self._bse).all():
-            note = "std dev is unknown: no residual is left to estimate it from."
-        return panels, [note, *notes]
+            note = "A coefficient's std dev is unknown: no residual is left to estimate it from."
+        return [note, *super()._caveats()]
 
 
 class RidgeResults(LinearResults):

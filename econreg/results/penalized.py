@@ -130,7 +130,7 @@ class PenalizedResults(Results):
         def __getattr__(self, name: str) -> NoReturn:
             if name in _INFERENCE:
                 raise UnavailableError(f"{self.title} has no {name}. {self._no_inference}")
-            return object.__getattribute__(self, name)
+            return super().__getattr__(name)
 
     @property
     def cv(self) -> pd.DataFrame | None:
@@ -176,9 +176,12 @@ class PenalizedResults(Results):
         first = [layout.names[col] for col in layout.keep] + [layout.intercept or ""]
         listed = self._index[self._index.isin([*sizes.index, *first])]
         names = largest_first(sizes.reindex(listed), first) if style.terms is None else style.terms
-        notes = [*self._idle, *style.omitted(len(listed))]
-        if layout.keep:
-            notes.insert(0, f"Not penalized: {listing(first[:-1])}.")
+        return [plain_panel(self._frame().loc[list(names)], style)], style.omitted(len(listed))
+
+    def _caveats(self) -> list[str]:
+        layout = self._layout
+        kept = [layout.names[col] for col in layout.keep]
+        notes = [f"Not penalized: {listing(kept)}."] * bool(kept) + self._idle
         if getattr(self, "p", 1) < 1:
             notes.append(
                 "Below p = 1 the problem is not convex: no single coefficient can improve this "
@@ -188,4 +191,4 @@ class PenalizedResults(Results):
             notes.append(
                 f"{self.rule.describe()} treats rows as independent; lam='cv' keeps clusters whole."
             )
-        return [plain_panel(self._frame().loc[list(names)], style)], notes
+        return notes

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -29,8 +28,16 @@ from econreg.inference.regression import Regression, beside_constant, least_squa
 from econreg.lazy import lazy
 from econreg.report import format as show
 from econreg.report.table import Panel
-from econreg.results.base import Results, Source, uses_data
-from econreg.results.summary import Style, covariance_note, inference_panel, reasons
+from econreg.results.base import NoDataError, Results, Source, names_options, uses_data
+from econreg.results.prediction import Prediction, weights_of_rows
+from econreg.results.summary import (
+    Style,
+    covariance_caveats,
+    covariance_note,
+    inference_panel,
+    reasons,
+    stata_notes,
+)
 from econreg.typing import Floats, Ints
 
 
@@ -55,6 +62,11 @@ class InferenceResults(Results):
     def cov_type(self) -> str:
         """The kind of standard errors."""
         return self._kind.name
+
+    @property
+    def use_t(self) -> bool:
+        """Whether tests and intervals use the t distribution, rather than the normal."""
+        return self._kind.use_t
 
     @property
     def df_model(self) -> float:
@@ -87,7 +99,7 @@ class InferenceResults(Results):
 
     @property
     def df_inference(self) -> pd.Series:
-        """The degrees of freedom of each coefficient's t distribution."""
+        """The degrees of freedom of each coefficient's t distribution; infinite for the normal."""
         return self._series(self._estimates.df)
 
     @property
@@ -108,6 +120,7 @@ class InferenceResults(Results):
         reach = critical * self._estimates.bse
         return pd.DataFrame({0: self._values - reach, 1: self._values + reach}, self._index.view())
 
+    @names_options
     def conf_int(self, alpha: float = 0.05) -> pd.DataFrame:
         """Confidence intervals: the lower ends in column 0 and the upper in column 1."""
         return self._interval(t_critical(check_number("alpha", alpha, 0, 1), self._estimates.df))
@@ -120,22 +133,32 @@ class InferenceResults(Results):
         sd = np.sqrt(covariance.variances(weights))
         return Contrasts(labels, rows @ self._values, sd, null, covariance.df(weights))
 
-    @uses_data
-    def f_test(self, hypotheses: Any) -> TestResult:
-        """Test linear hypotheses jointly."""
+    def _joint(self, hypotheses: Any) -> TestResult:
         rows, null, labels = read_hypotheses(hypotheses, self._names)
         check_independent(rows)
         estimates, gaps = self._estimates, rows @ self._values - null
         return wald(estimates.covariance, rows @ estimates.weights, gaps, "F test", listing(labels))
 
     @uses_data
-    def wald_test(self, hypotheses: Any, use_f: bool = True, scalar: bool = True) -> TestResult:
+    def f_test(self, hypotheses: Any) -> TestResult:
+        """Test linear hypotheses jointly. As in statsmodels, it is an F test whatever `use_t`."""
+        test = self._joint(hypotheses)
+        if test.df_denom == np.inf:  # a file of z statistics does not hold the F's denominator
+            raise NoDataError
+        return test
+
+    @uses_data
+    def wald_test(
+        self, hypotheses: Any, use_f: bool | None = None, scalar: bool = True
+    ) -> TestResult:
         """As `f_test`; with ``use_f=False``, the large-sample chi-squared form.
 
-        ``scalar`` is statsmodels' option; the statistic is a number either way.
+        By default ``use_f`` is `use_t`. ``scalar`` is statsmodels' option; the statistic is a
+        number either way.
         """
-        test = self.f_test(hypotheses)
-        return test if use_f else test.as_chi2()
+        if self.use_t if use_f is None else use_f:
+            return self.f_test(hypotheses)
+        return self._joint(hypotheses).as_chi2()
 
     def _table(self, names: list[str] | None = None) -> EstimateTable:
         estimates = self._estimates
@@ -144,10 +167,11 @@ class InferenceResults(Results):
         table = estimate_table(list(estimates.names), estimates.rows())
         return table if names in (None, list(estimates.names)) else table.loc[names]
 
+    @names_options
     def tidy(self, alpha: float = 0.05) -> pd.DataFrame:
         low, high = self.conf_int(alpha).to_numpy().T
-        values = (self.bse, self.tvalues, self.pvalues, low, high)
-        names = ("std_error", "statistic", "p_value", "conf_low", "conf_high")
+        values = (self.bse, self.tvalues, self.pvalues, low, high, self.df_inference)
+        names = ("std_error", "statistic", "p_value", "conf_low", "conf_high", "df")
         return (
             super().tidy().assign(**{n: np.asarray(v) for n, v in zip(names, values, strict=True)})
         )
@@ -155,41 +179,25 @@ class InferenceResults(Results):
     def _facts(self) -> list[tuple[str, str]]:
         return [("Df Residuals", f"{self.df_resid:,}"), ("Covariance Type", self.cov_type)]
 
+    @property
+    def _clustered_errors(self) -> bool:
+        return self._kind.clustered(self._layout)
+
+    def _caveats(self) -> list[str]:
+        notes = covariance_caveats(self._kind, self._layout)
+        if "_parent" in vars(self):  # the last regression of a double lasso
+            valid = "After selection, only the treatments' estimates and standard errors are valid."
+            return list(dict.fromkeys([valid, *notes, *vars(self)["_parent"]._caveats()]))
+        return notes
+
     def _body(self, style: Style) -> tuple[list[Panel], list[str]]:
-        table = self._table(style.shown(self._names))
-        notes = [covariance_note(self._kind, self._layout), *reasons(table)]
+        table, layout = self._table(style.shown(self._names)), self._layout
+        note = [covariance_note(self._kind, layout, table, self.df_resid)]
+        if self.cov_type == "jackknife" and (layout.treatment or type(self) is OLSResults):
+            note += stata_notes(layout)
+        notes = [" ".join(note), *reasons(table)]
         notes += [show.stars_note()] * style.stars + style.omitted(len(self._names))
         return [inference_panel(table, style)], notes
-
-
-@dataclass(frozen=True)
-class Prediction:
-    """Predicted means with their standard errors; ``scale`` is the residual variance."""
-
-    frame: pd.DataFrame
-    scale: float
-
-    @property
-    def predicted_mean(self) -> pd.Series:
-        return self.frame["mean"]
-
-    @property
-    def se_mean(self) -> pd.Series:
-        return self.frame["se"]
-
-    def conf_int(self, obs: bool = False, alpha: float = 0.05) -> Floats:
-        """Intervals for the mean or, with ``obs`` and errors of one variance, for a new row."""
-        mean, se, df = self.frame.to_numpy().T
-        reach = t_critical(check_number("alpha", alpha, 0, 1), df) * np.sqrt(
-            se**2 + obs * self.scale
-        )
-        return np.column_stack([mean - reach, mean + reach])
-
-    def summary_frame(self, alpha: float = 0.05) -> pd.DataFrame:
-        ends = np.hstack([self.conf_int(False, alpha), self.conf_int(True, alpha)]).T
-        names = ("mean_ci_lower", "mean_ci_upper", "obs_ci_lower", "obs_ci_upper")
-        columns = {"mean": self.predicted_mean.to_numpy(), "mean_se": self.se_mean.to_numpy()}
-        return pd.DataFrame(columns | dict(zip(names, ends, strict=True)), self.frame.index)
 
 
 class OLSResults(InferenceResults):
@@ -234,8 +242,22 @@ class OLSResults(InferenceResults):
         return self._overall.pvalue
 
     @uses_data
-    def get_prediction(self, data: Any = None, *, unseen: str = "raise") -> Prediction:
-        """Predicted means for the rows of ``data``, with standard errors and intervals."""
+    def get_prediction(
+        self, data: Any = None, *, weights: Any = None, unseen: str = "raise", exog: Any = None
+    ) -> Prediction:
+        """Predicted means for the rows of ``data``, with standard errors and intervals.
+
+        Parameters
+        ----------
+        data, unseen, exog
+            As for `predict`.
+        weights
+            The rows' weights, in the units of those fitted: numbers, or a column's name. The
+            interval for an observation takes its error's variance to be inverse to its weight. By
+            default fitted rows have their own, and new rows those in the column that ``weights=``
+            named in the model. Without that column they have the fitted rows' mean weight.
+        """
+        data = exog if data is None else data
         layout, estimates, equation = self._layout, self._estimates, self._equation
         if layout.effects:
             raise EconregError(
@@ -262,13 +284,21 @@ class OLSResults(InferenceResults):
             batches = np.array_split(x, 1 + len(x) * len(cols) // max(CHUNK, 8 * len(cols) ** 2))
             return np.column_stack([equation(x, codes), np.vstack([*map(spread, batches)])])
 
-        names = ["mean", "se", "df"]
+        names, unit = ["mean", "se", "df"], sample.view.unit
         if data is not None:
-            return Prediction(self._coder.apply(data, predicted, names, unseen), self.scale)
-        if not sample.rows.in_memory:
+            frame = self._coder.apply(data, predicted, names, unseen)
+            column = layout.weights if layout.weights_in_data else None
+            given = weights_of_rows(weights, data, frame.index, column)
+        elif not sample.rows.in_memory:
             raise EconregError("With a Dask frame, give get_prediction() a pandas frame of rows.")
-        values = predicted(sample.whole().block.x, ())
-        return Prediction(pd.DataFrame(values, self.fittedvalues.index, names), self.scale)
+        else:
+            block = sample.whole().block
+            frame = pd.DataFrame(predicted(block.x, ()), self.fittedvalues.index, names)
+            given = (
+                block.weights if weights is None else weights_of_rows(weights, None, frame.index)
+            )
+        # `scale` is the variance of a row of mean weight, so weights count relative to that mean.
+        return Prediction(frame, self.scale, 1.0 if given is None else given * unit)
 
     def _facts(self) -> list[tuple[str, str]]:
         own = [("Adj. R-squared", f"{self.rsquared_adj:.3f}"), ("Df Model", f"{self.df_model:,}")]
@@ -280,12 +310,10 @@ class OLSResults(InferenceResults):
             table.loc[table.index.isin(self.dropped), "reason"] = ""
         return table
 
-    def _body(self, style: Style) -> tuple[list[Panel], list[str]]:
-        panels, notes = super()._body(style)
-        if self.dropped:
-            cause = "constant, absorbed or collinear with earlier columns"
-            notes.insert(0, f"Dropped as {cause}: {listing(self.dropped)}.")
-        return panels, notes
+    def _caveats(self) -> list[str]:
+        cause = "constant, absorbed or collinear with earlier columns"
+        dropped = [f"Dropped as {cause}: {listing(self.dropped)}."] * bool(self.dropped)
+        return dropped + super()._caveats()
 
 
 def checked_least_squares(sample: Sample, cols: Ints) -> Regression:
