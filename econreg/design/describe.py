@@ -265,6 +265,8 @@ def describe(spec: Specification, recipe: Recipe, found: Findings, arranged: Arr
         effects=_count_levels(spec, recipe, spec.effects),
         clusters=_count_levels(spec, recipe, spec.clusters),
         weights=None if spec.weights is None else name((spec.weights,)),
+        weights_in_data=spec.weights is not None
+        and spec.registry.factors[spec.weights].column == name((spec.weights,)),
         time=None if spec.time is None else name((spec.time,)),
         periods=0 if spec.time is None else len(recipe.groups[spec.time,]),
         notes=(*spec.notes, *_notes(recipe, found)),

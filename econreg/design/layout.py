@@ -41,6 +41,9 @@ class Layout:
         Sentences for the summary: what ``.`` stood for, which columns cost rows, base levels.
     in_memory
         False where the rows are a Dask frame's.
+    weights_in_data
+        Whether the weights were named as a column, which new rows may have too. Values that were
+        passed beside the frame may bear a column's name without being that column.
     """
 
     endog: str
@@ -64,6 +67,7 @@ class Layout:
     periods: int = 0
     notes: tuple[str, ...] = ()
     in_memory: bool = True
+    weights_in_data: bool = False
 
 
 class Coder(ABC):

@@ -153,6 +153,8 @@ class Sandwich(Covariance):
         return with_variances(contrasts.T @ meat @ contrasts, self.variances(weights))
 
     def df(self, weights: Floats) -> Floats:
+        if not self.kind.use_t:
+            return np.full(len(weights), np.inf)
         if not self.own_df or not self.regression.rss:
             return np.full(len(weights), float(self._common_df))
         contrasts, valid = self._valid(weights)

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import gc
 import inspect
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cache, wraps
-from typing import Any, ClassVar, ParamSpec, Self, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar, NoReturn, ParamSpec, Self, TypeVar
 
 import numpy as np
 import patsy
@@ -17,28 +17,16 @@ from econreg.design.layout import Design
 from econreg.design.limits import refusing
 from econreg.design.sample import Sample
 from econreg.design.view import Combo
-from econreg.errors import EconregError, nearest
+from econreg.errors import EconregError, UnavailableError, UnknownOptionError
 from econreg.parallel import serial_blas
 from econreg.results.base import Source
+from econreg.results.habits import MODEL_ATTRIBUTES, check_options
 from econreg.results.penalized import all_names
 
 P = ParamSpec("P")
 T = TypeVar("T")
 
 _SAMPLING = ("keep", "weights", "cluster", "time", "missing")
-
-
-class UnknownOptionError(EconregError, TypeError):
-    """An argument that the call does not have."""
-
-
-def check_options(who: str, given: Mapping[str, Any], valid: tuple[str, ...]) -> None:
-    for name in given:
-        if name not in valid:
-            raise UnknownOptionError(
-                f"{who} has no option {name!r}. Its options are {', '.join(valid)}."
-                + nearest(name, valid)
-            )
 
 
 def public(method: Callable[P, T]) -> Callable[P, T]:
@@ -171,6 +159,13 @@ class Model:
             f"{type(self).__name__} estimates effects and is not built to predict. Evaluate a "
             "model such as er.lasso instead."
         )
+
+    if not TYPE_CHECKING:
+
+        def __getattr__(self, name: str) -> NoReturn:
+            if name in MODEL_ATTRIBUTES:
+                raise UnavailableError(f"A model has no {name}. {MODEL_ATTRIBUTES[name]}")
+            return object.__getattribute__(self, name)
 
     def __repr__(self) -> str:
         size = f"{len(self._layout.names):,} columns and {self.nobs:,} rows"

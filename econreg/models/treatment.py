@@ -66,7 +66,7 @@ class DoubleLasso(Model):
     @public
     def fit(
         self, *, method: Any = "double_selection", lam: Any = "plugin", cov_type: str | None = None,
-        cov_kwds: Any = None,
+        cov_kwds: Any = None, use_t: bool | None = None,
     ) -> Any:  # fmt: skip
         """Select, and estimate the effects.
 
@@ -76,10 +76,11 @@ class DoubleLasso(Model):
             ``"double_selection"``, ``"partialling_out"``, ``"cross_fit"`` or a `CrossFit`.
         lam
             The rule for the penalty of every lasso.
-        cov_type, cov_kwds
-            As for `OLS.fit`. Stata's pdslasso and ivlasso report ``"HC0"`` and ``"CR0"``.
+        cov_type, cov_kwds, use_t
+            As for `OLS.fit`. Stata's pdslasso and ivlasso report ``"HC0"`` or ``"CR0"``, with
+            ``use_t=False``.
         """
-        source, kind = self._source, CovType.read(self._layout, cov_type, cov_kwds)
+        source, kind = self._source, CovType.read(self._layout, cov_type, cov_kwds, use_t)
         settings = read_method(method), self._level(lam), self.standardize, kind
         return self._results(
             source, treatment_effect(self._sample, Roles.of(self._layout), *settings), *settings

@@ -18,6 +18,7 @@ from econreg.inference.covariance import CovType, Sandwich
 from econreg.inference.hypotheses import TestResult, wald
 from econreg.inference.regression import Regression, intercept, least_squares
 from econreg.lazy import Cache, lazy
+from econreg.parallel import serial_blas
 from econreg.procedures.indexes import Undefined
 from econreg.procedures.score_test import EXACT, NOTHING_ADDED, ScoreTest
 from econreg.procedures.selection import fit_of
@@ -33,6 +34,7 @@ class QuadraticTest(TestResult):
     link: Any = field(default=None, compare=False)
 
     @lazy
+    @serial_blas()
     def _link(self) -> Floats:
         return self.link() if callable(self.link) else self.link
 

@@ -11,10 +11,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from econreg.errors import EconregError, listing
+from econreg.errors import EconregError, listing, printable
 from econreg.procedures.selection import Roles
 from econreg.procedures.treatment import CrossFit
 from econreg.report.format import series
+from econreg.report.plain import spelled
 from econreg.report.references import REFERENCES, Reference
 from econreg.report.tex import escape
 from econreg.tuning.rules import CV, IC, Bound, LeaveOneOut, Plugin, Theory
@@ -66,7 +67,8 @@ class Citation:
         return escape(self.methods) + "\n"
 
     def __repr__(self) -> str:
-        return f"{textwrap.fill(self.methods, 80, break_on_hyphens=False)}\n\n{self.bibtex}"
+        methods = printable(spelled(self.methods))
+        return f"{textwrap.fill(methods, 80, break_on_hyphens=False)}\n\n{self.bibtex}"
 
 
 def cite(result: Any) -> Citation:
@@ -121,6 +123,8 @@ class _Writer:
         yield from self.sample()
         if hasattr(result, "cov_type"):
             yield self.covariance(result._kind)
+            if not result.use_t:
+                yield "Tests and intervals use the normal distribution."
         of = " of the reduced form" * self.roles.instrumented
         yield (
             f"The specification tests{of} are econreg's cross-fitted score forms of RESET "
@@ -308,7 +312,7 @@ class _Writer:
             )
             corrected = name[2] in "23" or name == "HC1"
             form = f"the {name} estimator {self.aside(keys[corrected])}"
-        if name[-1] == "2":
+        if name[-1] == "2" and kind.use_t:
             form += f" with the degrees of freedom of {self.work('bell_mccaffrey')}"
         if name.startswith("HC") or not layout.clusters:
             return f"Standard errors are robust to heteroskedasticity, using {form}."

@@ -214,7 +214,7 @@ def _write_column(values: pd.Series, result: Any) -> Any:
 
 def _read_column(saved: Any, result: Any) -> Any:
     values = numbers(None).read(saved, result)
-    return values.astype(int) if all(type(item) is int for item in saved) else values
+    return values.astype(np.int64) if all(type(item) is int for item in saved) else values
 
 
 #: A frame of numbers under a default index.

@@ -104,6 +104,7 @@ SAMPLE = record(
     effects=pairs("levels", COUNT),
     clusters=pairs("levels", COUNT),
     weights=nullable(TEXT),
+    weights_in_data=optional(FLAG, False),
     time=nullable(TEXT),
     periods=COUNT,
     notes=many(TEXT),
@@ -327,7 +328,14 @@ SECTIONS: dict[str, dict[str, Field]] = {
     },
     "inference": {
         "cov_type": Field(
-            "_kind", record(CovType, name=choice(*COV_TYPES), maxlags=COUNT, use_correction=FLAG)
+            "_kind",
+            record(
+                CovType,
+                name=choice(*COV_TYPES),
+                maxlags=COUNT,
+                use_correction=FLAG,
+                use_t=optional(FLAG, True),
+            ),
         ),
         "rank": Field("_rank", COUNT),
         "estimates": Field("_estimates", _estimates(last=False)),

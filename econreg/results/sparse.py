@@ -19,7 +19,14 @@ from econreg.report.table import Panel
 from econreg.results.base import ModelInfo, Results, Source, uses_data
 from econreg.results.penalized import PenalizedResults
 from econreg.results.regression import OLSResults
-from econreg.results.summary import Style, inference_panel, partial_factors, penalty_facts, reasons
+from econreg.results.summary import (
+    Style,
+    frame_attrs,
+    inference_panel,
+    partial_factors,
+    penalty_facts,
+    reasons,
+)
 from econreg.solvers.problem import refit
 from econreg.tuning.choose import Choice
 from econreg.typing import Ints
@@ -74,8 +81,9 @@ class _Debiasing(Results):
 
     @uses_data
     def debiased(
-        self, terms: Any = None, *, cov_type: str | None = None, cov_kwds: Any = None
-    ) -> EstimateTable:
+        self, terms: Any = None, *, cov_type: str | None = None, cov_kwds: Any = None,
+        use_t: bool | None = None,
+    ) -> EstimateTable:  # fmt: skip
         """Estimates and intervals that stay valid although the regressors were selected.
 
         Each is double selection with that column as the treatment, by this fit's plug-in rule or
@@ -85,6 +93,8 @@ class _Debiasing(Results):
         ----------
         terms
             Any columns, selected or not. By default, the kept and the selected.
+        cov_type, cov_kwds, use_t
+            As for `OLS.fit`. A post-lasso's own are its defaults.
 
         Returns
         -------
@@ -98,10 +108,10 @@ class _Debiasing(Results):
         )
         kind, layout = self._default_kind, self._layout
         if cov_type is not None or cov_kwds is not None:
-            kind = CovType.read(layout, cov_type, cov_kwds)
+            kind = CovType.read(layout, cov_type, cov_kwds, kind.use_t)
+        kind = kind.using_t(use_t)
         table = self._rows_for(names, kind, terms is None)
-        table.attrs = {"endog": layout.endog, "nobs": self.nobs, "cov_type": kind.name}
-        table.attrs |= {"effects": dict(layout.effects), "clusters": dict(layout.clusters)}
+        table.attrs = frame_attrs(layout, kind)
         return table
 
     def _rows_for(self, names: list[str], kind: CovType, default: bool) -> EstimateTable:
@@ -137,12 +147,14 @@ class SparseResults(PenalizedResults, _Debiasing):
         return pd.Series(self._loadings, [self._layout.names[col] for col in self._cols], copy=True)
 
     @uses_data
-    def post_lasso(self, cov_type: str | None = None, cov_kwds: Any = None) -> PostLassoResults:
+    def post_lasso(
+        self, cov_type: str | None = None, cov_kwds: Any = None, use_t: bool | None = None
+    ) -> PostLassoResults:
         """Least squares on the kept and the selected columns.
 
         Its standard errors take that selection as given; its summary also prints `debiased`.
         """
-        return PostLassoResults(self, CovType.read(self._layout, cov_type, cov_kwds))
+        return PostLassoResults(self, CovType.read(self._layout, cov_type, cov_kwds, use_t))
 
     def _facts(self) -> list[tuple[str, str]]:
         return [*super()._facts(), ("Selected", f"{len(self._selected):,} of {len(self._cols):,}")]
@@ -151,9 +163,12 @@ class SparseResults(PenalizedResults, _Debiasing):
         sizes = super()._listed()
         return sizes[sizes != 0]
 
+    def _caveats(self) -> list[str]:
+        pooled = self._estimator != "lava"  # whose dense part gives every level a coefficient
+        return super()._caveats() + partial_factors(self._layout, self.selected) * pooled
+
     def _body(self, style: Style) -> tuple[list[Panel], list[str]]:
         panels, notes = super()._body(style)
-        notes += partial_factors(self._layout, self.selected)
         return panels, [*notes, "For standard errors, use post_lasso() or debiased()."]
 
 
@@ -197,9 +212,16 @@ class PostLassoResults(OLSResults, _Debiasing):
         count = ("Selected", f"{len(self.selected):,} of {self._candidates:,}")
         return [*super()._facts(), *self._penalty_facts, count]
 
+    def _caveats(self) -> list[str]:
+        lesson = (
+            "The refit's intervals take the selection as given, and fail where a dropped column "
+            "is correlated with a regressor. For a true coefficient, use the selection-robust rows "
+            "of debiased()."
+        )
+        return [lesson, *super()._caveats(), *partial_factors(self._layout, self.selected)]
+
     def _body(self, style: Style) -> tuple[list[Panel], list[str]]:
         (panel,), notes = super()._body(style)
-        notes += partial_factors(self._layout, self.selected)
         names = [name for name in style.shown(self._names) if name != self._layout.intercept]
         if not names:
             return [panel], notes
@@ -207,12 +229,8 @@ class PostLassoResults(OLSResults, _Debiasing):
         title = "Selection-robust: double selection for each regressor"
         if style.terms is None and len(self._regressors) > MOST_DEBIASED:
             title += f" (the first {MOST_DEBIASED})"
-        lesson = (
-            "The refit's intervals take the selection as given, and fail where a dropped column "
-            "is correlated with a regressor. For a true coefficient, use the selection-robust rows."
-        )
         panels = [replace(panel, title="Refit"), inference_panel(robust, style, title)]
-        return panels, list(dict.fromkeys([lesson, *notes, *reasons(robust)]))
+        return panels, [*notes, *reasons(robust)]
 
 
 class LavaResults(SparseResults):

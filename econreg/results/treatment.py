@@ -22,7 +22,7 @@ from econreg.procedures.sup_score import SupScore
 from econreg.procedures.treatment import CrossFit, Effect, Method, Overlooked
 from econreg.report import format as show
 from econreg.report.table import Panel
-from econreg.results.base import ModelInfo, Source, uses_data
+from econreg.results.base import ModelInfo, Source, names_options, uses_data
 from econreg.results.penalized import idle_notes
 from econreg.results.regression import InferenceResults
 from econreg.results.summary import Style, partial_factors
@@ -95,6 +95,7 @@ class DoubleLassoResults(InferenceResults):
             refit._specification = self._specification
         return refit
 
+    @names_options
     def conf_int(self, alpha: float = 0.05, joint: bool = False, seed: int = 0) -> pd.DataFrame:
         """Confidence intervals. With ``joint`` all hold at once, by the multiplier bootstrap."""
         if not joint:
@@ -146,10 +147,12 @@ class DoubleLassoResults(InferenceResults):
         ]
         if len(steps) > 6:
             steps = [steps[0], ("Any step", listing(self.selected, 8) or "none")]
-        kept = [self._layout.names[col] for col in self._layout.keep]
-        notes += [f"Not penalized: {listing(kept)}."] * bool(kept)
-        notes += self._idle + partial_factors(self._layout, self.selected)
         return [*panels, Panel(steps, title="Selected by the lasso of", facts=True)], notes
+
+    def _caveats(self) -> list[str]:
+        kept = [self._layout.names[col] for col in self._layout.keep]
+        notes = super()._caveats() + [f"Not penalized: {listing(kept)}."] * bool(kept)
+        return notes + self._idle + partial_factors(self._layout, self.selected)
 
 
 class IVLassoResults(DoubleLassoResults):
@@ -211,6 +214,10 @@ class IVLassoResults(DoubleLassoResults):
 
     def _body(self, style: Style) -> tuple[list[Panel], list[str]]:
         panels, notes = super()._body(style)
+        return panels, [*notes, "The diagnostics are of the reduced form."]
+
+    def _caveats(self) -> list[str]:
+        notes = super()._caveats()
         if self._overlooked is not None:
             cols, values = self._overlooked
             notes.append(
@@ -218,9 +225,8 @@ class IVLassoResults(DoubleLassoResults):
                 f"{listing([self._layout.names[col] for col in cols])}. With them the estimate "
                 f"is {', '.join(map(show.number, values))}; the standard error allows for the gap."
             )
-        notes.append("The diagnostics are of the reduced form.")
         if not np.all(self._first_stage.filter(list(_STRENGTHS)) >= WEAK):
             some, method = ("A", "test") if len(self._names) > 1 else ("The", "set")
             advice = f"report sup_score_{method}(), which allows weak instruments"
             notes.insert(0, f"{some} first-stage F is below {WEAK}: {advice}.")
-        return panels, notes
+        return notes

@@ -5,6 +5,7 @@ import pytest
 from support import panel
 
 import econreg as er
+from econreg.report.plain import spelled
 from econreg.report.references import REFERENCES
 from econreg.results.citation import cite
 
@@ -78,7 +79,7 @@ def test_printing_shows_paragraph_and_entries():
     fit = er.lasso(F, DATA).fit()
     citation = fit.cite()
     assert f"λ = {fit.lam:.4g}" in citation.methods
-    assert str(citation).split() == (citation.methods + " " + citation.bibtex).split()
+    assert str(citation).split() == (spelled(citation.methods) + " " + citation.bibtex).split()
 
 
 def test_a_last_regression_cites_its_double_lasso():
