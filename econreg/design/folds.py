@@ -43,7 +43,9 @@ def deal(nobs: int, blocks: Grouping | None, folds: int, seed: Any) -> Grouping:
 
 
 def coarsest(sample: Sample) -> Grouping | None:
-    """The clusters; of two, those that are fewer."""
+    """The clusters; of two, those that are fewer. For blocks of time, the shorter `stretches`."""
+    if sample.layout.time_blocks:
+        return stretches(sample, 0)
     ways = [by_cluster(sample, way) for way in range(len(sample.layout.clusters))]
     return min(ways, key=lambda way: way.size, default=None)
 

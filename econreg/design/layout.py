@@ -44,6 +44,8 @@ class Layout:
     weights_in_data
         Whether the weights were named as a column, which new rows may have too. Values that were
         passed beside the frame may bear a column's name without being that column.
+    time_blocks
+        Whether the clusters are a few long blocks of time, which ``time`` alone implied.
     """
 
     endog: str
@@ -68,6 +70,7 @@ class Layout:
     notes: tuple[str, ...] = ()
     in_memory: bool = True
     weights_in_data: bool = False
+    time_blocks: bool = False
 
 
 class Coder(ABC):

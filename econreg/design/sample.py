@@ -43,6 +43,10 @@ def _partition_moments(block: Block) -> Moments:
         return _moments(block)
 
 
+def _both(first: Callable[[Chunk], Bools], second: Callable[[Chunk], Bools], chunk: Chunk) -> Bools:
+    return first(chunk) & second(chunk)
+
+
 @dataclass(frozen=True)
 class _Largest:
     """A number that a reduction takes the maximum of."""
@@ -300,12 +304,19 @@ class Sample:
             self._partials[key] = self._through(replace(self.view, kept=kept, gamma=gamma), floor)
         return self._partials[key] if key else self
 
+    def less(self, kept: Combo) -> Sample:
+        """The sample with ``KK'`` times each column taken from it, for the columns ``K``."""
+        gamma = self.sweep(lambda chunk, x: inner(chunk.combine(kept), x), self.every)
+        floor = self.floor + 1e-9 * np.linalg.norm(gamma, axis=0)
+        return self._through(replace(self.view, kept=kept, gamma=gamma), floor)
+
     def restrict(self, mask: Callable[[Chunk], Bools], products: Floats | None = None) -> Sample:
-        """The rows that pass ``mask``, centred anew. Absorbed effects stay as they are.
+        """The rows that pass ``mask``, with their means or their effects removed anew.
 
         ``products`` may give those rows' part of `gram`, which saves reading them.
         """
         clusters, every = list(self.layout.clusters.values()), self.every
+        mask = mask if self.view.mask is None else partial(_both, self.view.mask, mask)
 
         def counts(chunk: Chunk) -> tuple[Any, ...]:
             inside = mask(chunk)
@@ -330,24 +341,50 @@ class Sample:
         else:
             counted, sums = self.reduce(lambda c: (counts(c), summed(c, c.take(every))), len(every))
         count, weight, last, *seen = counted
-        shift = sums / weight * self.centred * (self.every != self.one)
+        shift = sums / weight * (self.layout.intercept is not None) * (self.every != self.one)
         centre = self.view.centre + shift
         view = replace(self.view, centre=centre, mask=mask, unit=self.view.unit * count / weight)
         other = self._through(view, self.floor + 1e-13 * np.abs(sums) / np.sqrt(weight))
         other.nobs, other.depth = int(count), self.depth + 1
         other.n_clusters = min((int(np.count_nonzero(table)) for table in seen), default=0)
         other.periods = min(self.periods, last.value + 1)
+        taken = other._absorb_again() if self.layout.effects else []
         if products is not None:
-            gram = products - np.outer(shift, shift) * weight
+            gram = (products - np.outer(shift, shift) * weight) * (count / weight)
+            gram -= sum(inner(sums, table) for sums, table in taken)
             if self.centred:
                 gram[self.one, : self.one] = gram[: self.one, self.one] = 0.0
-            if (gram.diagonal() >= products.diagonal() / 2).all():  # or else digits were lost
-                self._check_squares(every, gram.diagonal())
-                vars(other)["gram"] = gram * (count / weight)
+            if (gram.diagonal() >= products.diagonal() * count / weight / 8).all():
+                self._check_squares(every, gram.diagonal())  # or else digits were lost
+                vars(other)["gram"] = gram
         return other
 
+    def _absorb_again(self) -> list[tuple[Floats, Floats]]:
+        """Fit the effects to the rows that the view's mask leaves. Give the sums and the change.
+
+        What was removed from a level's rows came partly from those now left out, so a model that
+        learned from them would have seen the held-out errors with their signs turned.
+        """
+        sizes, every, view = list(self.layout.effects.values()), self.every, self.view
+
+        def level_sums(chunk: Chunk) -> tuple[Totals, ...]:
+            values = chunk.within(every) * chunk.weights[:, None] * (every != every[-1])
+            return tuple(Totals(chunk.effect(f), values, size) for f, size in enumerate(sizes))
+
+        def cells(block: Block) -> tuple[Any, ...]:
+            return tabulate(replace(block, weights=Chunk(view, block).weights), sizes, 1.0)
+
+        effects, sums = Effects(*self.rows.reduce(cells)), self.reduce(level_sums, len(every))
+        changes = effects.solve(sums)
+        tables = tuple(old + change for old, change in zip(view.tables, changes, strict=True))
+        noise = sum(np.sqrt(m @ change**2) for m, change in zip(effects.mass, changes, strict=True))
+        vars(self).update(
+            effects=effects, view=replace(view, tables=tables), floor=self.floor + 1e-10 * noise
+        )
+        return list(zip(sums, changes, strict=True))
+
     def over(self, mask: Callable[[Chunk], Bools], unit: float) -> Sample:
-        """Other rows, as this sample's centring and projection leave them."""
+        """Some rows, as this sample's centring, effects and projection leave them."""
         return self._through(replace(self.view, mask=mask, unit=unit), self.floor)
 
     def lift(self, combo: Combo) -> Combo:
@@ -366,12 +403,17 @@ class Sample:
             return replace(old, x=np.asfortranarray(new[:, :-1]), y=new[:, -1].copy())
 
         layout = replace(self.layout, names=tuple(names), keep=(), treatment=(), instruments=())
-        if isinstance(self.rows, MemoryRows):
-            other = Sample(replace(self.rows, block=block(self.rows.block), watch=None), layout)
-        else:
-            other = Sample(_Mapped(self.rows, block), layout)
+        rows = mapped(self.rows, block)
+        other = Sample(replace(rows, watch=None) if isinstance(rows, MemoryRows) else rows, layout)
         other.__dict__.update(effects=self.effects, groups=self.groups)
         return other
+
+
+def mapped(rows: Rows, change: Callable[[Block], Block]) -> Rows:
+    """The same rows, with each block changed."""
+    if isinstance(rows, MemoryRows):
+        return replace(rows, block=change(rows.block))
+    return _Mapped(rows, change)
 
 
 class _Mapped(Rows):

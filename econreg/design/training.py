@@ -9,13 +9,15 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 
 from econreg import parallel
+from econreg.design.chunks import Totals
 from econreg.design.folds import Scheme
 from econreg.design.projected import Projected
+from econreg.design.sample import Sample
 from econreg.design.scores import Grouping, cell_products
 from econreg.design.space import independent
-from econreg.design.view import Chunk, positions
+from econreg.design.view import Chunk, Combo, positions
 from econreg.solvers.problem import Columns, Gram, Problem, reciprocal
-from econreg.solvers.products import product, quadratic, square
+from econreg.solvers.products import column_squares, product, quadratic, square
 from econreg.solvers.rowwise import scaled_block
 from econreg.typing import Bools, Floats, Ints
 
@@ -144,6 +146,54 @@ def _from_columns(projected: Projected, codes: Ints, sides: tuple[Bools, Bools])
     return Fold(problem, loss, float(chunk.weights @ test))
 
 
+def _beside_effects(
+    projected: Projected, cells: Grouping, products: Floats | None, sides: tuple[Bools, Bools]
+) -> Fold | None:
+    """A fold that splits some levels of an effect, so that the training rows need their own.
+
+    ``products`` may hold the cross-products of each cell. Held-out rows are scored net of the whole
+    sample's effects: what those leave is uncorrelated with what the training rows' own leave.
+    """
+    base, target, cols = projected.base, projected.target, projected.cols
+    train, test = (partial(_inside, cells, np.append(side, False)) for side in sides)
+    weights = base.reduce(lambda c: np.array([c.weights @ train(c), c.weights @ test(c)]), 4)
+    if not weights.all():
+        return None
+    training = base.restrict(train, None if products is None else products[sides[0]].sum(axis=0))
+    own = Projected(
+        training, projected.keep, cols, projected.standardize, projected.by_gram, target
+    )
+
+    def loss(coefs: Floats) -> Floats:
+        used = np.flatnonzero(coefs.any(axis=0))
+        outcome = Combo(target.cols, np.outer(target.coefs, np.ones(len(coefs))))
+        resid = own.sample.lift(outcome.minus(cols[used], (coefs * own.inverse).T[used]))
+        if products is not None:
+            held = products[sides[1]].sum(axis=0)[np.ix_(resid.cols, resid.cols)]
+            return np.maximum(quadratic(resid.coefs, held), 0.0)
+        return base.reduce(
+            lambda c: column_squares(c.subset(test(c)).combine(resid)), len(resid.cols) + len(coefs)
+        )
+
+    return Fold(own.problem, loss, float(weights[1]))
+
+
+def _inside(cells: Grouping, side: Bools, chunk: Chunk) -> Bools:
+    return side[cells.codes(chunk)]
+
+
+def _splits_levels(sample: Sample, cells: Grouping) -> bool:
+    """Whether some level of an absorbed effect has rows in two cells."""
+    sizes = list(sample.layout.effects.values())
+
+    def sums(chunk: Chunk) -> tuple[Totals, ...]:
+        powers = np.vander(cells.codes(chunk), 3) * (chunk.weights > 0)[:, None] * 1.0
+        return tuple(Totals(chunk.effect(f), powers, size) for f, size in enumerate(sizes))
+
+    tables = sample.reduce(sums, 4) if sizes else ()
+    return any((table[:, 0] * table[:, 2] != table[:, 1] ** 2).any() for table in tables)
+
+
 def _merged(scheme: Scheme, splits: slice) -> Scheme:
     """Some of the splits, with the cells that they do not tell apart made one."""
     roles = np.vstack([scheme.train[splits], scheme.test[splits]])
@@ -182,6 +232,11 @@ class Folds:
 
     def _maker(self, scheme: Scheme) -> Callable[[tuple[Bools, Bools]], Fold | None]:
         projected, sample = self.projected, self.projected.sample
+        if _splits_levels(base := projected.base, scheme.cells):
+            each, products = base.every, None
+            if projected.by_gram and scheme.cells.size * len(each) ** 2 <= self.BUDGET:
+                products = cell_products(base, lambda c: c.take(each), len(each), scheme.cells)
+            return partial(_beside_effects, projected, scheme.cells, products)
         if not projected.by_gram:
             return partial(_from_columns, projected, scheme.cells.codes(sample.whole()))
         cols, target = positions(projected.cols, [sample.y, sample.one]), projected.target

@@ -152,6 +152,27 @@ class Sandwich(Covariance):
                 meat = vectors * np.maximum(values, 0.0) @ vectors.T
         return with_variances(contrasts.T @ meat @ contrasts, self.variances(weights))
 
+    def score_covariances(self) -> Floats:
+        """The covariance of ``Q'errors``, exactly quadratic in the residual and never NaN.
+
+        The first axis holds one estimate or, with two clusters, the two-way one and each way's.
+        """
+        covs, regression = list(self._meats), self.regression
+        for i, corrected in enumerate(self._corrected if self.adjusted and regression.rss else []):
+            whiten = _power(corrected.expected + corrected.pinned, -0.5)
+            covs[i] = whiten @ covs[i] @ whiten
+        if len(covs) == 3:
+            unbiased = self.sample.nobs / regression.df_resid if self.adjusted else 1.0
+            covs = [covs[0] + covs[1] - covs[2] * unbiased, *covs[:2]]
+        ways = len(self.sample.groups.ways) if self.clustered else 1
+        return np.broadcast_to(covs, (2 * ways - 1, *covs[0].shape))
+
+    def crowding(self) -> tuple[float, Floats]:
+        """For the jackknife: its mean inflation, and the part of ``Q'Q`` in units of leverage 1."""
+        worst = max(self._corrected, key=lambda each: np.trace(each.expected + each.pinned))
+        pinned = max((each.pinned for each in self._corrected), key=np.trace)
+        return float(np.mean((worst.expected + worst.pinned).diagonal())), pinned
+
     def df(self, weights: Floats) -> Floats:
         if not self.kind.use_t:
             return np.full(len(weights), np.inf)

@@ -4,19 +4,32 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import zip_longest
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from econreg.design.layout import Layout
 from econreg.design.view import positions
-from econreg.errors import check_number
+from econreg.errors import check_number, printable
 from econreg.inference.covariance import Covariance, CovType, Sandwich
-from econreg.inference.hypotheses import t_critical, t_pvalues, t_statistics
+from econreg.inference.hypotheses import t_critical, t_statistics
+from econreg.inference.inversion import INVERSIONS, Inversion, intervals, pvalues
 from econreg.inference.regression import Regression
 from econreg.lazy import lazy
 from econreg.parallel import serial_blas
 from econreg.typing import Floats, Ints
+
+
+class Row(NamedTuple):
+    """An estimate, with the ``reason`` for any NaN, and its test if that is not the t test."""
+
+    params: float
+    bse: float
+    df: float
+    reason: str = ""
+    inversion: Inversion | None = None
 
 
 class EstimateTable(pd.DataFrame):
@@ -32,17 +45,35 @@ class EstimateTable(pd.DataFrame):
     def conf_int(self, alpha: float = 0.05) -> pd.DataFrame:
         """Intervals at another level."""
         params, bse, df = (self[name].to_numpy() for name in ("params", "bse", "df"))
-        reach = t_critical(check_number("alpha", alpha, 0, 1), df) * bse
-        return pd.DataFrame(np.column_stack([params - reach, params + reach]), self.index.view())
+        critical = t_critical(check_number("alpha", alpha, 0, 1), df)
+        # A row is known by its numbers, which outlast any slicing and renaming.
+        listed = self.attrs.get("inversions", ())
+        known = {(value, se): INVERSIONS[name](*rest) for value, se, name, *rest in listed}
+        tests = [known.get(key) for key in zip(params, bse, strict=True)]
+        return pd.DataFrame(intervals(params, bse, df, tests, critical), self.index.view())
+
+    def __repr__(self) -> str:
+        """Every column, with the reasons beneath; pandas would leave out the middle ones."""
+        numbers = pd.DataFrame(self).drop(columns="reason", errors="ignore")
+        text = numbers.to_string(max_rows=60, float_format=lambda x: f"{x:.4g}")
+        reasons = self["reason"].items() if "reason" in self else ()
+        lines = [text, *(f"{label}: {reason}." for label, reason in reasons if reason)]
+        return printable("\n".join(lines))
 
 
-def estimate_table(index: object, rows: Sequence[tuple[float, float, float, str]]) -> EstimateTable:
-    """From rows of estimate, standard error, degrees of freedom and reason."""
+def estimate_table(index: object, rows: Sequence[Row]) -> EstimateTable:
     params, bse, df = np.array([row[:3] for row in rows], float).reshape(-1, 3).T
-    t, reach = t_statistics(params, bse), t_critical(0.05, df) * bse
-    columns = {"params": params, "bse": bse, "tvalues": t, "pvalues": t_pvalues(t, df)}
-    columns |= {"lower": params - reach, "upper": params + reach, "df": df}
-    return EstimateTable({**columns, "reason": [row[3] for row in rows]}, index=index)
+    tests, names = [row.inversion for row in rows], {v: k for k, v in INVERSIONS.items()}
+    lower, upper = intervals(params, bse, df, tests, t_critical(0.05, df)).T
+    columns = {"params": params, "bse": bse, "tvalues": t_statistics(params, bse)}
+    columns |= {"pvalues": pvalues(params, bse, df, tests), "lower": lower, "upper": upper}
+    table = EstimateTable({**columns, "df": df, "reason": [r.reason for r in rows]}, index=index)
+    table.attrs["inversions"] = [
+        [float(row.params), float(row.bse), names[type(test)], *test]
+        for row in rows
+        if (test := row.inversion)
+    ]
+    return table
 
 
 RESTS = "it rests on one row or cluster, so no standard error is valid"
@@ -50,12 +81,16 @@ RESTS = "it rests on one row or cluster, so no standard error is valid"
 
 @dataclass(frozen=True)
 class Estimates:
-    """``values`` vary as ``weights`` times the estimates that ``covariance`` describes."""
+    """``values`` vary as ``weights`` times the estimates that ``covariance`` describes.
+
+    ``inversions`` is empty, or has for each its own test or ``None``.
+    """
 
     names: tuple[str, ...]
     values: Floats
     weights: Floats
     covariance: Covariance
+    inversions: tuple[Inversion | None, ...] = ()
 
     @lazy
     @serial_blas()
@@ -75,12 +110,14 @@ class Estimates:
     def only(self, names: Sequence[str]) -> Estimates:
         place = {name: i for i, name in enumerate(self.names)}
         at = [place[name] for name in names]
-        return Estimates(tuple(names), self.values[at], self.weights[at], self.covariance)
+        tests = tuple(self.inversions[i] for i in at if self.inversions)
+        return Estimates(tuple(names), self.values[at], self.weights[at], self.covariance, tests)
 
-    def rows(self) -> list[tuple[float, float, float, str]]:
+    def rows(self) -> list[Row]:
         """What `estimate_table` takes."""
-        each = zip(self.values, self.bse, self.df, strict=True)
-        return [(value, bse, df, RESTS if np.isnan(bse) else "") for value, bse, df in each]
+        reasons = [RESTS if np.isnan(bse) else "" for bse in self.bse]
+        each = zip_longest(self.values, self.bse, self.df, reasons, self.inversions)
+        return [Row(*row) for row in each]
 
 
 def ordered(layout: Layout, cols: Ints) -> tuple[tuple[str, ...], Ints]:

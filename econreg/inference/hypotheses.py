@@ -16,6 +16,7 @@ from scipy import special
 
 from econreg.errors import EconregError, listing, nearest, printable
 from econreg.inference.covariance import Covariance
+from econreg.inference.inversion import Inversion, intervals, pvalues
 from econreg.solvers.problem import reciprocal
 from econreg.typing import Floats
 
@@ -23,12 +24,6 @@ from econreg.typing import Floats
 def t_statistics(estimates: Floats, bse: Floats) -> Floats:
     with np.errstate(divide="ignore", invalid="ignore"):
         return estimates / bse
-
-
-def t_pvalues(statistics: Floats, df: Floats) -> Floats:
-    """Two-sided p-values. Here and everywhere, infinite ``df`` stands for the normal."""
-    tail = -np.abs(statistics)
-    return 2 * np.where(np.isinf(df), special.ndtr(tail), special.stdtr(df, tail))
 
 
 def t_critical(alpha: float | Floats, df: Floats) -> Floats:
@@ -98,6 +93,7 @@ class Contrasts:
     sd: Floats
     null: Floats
     each_df: Floats
+    inversions: tuple[Inversion | None, ...] = ()
 
     @property
     def statistic(self) -> Any:
@@ -113,11 +109,12 @@ class Contrasts:
 
     @property
     def pvalue(self) -> Any:
-        return t_pvalues(self.statistic, self.df)
+        found = pvalues(self.effect, self.sd, self.each_df, self.inversions, self.null)
+        return found.squeeze()[()]
 
     def conf_int(self, alpha: float = 0.05) -> Floats:
-        reach = t_critical(alpha, self.each_df) * self.sd
-        return np.column_stack([self.effect - reach, self.effect + reach])
+        critical = t_critical(alpha, self.each_df)
+        return intervals(self.effect, self.sd, self.each_df, self.inversions, critical)
 
     def summary_frame(self, alpha: float = 0.05) -> pd.DataFrame:
         values = [self.effect, self.sd, self.statistic, self.pvalue, *self.conf_int(alpha).T]

@@ -87,10 +87,13 @@ def least_squares(sample: Sample, cols: Sequence[int] | Ints) -> Regression:
     regression = estimate(space, space.unit([sample.y])[:, 0], x, basis, kept)
     if not (space.benign or sample.layout.effects or sample.nobs * len(space.cols) > POLISHED):
         regression = _polish(regression, x)
+    return without_rounding(regression, space.floor @ np.abs(regression.resid.coefs))
+
+
+def without_rounding(regression: Regression, rounding: float) -> Regression:
+    """In a perfect fit, an estimate that is only rounding would be infinitely significant."""
     if regression.rss:
         return regression
-    # In a perfect fit, an estimate that is only rounding would be infinitely significant.
-    rounding = space.floor @ np.abs(regression.resid.coefs)
     real = np.abs(regression.params) > rounding * np.linalg.norm(regression.contrast, axis=0)
     return replace(regression, params=np.where(real, regression.params, 0.0))
 

@@ -13,6 +13,7 @@ import numpy as np
 import patsy
 
 from econreg.design.build import from_arrays, from_formula
+from econreg.design.dependence import with_serial_clusters
 from econreg.design.layout import Design
 from econreg.design.limits import refusing
 from econreg.design.sample import Sample
@@ -71,7 +72,8 @@ class Model:
     keep
         Columns that are never penalized, by name or position.
     weights, cluster, time
-        Weights; one or two sets of cluster labels; and what orders the rows in time.
+        Weights; one or two sets of cluster labels; and what orders the rows in time. With ``time``
+        and no ``cluster``, the clusters are a panel's absorbed units, or else blocks of time.
     missing
         ``"drop"`` rows with gaps, ``"raise"``, or fill the controls and add an ``"indicator"``.
     standardize
@@ -128,6 +130,7 @@ class Model:
             raise EconregError(f"standardize must be True or False, not {self.standardize!r}.")
         with serial_blas(), _uncollected():
             built = design({name: value for name, value in options.items() if name in passed})
+            built = with_serial_clusters(built)
         self._sample, self._coder = Sample(built.rows, built.layout), built.coder
         self._layout, self.formula, self.nobs = (
             built.layout,

@@ -69,9 +69,11 @@ def _losses(model: Model, options: Mapping[str, Any], scheme: Scheme, split: int
         errors = chunk.combine(resid), chunk.combine(y) - shift * chunk.root, chunk.root
         return np.array([error @ error for error in errors])
 
-    return training.over(lambda chunk: test[codes(chunk)], sample.view.unit).reduce(
-        sums, len(resid.cols)
-    )
+    # Effects come from all the rows here: what they leave of a held-out row is uncorrelated with
+    # what the training rows' own effects leave of those.
+    centring = sample if sample.layout.effects else training
+    held_out = centring.over(lambda chunk: test[codes(chunk)], sample.view.unit)
+    return held_out.reduce(sums, len(resid.cols))
 
 
 @parallel.serial_blas()

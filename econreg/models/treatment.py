@@ -9,7 +9,7 @@ from econreg.inference.covariance import CovType
 from econreg.inference.hypotheses import TestResult
 from econreg.models.base import Model, public
 from econreg.procedures.selection import Roles
-from econreg.procedures.sup_score import SupScore
+from econreg.procedures.sup_score import ConfidenceSet, SupScore
 from econreg.procedures.treatment import read_method, treatment_effect
 from econreg.results.treatment import DoubleLassoResults, IVLassoResults
 from econreg.tuning import penalties
@@ -65,7 +65,7 @@ class DoubleLasso(Model):
 
     @public
     def fit(
-        self, *, method: Any = "double_selection", lam: Any = "plugin", cov_type: str | None = None,
+        self, *, method: Any = "selection_ridge", lam: Any = "plugin", cov_type: str | None = None,
         cov_kwds: Any = None, use_t: bool | None = None,
     ) -> Any:  # fmt: skip
         """Select, and estimate the effects.
@@ -73,12 +73,14 @@ class DoubleLasso(Model):
         Parameters
         ----------
         method
-            ``"double_selection"``, ``"partialling_out"``, ``"cross_fit"`` or a `CrossFit`.
+            ``"selection_ridge"`` keeps every control, and shrinks those that no lasso selects.
+            ``"double_selection"``, ``"partialling_out"``, and ``"cross_fit"`` or a `CrossFit` drop
+            those, and so rest on sparsity.
         lam
             The rule for the penalty of every lasso.
         cov_type, cov_kwds, use_t
-            As for `OLS.fit`. Stata's pdslasso and ivlasso report ``"HC0"`` or ``"CR0"``, with
-            ``use_t=False``.
+            As for `OLS.fit`. Stata's pdslasso and ivlasso report ``"double_selection"`` with
+            ``"HC0"`` or ``"CR0"``, and ``use_t=False``.
         """
         source, kind = self._source, CovType.read(self._layout, cov_type, cov_kwds, use_t)
         settings = read_method(method), self._level(lam), self.standardize, kind
@@ -122,8 +124,6 @@ class IVLasso(DoubleLasso):
         return self._sup_score(lam).test(value)
 
     @public
-    def sup_score_set(
-        self, alpha: float = 0.05, *, lam: Any = "plugin"
-    ) -> list[tuple[float, float]]:
+    def sup_score_set(self, alpha: float = 0.05, *, lam: Any = "plugin") -> ConfidenceSet:
         """The effects that `sup_score_test` does not reject, as intervals that may be unbounded."""
         return self._sup_score(lam).confidence_set(alpha)

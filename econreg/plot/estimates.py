@@ -123,6 +123,8 @@ def _whiskers(
         places = np.arange(len(rows)) + 0.8 * ((number + 0.5) / len(tables) - 0.5)
         values, bounded = table["params"].to_numpy(), table["lower"].notna().to_numpy()
         ax.hlines(places, table["lower"], table["upper"], color=style["color"], linewidth=1.3)
+        for place in places[np.isinf(table["lower"].to_numpy())]:  # an unbounded interval
+            ax.axhline(place, color=style["color"], linewidth=1.3, linestyle=":")
         points = {"linestyle": "", "markersize": 4.5, **style}
         (full,) = ax.plot(values[bounded], places[bounded], **points)
         (hollow,) = ax.plot(values[~bounded], places[~bounded], markerfacecolor="white", **points)

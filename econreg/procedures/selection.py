@@ -14,7 +14,7 @@ from econreg.design.space import Space
 from econreg.design.view import Combo, positions
 from econreg.errors import EconregError
 from econreg.tuning.choose import choose
-from econreg.tuning.penalties import Lasso
+from econreg.tuning.penalties import Lasso, Path
 from econreg.tuning.plugin import plug_in
 from econreg.tuning.rules import Level, Plugin
 from econreg.typing import Bools, Ints
@@ -59,24 +59,38 @@ def plugin_for(level: Level | None) -> Plugin:
     return level if isinstance(level, Plugin) else Plugin()
 
 
+def lassos(
+    sample: Sample, keep: Ints, cols: Ints, targets: Sequence[Combo], level: Level,
+    standardize: bool = True, allowed: Sequence[Bools] | None = None,
+) -> list[Combo]:  # fmt: skip
+    """A lasso of each target on the columns that it is ``allowed``: its slopes that are not 0."""
+    if not len(cols) or not targets:
+        return [Combo(cols[:0], np.empty(0))] * len(targets)
+    allowed = allowed or [np.ones(len(cols), bool)] * len(targets)
+    pairs = list(zip(targets, allowed, strict=True))
+
+    def slopes(projected: Projected, path: Path | None) -> Combo:
+        assert path is not None
+        used = np.flatnonzero(path.coefs[0])
+        return Combo(projected.cols[used], path.coefs[0, used] * projected.inverse[used])
+
+    if isinstance(level, Plugin):
+        projected = Projected(sample, keep, cols, dense=len(targets) * 100 > len(cols))
+        return [slopes(projected, job.path) for job in plug_in(projected, pairs, level)]
+
+    def alone(target: Combo, some: Ints) -> Combo:
+        projected = Projected(sample, keep, some, standardize, True, target)
+        return slopes(projected, choose(projected, Lasso(), level).path)
+
+    return [alone(target, cols[mask]) for target, mask in pairs]
+
+
 def select(
     sample: Sample, keep: Ints, cols: Ints, targets: Sequence[Combo], level: Level,
     standardize: bool = True, allowed: Sequence[Bools] | None = None,
 ) -> list[Ints]:  # fmt: skip
-    """The columns that a lasso of each target selects, from those that it is ``allowed``."""
-    if not len(cols):
-        return [cols] * len(targets)
-    allowed = allowed or [np.ones(len(cols), bool)] * len(targets)
-    pairs = list(zip(targets, allowed, strict=True))
-    if isinstance(level, Plugin):
-        projected = Projected(sample, keep, cols, dense=len(targets) * 100 > len(cols))
-        return [cols[job.used] for job in plug_in(projected, pairs, level)]
-
-    def alone(target: Combo, some: Ints) -> Ints:
-        projected = Projected(sample, keep, some, standardize, True, target)
-        return some[np.flatnonzero(choose(projected, Lasso(), level).path.coefs[0])]
-
-    return [alone(target, cols[mask]) for target, mask in pairs]
+    """The columns that each of those `lassos` selects."""
+    return [fit.cols for fit in lassos(sample, keep, cols, targets, level, standardize, allowed)]
 
 
 def union(*selections: Ints) -> Ints:
@@ -100,16 +114,20 @@ def fit_of(resid: Combo, col: int) -> Combo:
 class Selection:
     """What each lasso chose. The lists have an entry for each treatment.
 
-    ``first`` are the controls and instruments that predict a treatment, ``fits`` those
-    predictions, and ``of_fits`` the controls that predict them in turn.
+    ``first_lassos`` hold the slopes of the controls and instruments that predict a treatment,
+    ``fits`` the predictions once refitted, and ``of_fits`` the controls that predict those.
     """
 
     outcome: Ints
     treatments: list[Ints]
-    first: list[Ints] = field(default_factory=list)
+    first_lassos: list[Combo] = field(default_factory=list)
     fits: list[Combo] = field(default_factory=list)
     of_fits: list[Ints] = field(default_factory=list)
     of_instruments: list[Ints] = field(default_factory=list)
+
+    @property
+    def first(self) -> list[Ints]:
+        return [fit.cols for fit in self.first_lassos]
 
     def controls(self, roles: Roles) -> Ints:
         chosen = union(self.outcome, *self.treatments, *self.first, *self.of_instruments)
@@ -134,34 +152,44 @@ class Selection:
         return steps
 
 
-def select_all(
-    sample: Sample, roles: Roles, level: Level, standardize: bool, partialling: bool
-) -> Selection:
+def select_each(sample: Sample, roles: Roles, level: Level, standardize: bool) -> Selection:
     """The lassos of double selection; with instruments, those of the first stage too.
 
-    Where no instrument is penalized, each has a lasso of its own. ``partialling`` adds the lassos
-    of the first stage's predictions.
+    Where no instrument is penalized, each has a lasso of its own.
     """
     treatments = [Combo.of(col) for col in roles.treatment]
     sure = [] if len(roles.instruments) else [Combo.of(col) for col in roles.sure]
     targets = [Combo.of(sample.y), *treatments, *sure]
     outcome, *others = select(sample, roles.keep, roles.controls, targets, level, standardize)
     found = Selection(outcome, others[: len(treatments)], of_instruments=others[len(treatments) :])
-    if not roles.instrumented:
-        return found
-    given, both = positions(roles.keep, roles.sure), union(roles.controls, roles.instruments)
-    found.first = select(sample, given, both, treatments, level, standardize)
-    for col, treatment, chosen in zip(roles.treatment, treatments, found.first, strict=True):
+    if roles.instrumented:
+        given, both = positions(roles.keep, roles.sure), union(roles.controls, roles.instruments)
+        found.first_lassos = lassos(sample, given, both, treatments, level, standardize)
+    return found
+
+
+def no_instrument(sample: Sample, treatment: int) -> NoInstrumentError:
+    where = " in one of the folds" if sample.depth else ""
+    return NoInstrumentError(
+        f"No instrument was selected for {sample.layout.names[treatment]!r}{where}, so the "
+        "instruments are too weak for an estimate. The model's sup_score_test() and "
+        "sup_score_set() stay valid; or name an instrument in keep= to leave it unpenalized."
+    )
+
+
+def select_all(
+    sample: Sample, roles: Roles, level: Level, standardize: bool, partialling: bool
+) -> Selection:
+    """`select_each`, refused where a treatment is left without an instrument.
+
+    ``partialling`` adds the lassos of the first stage's predictions.
+    """
+    found = select_each(sample, roles, level, standardize)
+    for col, chosen in zip(roles.treatment, found.first, strict=False):
         if not len(roles.sure) and not np.isin(chosen, roles.instruments).any():
-            raise NoInstrumentError(
-                f"No instrument was selected for {sample.layout.names[col]!r}"
-                f"{' in one of the folds' * bool(sample.depth)}, so the instruments are too weak "
-                "for an estimate. The model's sup_score_test() and sup_score_set() stay valid; or "
-                "name an instrument in keep= to leave it unpenalized."
-            )
+            raise no_instrument(sample, col)
         if partialling:
-            left = residual(sample, treatment, positions(given, chosen))
+            left = residual(sample, Combo.of(col), positions(roles.keep, roles.sure, chosen))
             found.fits.append(fit_of(left, col))
-    if partialling:
-        found.of_fits = select(sample, roles.keep, roles.controls, found.fits, level, standardize)
+    found.of_fits = select(sample, roles.keep, roles.controls, found.fits, level, standardize)
     return found

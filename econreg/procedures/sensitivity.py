@@ -13,9 +13,10 @@ from econreg.design.sample import Sample
 from econreg.design.view import positions
 from econreg.errors import EconregError
 from econreg.inference.covariance import CovType
-from econreg.inference.estimates import EstimateTable, estimate_table
-from econreg.procedures.selection import Roles
-from econreg.procedures.treatment import CrossFit, Method, refused_row, treatment_effect
+from econreg.inference.estimates import EstimateTable, Row, estimate_table
+from econreg.procedures.effect import refused_row
+from econreg.procedures.selection import Roles, union
+from econreg.procedures.treatment import WHOLE_SAMPLE, CrossFit, Method, treatment_effect
 from econreg.tuning.plugin import resolve
 from econreg.tuning.rules import IC, Level, Plugin, default_cv
 
@@ -23,7 +24,7 @@ from econreg.tuning.rules import IC, Level, Plugin, default_cv
 def describe_method(method: Method) -> str:
     if isinstance(method, CrossFit):
         return "cross-fit"
-    return method.replace("_", " ")
+    return "selection with ridge" if method == "selection_ridge" else method.replace("_", " ")
 
 
 def describe_level(level: Level) -> str:
@@ -43,7 +44,7 @@ def _variants(sample: Sample, method: Method, level: Level) -> dict[str, tuple[M
         own = describe_level(level)
         own += " (as fitted)" * (own in rules)
     variants: dict[str, tuple[Method, Level]] = {}
-    for each in (method, "double_selection", "partialling_out", CrossFit()):
+    for each in (method, *WHOLE_SAMPLE, CrossFit()):
         variants.setdefault(f"{describe_method(each)}, {own}", (each, level))
     for name, rule in rules.items():
         variants.setdefault(f"double selection, {name}", ("double_selection", rule))
@@ -53,7 +54,10 @@ def _variants(sample: Sample, method: Method, level: Level) -> dict[str, tuple[M
 def sensitivity(
     sample: Sample, method: Method, level: Level, standardize: bool, kind: CovType
 ) -> EstimateTable:
-    """The fit's variants, between no controls and all. Instruments are selected in every one."""
+    """The fit's variants, between no controls and all.
+
+    Instruments are selected in every row but the last, which is 2SLS with all of them.
+    """
     roles, names = Roles.of(sample.layout), sample.layout.names
     none = replace(roles, controls=positions([]))
     every = replace(none, keep=positions(roles.keep, roles.controls))
@@ -61,23 +65,31 @@ def sensitivity(
     specifications: dict[str, tuple[Roles, Method, Level]] = {
         "no controls": (none, "double_selection", level),
         **{name: (roles, *variant) for name, variant in variants.items()},
-        "all controls": (every, "double_selection", level),
     }
+    if len(roles.instruments):
+        specifications["all controls, instruments selected"] = every, "double_selection", level
+        every = replace(every, instruments=none.controls, sure=union(roles.instruments, roles.sure))
+    specifications["all controls"] = every, "double_selection", level
 
-    def rows(name: str) -> list[tuple[tuple[float, float, float, str], float]]:
-        """For each treatment, its estimate and the number of controls."""
-        forced = len(specifications[name][0].keep) - len(roles.keep)
+    def rows(name: str) -> list[tuple[Row, float, float]]:
+        """For each treatment, its estimate and the numbers of controls and of instruments."""
+        own = specifications[name][0]
+        forced = len(own.keep) - len(roles.keep)
         try:
-            if forced >= sample.nobs:
+            if forced + len(own.sure) >= sample.nobs:
                 raise EconregError("There are more candidates than rows")
             effect = treatment_effect(sample, *specifications[name], standardize, kind)
         except EconregError as error:
-            return [(refused_row(error), np.nan)] * len(roles.treatment)
-        return [(row, forced + len(effect.controls)) for row in effect.estimates.rows()]
+            return [(refused_row(error), np.nan, np.nan)] * len(roles.treatment)
+        counts = forced + len(effect.controls), len(effect.instruments)
+        return [(row, *counts) for row in effect.estimates.rows()]
 
-    found = list(chain(*parallel.run(rows, list(specifications), "Sensitivity", threads=False)))
+    each = parallel.run(rows, list(specifications), "Sensitivity", threads=False)
+    found, controls, instruments = zip(*chain(*each), strict=True)
     levels = [list(specifications), [names[col] for col in roles.treatment]]
     index = pd.MultiIndex.from_product(levels, names=["specification", "treatment"])
-    table = estimate_table(index, [row for row, _ in found])
-    table.insert(len(table.columns) - 1, "controls", pd.array([n for _, n in found], "Int64"))
+    table = estimate_table(index, found)
+    table.insert(len(table.columns) - 1, "controls", pd.array(controls, "Int64"))
+    if roles.instrumented:
+        table.insert(len(table.columns) - 1, "instruments", pd.array(instruments, "Int64"))
     return table

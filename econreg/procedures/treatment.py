@@ -1,10 +1,10 @@
-"""Treatment effects after selection: double selection, partialling out and cross-fitting."""
+"""The choice among methods for treatment effects, and those that rest on sparsity."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -12,13 +12,21 @@ from econreg import parallel
 from econreg.design.folds import random_folds
 from econreg.design.sample import Sample
 from econreg.design.scores import Grouping, cell_products
-from econreg.design.space import Space, independent
+from econreg.design.space import Space
 from econreg.design.training import Folds
 from econreg.design.view import Chunk, Combo, positions, stack
 from econreg.errors import EconregError, check_choice, check_count, listing
 from econreg.inference.covariance import CovType, Median, Sandwich
 from econreg.inference.estimates import Estimates, coefficients
-from econreg.inference.regression import Regression, estimate, intercept, least_squares
+from econreg.inference.regression import Regression, estimate, intercept
+from econreg.procedures.effect import (
+    Effect,
+    Overlooked,
+    check_identified,
+    refuse_unidentified,
+    regress,
+    with_room,
+)
 from econreg.procedures.selection import (
     Roles,
     Selection,
@@ -28,6 +36,8 @@ from econreg.procedures.selection import (
     select_all,
     union,
 )
+from econreg.procedures.selection_ridge import selection_ridge
+from econreg.procedures.selection_ridge_iv import selection_ridge_iv
 from econreg.tuning.rules import Level
 from econreg.typing import Bools, Floats, Ints
 
@@ -61,124 +71,15 @@ class CrossFit:
 
 Method: TypeAlias = str | CrossFit
 
+#: The methods that fit every row at once; the first is the default.
+WHOLE_SAMPLE = ("selection_ridge", "double_selection", "partialling_out")
+
 
 def read_method(method: Any) -> Method:
     if isinstance(method, CrossFit):
         return method
-    check_choice("method", method, ("double_selection", "partialling_out", "cross_fit"))
+    check_choice("method", method, (*WHOLE_SAMPLE, "cross_fit"))
     return CrossFit() if method == "cross_fit" else method
-
-
-class Overlooked(NamedTuple):
-    """Controls that predict the instruments but were not selected, and the effects given them."""
-
-    cols: Ints
-    values: Floats
-
-
-@dataclass(frozen=True)
-class Effect:
-    """The treatments' estimates, the last regression in full, and what was selected for it."""
-
-    estimates: Estimates
-    last: Estimates
-    resid: Combo
-    rank: int
-    controls: Ints
-    instruments: Ints
-    steps: dict[str, Ints] = field(default_factory=dict)
-    overlooked: Overlooked | None = None
-
-
-def _refuse_spanned(sample: Sample, roles: Roles, controls: Ints, usable: Bools) -> None:
-    """Refuse the first treatment that is not ``usable``, naming the columns that span it."""
-    if usable.all():
-        return
-    layout, at = sample.layout, int(np.argmin(usable))
-    col, before = roles.treatment[at], positions(controls, roles.treatment[:at])
-    space = Space(sample, positions(before, [col]))
-    relation = space.residual(space.unit([col]), space.unit(before))[:, 0]
-    sizes = np.abs(relation) * np.linalg.norm(space.factor, axis=0)
-    involved = np.intersect1d(before, space.cols[sizes > 1e-8 * sizes.max()])
-    parts = ["the absorbed effects"] * bool(layout.effects)
-    for role, among in (("controls", controls), ("other treatments", roles.treatment)):
-        if names := [layout.names[each] for each in np.intersect1d(involved, among)]:
-            parts.append(f"the {role} ({listing(names)})")
-    remedy = "Remove what duplicates it."
-    if np.isin(layout.bases, roles.treatment).any():
-        remedy = (
-            "A term such as treated:C(year) has a column for every year unless treated is in the "
-            "model: name that in keep=, and the base level is left out."
-        )
-    raise EconregError(
-        f"The treatment {layout.names[col]!r} is spanned by (collinear with) "
-        f"{' and '.join(parts) or 'the constant'}, so its effect is not identified. {remedy}"
-    )
-
-
-def _identified(space: Space, roles: Roles, controls: Ints, instruments: Ints) -> Floats:
-    """What the instruments predict of the treatments beyond the controls, if that is enough.
-
-    Without instruments there is only the check that nothing spans a treatment.
-    """
-    sample, given, d = space.sample, space.unit(controls), space.unit(roles.treatment)
-    usable = space.orthonormalize(np.hstack([given, d]))[0][len(controls) :]
-    _refuse_spanned(sample, roles, controls, usable)
-    if not len(instruments):
-        return d
-    kept, basis = space.orthonormalize(np.hstack([given, space.unit(instruments)]))
-    added = basis[:, kept[: len(controls)].sum() :]
-    loads = space.inner(added, d)
-    least = 1e-13 * (loads**2).sum(axis=0) + 1e-20 * space.inner(d, d).diagonal()
-    _refuse_unidentified(sample, roles, independent(loads.T @ loads, least))
-    return added @ loads
-
-
-def _check(sample: Sample, roles: Roles, selected: Ints, instruments: Ints) -> None:
-    """Refuse effects that the kept and ``selected`` controls, or the instruments, leave open."""
-    controls = positions(roles.keep, selected)
-    space = Space(sample, positions(controls, instruments, roles.treatment))
-    _identified(space, roles, controls, instruments)
-
-
-def _refuse_unidentified(sample: Sample, roles: Roles, usable: Bools) -> None:
-    if not usable.all():
-        name = sample.layout.names[roles.treatment[np.argmin(usable)]]
-        raise EconregError(
-            f"The selected instruments do not identify {name!r}: beyond the controls, they must "
-            "move each treatment separately. Add instruments, or name some in keep=."
-        )
-
-
-def _with_room(regression: Regression) -> Regression:
-    if regression.df_resid < 1:
-        rows = regression.sample.nobs
-        absorbed = rows - regression.df_resid - regression.rank
-        levels = f" and {absorbed:,} absorbed levels" * bool(absorbed)
-        raise EconregError(
-            f"The {regression.rank:,} regressors{levels} leave no residual degrees of freedom in "
-            f"{rows:,} rows. Use a larger penalty, such as lam='plugin', or fewer kept terms or "
-            "effects."
-        )
-    return regression
-
-
-def _two_stage(sample: Sample, roles: Roles, controls: Ints, instruments: Ints) -> Regression:
-    given = positions(intercept(sample), controls)
-    space = Space(sample, positions(given, roles.treatment, instruments, [sample.y]))
-    fitted = _identified(space, roles, controls, instruments)
-    kept, basis = space.orthonormalize(np.hstack([space.unit(given), fitted]))
-    x = space.unit(positions(given, roles.treatment))
-    return estimate(space, space.unit([sample.y])[:, 0], x, basis, kept)
-
-
-def regress(sample: Sample, roles: Roles, controls: Ints, instruments: Ints) -> Regression:
-    """OLS, or 2SLS, of y on the intercept, the controls and last the treatments."""
-    if roles.instrumented:
-        return _with_room(_two_stage(sample, roles, controls, instruments))
-    regression = _with_room(least_squares(sample, positions(controls, roles.treatment)))
-    _refuse_spanned(sample, roles, controls, regression.estimable[-len(roles.treatment) :])
-    return regression
 
 
 def _predicting(sample: Sample, roles: Roles, instruments: Ints, level: Level) -> Ints:
@@ -240,9 +141,9 @@ def _on_residuals(space: Space, roles: Roles, residuals: Floats, others: Floats)
     """Regress residuals on residuals. The leverage also counts ``others``, which were fitted."""
     count = len(roles.treatment)
     x, z = residuals[:, :count], residuals[:, -1 - count : -1]
-    _refuse_unidentified(space.sample, roles, space.orthonormalize(z)[0])
+    refuse_unidentified(space.sample, roles, space.orthonormalize(z)[0])
     span = space.orthonormalize(np.hstack([z, others]))[1]
-    return _with_room(estimate(space, residuals[:, -1], x, span, np.ones(count, bool)))
+    return with_room(estimate(space, residuals[:, -1], x, span, np.ones(count, bool)))
 
 
 def _outside(chunk: Chunk, folds: Grouping, fold: int) -> Bools:
@@ -324,8 +225,11 @@ def treatment_effect(
     kind: CovType,
 ) -> Effect:  # fmt: skip
     """Estimate the treatments' effects."""
-    if method != "double_selection" or roles.instrumented:
-        _check(sample, roles, positions([]), positions([]))
+    if method not in ("double_selection", "selection_ridge") or roles.instrumented:
+        check_identified(sample, roles, positions([]), positions([]))
+    if method == "selection_ridge":
+        estimator = selection_ridge_iv if roles.instrumented else selection_ridge
+        return estimator(sample, roles, level, standardize, kind)
     if isinstance(method, CrossFit):
         return _cross_fit(sample, roles, method, level, standardize, kind)
     found = select_all(sample, roles, level, standardize, method == "partialling_out")
@@ -337,15 +241,10 @@ def treatment_effect(
         overlooked = np.setdiff1d(wanted, controls)
         effect = double_selection(sample, roles, controls, instruments, overlooked, kind)
         return replace(effect, steps=steps)
-    _check(sample, roles, controls, instruments)
+    check_identified(sample, roles, controls, instruments)
     space, residuals = _partialled(sample, roles, found)
     fitted = positions(intercept(sample), roles.keep, np.intersect1d(space.cols, roles.controls))
     regression = _on_residuals(space, roles, residuals, space.unit(fitted))
     names = tuple(sample.layout.names[col] for col in roles.treatment)
     last = Estimates(names, regression.params, np.eye(len(names)), Sandwich(regression, kind))
     return Effect(last, last, regression.resid, regression.rank, controls, instruments, steps)
-
-
-def refused_row(error: EconregError) -> tuple[float, float, float, str]:
-    """A row for a table of estimates, whose reason is the first sentence of a refusal."""
-    return np.nan, np.nan, np.nan, str(error).split(". ")[0]

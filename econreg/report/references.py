@@ -40,7 +40,8 @@ def _article(authors: str, year: int, title: str, place: Sequence[str], doi: str
     if len(people) > 4:
         names = f"{surnames[0]} et al."
     key = f"{surnames[0]}{year}{re.findall(r'[A-Za-z]{3,}', title)[0]}".lower()
-    fields = {"author": " and ".join(people), "title": title, "year": year}
+    key = key.replace("ü", "u")
+    fields = {"author": " and ".join(people).replace("ü", r"{\"u}"), "title": title, "year": year}
     fields |= dict(zip(("journal", "volume", "number", "pages"), place, strict=True), doi=doi)
     return Reference(key, f"{names} ({year})", _entry("article", key, fields))
 
@@ -308,6 +309,25 @@ REFERENCES: dict[str, Reference] = {
         "Goodness of link tests for generalized linear models",
         ("Journal of the Royal Statistical Society, Series C", "29", "1", ""),
         "10.2307/2346405",
+    ),
+    "faint": _article(
+        "Wüthrich, K.; Zhu, Y.",
+        2023,
+        "Omitted variable bias of lasso-based inference methods: A finite sample analysis",
+        ("The Review of Economics and Statistics", "105", "4", "982--997"),
+        "10.1162/rest_a_01128",
+    ),
+    "picked": _article(
+        "Weinstein, A.; Fithian, W.; Benjamini, Y.",
+        2013,
+        "Selection adjusted confidence intervals with more power to determine the sign",
+        ("Journal of the American Statistical Association", "108", "501", "165--176"),
+    ),
+    "stein": _article(
+        "Stein, C. M.",
+        1981,
+        "Estimation of the mean of a multivariate normal distribution",
+        ("The Annals of Statistics", "9", "6", "1135--1151"),
     ),
     "anderson_rubin": _article(
         "Anderson, T. W.; Rubin, H.",

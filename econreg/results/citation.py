@@ -12,7 +12,10 @@ from dataclasses import dataclass
 from typing import Any
 
 from econreg.errors import EconregError, listing, printable
+from econreg.procedures.controls import PLENTY, RIDGE
+from econreg.procedures.effect import Rest
 from econreg.procedures.selection import Roles
+from econreg.procedures.selection_ridge_iv import STRONG, WEAK, with_few_kept
 from econreg.procedures.treatment import CrossFit
 from econreg.report.format import series
 from econreg.report.plain import spelled
@@ -31,7 +34,16 @@ _ESTIMATORS = {
     "shrinkage": ("uniform shrinkage", ""),
     "pcr": ("principal component regression", ""),
 }
-_LOADINGS = {"robust": "heteroskedasticity-robust", "cluster": "cluster-robust"}
+_LOADINGS = {
+    "robust": "heteroskedasticity-robust",
+    "cluster": "cluster-robust",
+    "serial": "autocorrelation-robust",
+}
+_RIDGE = (
+    f"keeps the other controls, scaled to a mean square of 1, under a ridge penalty of {RIDGE:g} "
+    "times the number of candidates"
+)
+_OURS = "These constants are econreg's own, chosen by simulation."
 
 
 @dataclass(frozen=True, repr=False)
@@ -190,23 +202,36 @@ class _Writer:
             yield (
                 f"We then refit the selected model by least squares {self.aside('post_lasso')}, "
                 "whose standard errors take the selection as given. Selection-robust estimates "
-                f"are by double selection {self.aside('double_selection')} with {penalty}, taking "
-                "each regressor in turn as the treatment."
+                f"are by {self.method(self.result._debiased_by)} with {penalty}, taking each "
+                "regressor in turn as the treatment."
             )
+            if self.result._debiased_by == "selection_ridge":
+                yield (
+                    "That is econreg's method: it adds what a lasso of the treatment selects at "
+                    f"half the penalty, and {_RIDGE}; with {PLENTY} or more rows for each control "
+                    f"it is least squares on all of them. {_OURS}"
+                )
+            if self.result._margins is not None:
+                yield (
+                    "The intervals of selected regressors are conditional on their selection "
+                    f"{self.aside('picked')}."
+                )
 
     def treatment(self) -> Iterator[str]:
         result, roles = self.result, self.roles
         effect = f"effect{'s' * (len(roles.treatment) > 1)} of {self.names(roles.treatment)}"
         how = (
-            f"instrumental variables {self.aside('plugin', 'iv')}, with "
+            f"instrumental variables {self.aside('plugin', 'iv')}, using "
             if roles.instrumented
             else ""
         )
-        yield f"We estimate the {effect} on {self.layout.endog} by {how}{self.method()}."
+        how += self.method(result.method)
+        yield f"We estimate the {effect} on {self.layout.endog} by {how}."
         folds = " in some fold" * isinstance(result.method, CrossFit)
         counts = f"{len(result.selected):,} of {_count(len(roles.controls), 'candidate control')}"
-        if len(roles.instruments):
-            chosen = len(result.selected_instruments) - len(roles.sure)
+        if len((roles if result._rest is None else with_few_kept(roles)).instruments):
+            steps = {name for names in result._steps.values() for name in names}
+            chosen = sum(self.layout.names[col] in steps for col in roles.instruments)
             counts += f" and {chosen:,} of {_count(len(roles.instruments), 'candidate instrument')}"
         yield f"The lasso {self.aside('lasso')} selects {counts}{folds}."
         yield from self.kept()
@@ -215,6 +240,9 @@ class _Writer:
         # The plug-in loadings undo any scaling of the columns.
         raw = not result._standardize and not isinstance(level, Plugin)
         yield f"Each lasso's penalty{', on unstandardized columns,' * raw} is {rule}."
+        if result._rest is not None:
+            yield from self.rest(result._rest)
+            yield from self.first_stage(result._rest) if roles.instrumented else ()
         if result._overlooked is not None:
             yield (
                 f"The variance is that of a regression which adds "
@@ -222,8 +250,45 @@ class _Writer:
                 "instrument selects, plus the squared difference between the two estimates."
             )
 
-    def method(self) -> str:
-        method = self.result.method
+    def rest(self, rest: Rest) -> Iterator[str]:
+        """What selection with ridge did beyond double selection."""
+        if not self.roles.controls.size:
+            return
+        if not rest.ridged:
+            yield (
+                "There are rows enough to fit every candidate control by least squares, selected "
+                f"or not, so the estimate does not rest on sparsity {self.aside('faint')}."
+            )
+            return
+        target = "each fitted instrument" if self.roles.instrumented else "each treatment"
+        yield (
+            f"Since faint confounders bias double selection {self.aside('faint')}, econreg's "
+            f"method adds what a lasso of {target} selects at half the plug-in penalty, fits these "
+            f"{_count(len(rest.unpenalized), 'control')} freely, and {_RIDGE}. {_OURS}"
+        )
+
+    def first_stage(self, rest: Rest) -> Iterator[str]:
+        if len(self.result.selected_instruments) > len(self.roles.treatment) or (
+            with_few_kept(self.roles).instruments.size
+        ):
+            pooled = rest.pooled is not None and rest.pooled.any()
+            more = ", plus a James-Stein share of what all the instruments add" if pooled else ""
+            yield (
+                f"The first stage is the lasso's own fit{more}, and econreg corrects the estimate "
+                f"and its variance for having fitted it by the lemma of {self.work('stein')}."
+            )
+        if any(self.result._estimates.inversions):
+            yield (
+                "Intervals invert a test whose variance is taken under the null, as in "
+                f"{self.work('anderson_rubin')}; it fades into the t test as the first-stage F "
+                f"rises from {WEAK} to {STRONG}, which are econreg's constants."
+            )
+
+    def method(self, method: Any) -> str:
+        if method == "selection_ridge":
+            return (
+                f"double selection {self.aside('double_selection')} and ridge {self.aside('ridge')}"
+            )
         if isinstance(method, CrossFit):
             splits = (
                 f"the median over {method.repeats} splits" if method.repeats > 1 else "one split"
@@ -269,6 +334,7 @@ class _Writer:
             f"c = {rule.c:g}" + (f" ({rule.first_c:g} in the first fit)" if rule.first_c else ""),
             f"γ = {gamma}" + " for G clusters" * (clustered and not rule.gamma),
             loadings + (f" {self.aside('cluster_loadings')}" if clustered else ""),
+            *["a correction for the absorbed effects"] * bool(rule.within),
             *[f"a simulated quantile of the largest score (seed {rule.seed})"] * rule.x_dependent,
             f"at most {_count(rule.max_fits, 'fit')}",
         ]
@@ -303,7 +369,11 @@ class _Writer:
             lags = _count(kind.maxlags, "lag")
             return f"Standard errors are those of {self.work(key)}, with {lags}."
         if name == "jackknife":
-            form = f"the adjusted jackknife of {self.work('jackknife')}"
+            form = (
+                f"the adjusted jackknife of {self.work('jackknife')}, with his scale adjustment "
+                "inside the standard error, and none reported for an estimate that rests on one "
+                f"{'cluster' if layout.clusters else 'row'}"
+            )
         else:
             keys = (
                 ("liang_zeger", "bell_mccaffrey")

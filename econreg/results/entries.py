@@ -217,7 +217,10 @@ def _ranked(result: Results, terms: Mapping[str, str]) -> list[str]:
 def _dummies(result: Any) -> dict[str, str]:
     result = vars(result).get("_parent", result)  # a last regression follows its double lasso
     if hasattr(result, "selected") and not hasattr(result, "dense_params"):
-        return dummies_in(result._layout, result.selected)
+        rest, others = getattr(result, "_rest", None), ""
+        if rest is not None:
+            others = ", the rest shrunk" if rest.ridged else ", all fitted"
+        return dummies_in(result._layout, result.selected, others)
     shrunk = isinstance(result, PenalizedResults) and result._estimator != "min_norm"
     return dummies_in(result._layout, "Shrunk" if shrunk else "Dummies")
 
@@ -266,13 +269,12 @@ def _debiased(table: EstimateTable) -> Entry:
     clusters = known.get("clusters", {}) if known.get("clustered") else {}
     facts = _sample_facts(known.get("nobs"), clusters, known.get("errors", ""))
     facts["Weights"] = known.get("weights") or ""
-    lesson = "Each row is its own double selection, so its inference allows for selection."
     return Entry(
         "Debiased lasso", terms, list(terms),
         lambda names, alpha: at_level(table.loc[names], alpha),
         known.get("endog", ""), known.get("effects"), facts=facts,
         dummies=lambda: known.get("dummies", {}),
-        caveats=lambda: [lesson, *known.get("caveats", ())],
+        caveats=lambda: known.get("caveats", ()),
     )  # fmt: skip
 
 

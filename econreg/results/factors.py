@@ -38,11 +38,13 @@ def _factors(names: Sequence[str]) -> dict[str, list[int]]:
     return found
 
 
-def dummies_in(layout: Layout, penalized: str | Collection[str]) -> dict[str, str]:
+def dummies_in(
+    layout: Layout, penalized: str | Collection[str], others: str = ""
+) -> dict[str, str]:
     """A word or a count for each factor among the regressors.
 
     ``penalized`` is the names of the selected columns, or else the word for a factor with columns
-    that are neither kept nor treatments.
+    that are neither kept nor treatments. ``others`` says what became of those not selected.
     """
     excluded = set(layout.instruments)
     sure, found = {*layout.keep, *layout.treatment} - excluded, {}
@@ -56,7 +58,7 @@ def dummies_in(layout: Layout, penalized: str | Collection[str]) -> dict[str, st
             found[key] = penalized
         else:
             count = sum(col in sure or layout.names[col] in chosen for col in cols)
-            found[key] = f"{count:,} of {len(cols):,} selected"
+            found[key] = f"{count:,} of {len(cols):,} selected{others * (count < len(cols))}"
     return found
 
 

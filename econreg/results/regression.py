@@ -19,10 +19,10 @@ from econreg.inference.hypotheses import (
     check_independent,
     read_hypotheses,
     t_critical,
-    t_pvalues,
     t_statistics,
     wald,
 )
+from econreg.inference.inversion import WeakInstruments, intervals, pvalues
 from econreg.inference.kinds import CovType
 from econreg.inference.regression import Regression, beside_constant, least_squares, to_the_end
 from econreg.lazy import lazy
@@ -108,7 +108,10 @@ class InferenceResults(Results):
 
     @property
     def pvalues(self) -> pd.Series:
-        return self._series(t_pvalues(self.tvalues.to_numpy(), self._estimates.df))
+        estimates = self._estimates
+        return self._series(
+            pvalues(self._values, estimates.bse, estimates.df, estimates.inversions)
+        )
 
     def cov_params(self) -> pd.DataFrame:
         """The covariance of the coefficients."""
@@ -117,8 +120,9 @@ class InferenceResults(Results):
         )
 
     def _interval(self, critical: Floats) -> pd.DataFrame:
-        reach = critical * self._estimates.bse
-        return pd.DataFrame({0: self._values - reach, 1: self._values + reach}, self._index.view())
+        estimates = self._estimates
+        ends = intervals(self._values, estimates.bse, estimates.df, estimates.inversions, critical)
+        return pd.DataFrame(ends, self._index.view())
 
     @names_options
     def conf_int(self, alpha: float = 0.05) -> pd.DataFrame:
@@ -131,12 +135,23 @@ class InferenceResults(Results):
         rows, null, labels = read_hypotheses(hypotheses, self._names)
         covariance, weights = self._estimates.covariance, rows @ self._estimates.weights
         sd = np.sqrt(covariance.variances(weights))
-        return Contrasts(labels, rows @ self._values, sd, null, covariance.df(weights))
+        tests = tuple(map(self._own_test, rows))
+        return Contrasts(labels, rows @ self._values, sd, null, covariance.df(weights), tests)
+
+    def _own_test(self, row: Floats) -> WeakInstruments | None:
+        """For a hypothesis on one estimate, the test that its weak instruments call for."""
+        tests, (used,) = self._estimates.inversions, row.nonzero()
+        test = tests[used[0]] if tests and len(used) == 1 else None
+        if not isinstance(test, WeakInstruments):
+            return None
+        return WeakInstruments(test.slope / row.sum(), test.curve / row.sum() ** 2)
 
     def _joint(self, hypotheses: Any) -> TestResult:
         rows, null, labels = read_hypotheses(hypotheses, self._names)
         check_independent(rows)
         estimates, gaps = self._estimates, rows @ self._values - null
+        if len(rows) == 1 and (test := self._own_test(rows[0])):
+            gaps = gaps / np.sqrt(test.ratio(-gaps[0]))
         return wald(estimates.covariance, rows @ estimates.weights, gaps, "F test", listing(labels))
 
     @uses_data

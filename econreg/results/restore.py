@@ -60,7 +60,8 @@ class Saved(Covariance):
         return Stored(saved.matrix, saved.df, not plain)
 
     @lazy
-    def _refitted(self) -> Estimates:
+    def _refitted(self) -> Estimates | None:
+        """The fit made again from the saved rows, if that still gives the saved estimates."""
         result, saved = self.result, self.saved
         sample, roles, kind = result._sample, Roles.of(result._layout), result._kind
         if isinstance(result, OLSResults):
@@ -79,20 +80,21 @@ class Saved(Covariance):
                 )
             again = effect.last if self.last else effect.estimates
         slack = 1e-6 * (np.abs(saved.values) + saved.bse)
-        if again.names != saved.names or (np.abs(again.values - saved.values) > slack).any():
-            raise EconregError(
-                "The saved rows and settings no longer give the saved estimates, so a new test "
-                "would not be a test of them. Fit the model again."
-            )
-        return again
+        moved = again.names != saved.names or (np.abs(again.values - saved.values) > slack).any()
+        return None if moved else again
 
     def _ask(self, question: str, weights: Floats) -> Any:
-        if self.result._rows is not None:
-            return getattr(self._refitted.covariance, question)(weights @ self._refitted.weights)
+        if self.result._rows is not None and (again := self._refitted) is not None:
+            return getattr(again.covariance, question)(weights @ again.weights)
         try:
             return getattr(self._stored, question)(weights)
         except EconregError:
-            raise NoDataError from None
+            if self.result._rows is None:
+                raise NoDataError from None
+            raise EconregError(
+                "The saved rows and settings no longer give the saved estimates, so a new test "
+                "would not be a test of them. Fit the model again."
+            ) from None
 
     def matrix(self, weights: Floats) -> Floats:
         return self._ask("matrix", weights)
@@ -110,7 +112,9 @@ class Saved(Covariance):
 def saved_estimates(result: Any, saved: Any, last: bool) -> Estimates:
     """Estimates whose standard errors are the saved ones, and are never computed again."""
     same = np.eye(len(saved.names))
-    estimates = Estimates(saved.names, saved.values, same, Saved(result, saved, last))
+    estimates = Estimates(
+        saved.names, saved.values, same, Saved(result, saved, last), saved.inversions
+    )
     vars(estimates).update(bse=saved.bse, df=saved.df, matrix=saved.matrix)
     return estimates
 

@@ -18,12 +18,14 @@ from econreg.design.build import coder_from_json
 from econreg.design.contrasts import count_columns
 from econreg.design.effects import Islands
 from econreg.design.layout import Layout
-from econreg.inference.estimates import estimate_table
+from econreg.inference.estimates import Row
 from econreg.inference.hypotheses import TestResult
+from econreg.inference.inversion import INVERSIONS
 from econreg.inference.kinds import COV_TYPES, CovType
+from econreg.procedures.effect import Overlooked, Rest
 from econreg.procedures.selection import Roles
 from econreg.procedures.specification import Diagnostics, QuadraticTest
-from econreg.procedures.treatment import CrossFit, Overlooked
+from econreg.procedures.treatment import WHOLE_SAMPLE, CrossFit
 from econreg.results.base import Fit, Results
 from econreg.results.codecs import (
     COLUMNS,
@@ -52,7 +54,7 @@ from econreg.results.linear import LinearResults, PCRResults, RidgeResults
 from econreg.results.penalized import PenalizedResults
 from econreg.results.regression import OLSResults
 from econreg.results.restore import PENALTIES, saved_estimates
-from econreg.results.sparse import LavaResults, PostLassoResults, SparseResults
+from econreg.results.sparse import METHODS, MOST_SAVED, LavaResults, PostLassoResults, SparseResults
 from econreg.results.treatment import DoubleLassoResults, IVLassoResults
 from econreg.tuning.rules import CV, IC, Bound, LeaveOneOut, Plugin, Theory
 
@@ -105,6 +107,7 @@ SAMPLE = record(
     clusters=pairs("levels", COUNT),
     weights=nullable(TEXT),
     weights_in_data=optional(FLAG, False),
+    time_blocks=optional(FLAG, False),
     time=nullable(TEXT),
     periods=COUNT,
     notes=many(TEXT),
@@ -186,6 +189,7 @@ _RULES: dict[str, tuple[type, Codec]] = {
     "plugin": (Plugin, record(
         Plugin, c=SETTING, gamma=nullable(SETTING), loadings=nullable(TEXT), max_fits=COUNT,
         first_c=nullable(SETTING), x_dependent=FLAG, seed=COUNT,
+        within=optional(nullable(FLAG), False),
     )),
     "cv": (CV, record(
         CV, folds=COUNT, rule=TEXT, seed=COUNT, gap=COUNT, given_splits=("splits", _SPLITS),
@@ -200,22 +204,38 @@ RULE = nullable(tagged("name", {name: kind for name, kind in _RULES.items() if n
 METHOD = tagged("name", {
     "cross_fit": (CrossFit, record(CrossFit, folds=COUNT, repeats=COUNT, seed=COUNT)),
     "whole_sample": (str, converted(
-        record(dict, kind=choice("double_selection", "partialling_out")),
+        record(dict, kind=choice(*WHOLE_SAMPLE)),
         lambda kind: {"kind": kind}, lambda saved: saved["kind"],
     )),
 })  # fmt: skip
 
-_ROW = {"estimate": NUMBER, "standard_error": NUMBER, "df": NUMBER, "reason": TEXT}
-DEBIASED = converted(
-    many(record(dict, name=TEXT, **_ROW)),
-    lambda table: [
-        dict(zip(("name", *_ROW), row, strict=True))
-        for row in table[["params", "bse", "df", "reason"]].itertuples()
-    ],
-    lambda rows: estimate_table(
-        [row["name"] for row in rows], [tuple(row[key] for key in _ROW) for row in rows]
-    ),
-)
+INVERSION = nullable(tagged("name", {
+    name: (kind, record(kind, **dict.fromkeys(kind._fields, NUMBER)))
+    for name, kind in INVERSIONS.items()
+}))  # fmt: skip
+_ROW: dict[str, Any] = {
+    "estimate": ("params", NUMBER),
+    "standard_error": ("bse", NUMBER),
+    "df": NUMBER,
+    "reason": TEXT,
+    "test": ("inversion", optional(INVERSION, None)),
+}
+ROWS = many(record(Row, **_ROW), build=list)
+
+
+def _write_debiased(rows: list[Row], result: Any) -> Any:
+    named = zip(result._regressors, ROWS.write(rows, result), strict=False)
+    return [{"name": result._layout.names[col], **row} for col, row in named]
+
+
+def _read_debiased(saved: Any, result: Any) -> list[Row]:
+    names = [row["name"] for row in many(record(dict, name=TEXT)).read(saved, result)]
+    wanted = [result._layout.names[col] for col in result._regressors[:MOST_SAVED]]
+    require(names == wanted, "does not have a row for each kept and selected column")
+    return ROWS.read(saved, result)
+
+
+_REST = record(Rest, unpenalized=COLUMNS, ridged=COUNT, pooled=nullable(numbers(_per_coefficient)))
 
 
 def _estimates(last: bool) -> Codec:
@@ -227,11 +247,13 @@ def _estimates(last: bool) -> Codec:
         standard_errors=("bse", numbers(None)),
         df=numbers(None),
         covariance=("matrix", numbers(None, None)),
+        tests=("inversions", optional(many(INVERSION), [])),
     )
 
     def read(saved: Any, result: Any) -> Any:
         found = parts.read(saved, result)
         sizes = {len(found.values), len(found.bse), len(found.df), *found.matrix.shape}
+        sizes.add(len(found.inversions or found.names))
         require(sizes == {len(found.names)}, "does not have one entry for each name")
         require(last or found.names == result._names, "does not name the coefficients")
         return saved_estimates(result, found, last)
@@ -308,7 +330,11 @@ SECTIONS: dict[str, dict[str, Field]] = {
     },
     "selection": {
         "selected": Field("_selected", COLUMNS),
-        "debiased": Field("_saved_rows", DEBIASED),
+        "debiased": Field("_saved_rows", Codec(_write_debiased, _read_debiased)),
+        "debiased_by": Field("_debiased_by", optional(choice(*METHODS), "double_selection")),
+        "margins": Field(
+            "_margins", optional(nullable(numbers(lambda result: len(result._selected), 2)), None)
+        ),
         "loadings": Field("_loadings", numbers(_per_penalized)),
     },
     "ridge": {"has_matrix": Field("_has_matrix", FLAG)},
@@ -352,6 +378,8 @@ SECTIONS: dict[str, dict[str, Field]] = {
         "controls": Field("_controls", COLUMNS),
         "instruments": Field("_instruments", COLUMNS),
         "selected_by": Field("_steps", pairs("columns", many(TEXT, build=list))),
+        "rest": Field("_rest", optional(nullable(_REST), None)),
+        "double_selection": Field("_classical", optional(ROWS, [])),
         "notes": Field("_idle", many(TEXT, build=list)),
         "last_regression": Field("_last", _estimates(last=True)),
     },

@@ -9,12 +9,14 @@ import numpy as np
 import pandas as pd
 
 from econreg.design.projected import Projected
-from econreg.design.view import positions
-from econreg.inference.estimates import Estimates, EstimateTable
+from econreg.design.view import Combo, positions
+from econreg.errors import check_choice
+from econreg.inference.estimates import EstimateTable, Row, estimate_table
 from econreg.inference.kinds import CovType
 from econreg.lazy import lazy
-from econreg.procedures.debias import debias
+from econreg.procedures.debias import debias, margins
 from econreg.procedures.selection import Roles, plugin_for
+from econreg.procedures.sensitivity import describe_method
 from econreg.report.table import Panel
 from econreg.results.base import ModelInfo, Results, Source, uses_data
 from econreg.results.penalized import PenalizedResults
@@ -29,12 +31,14 @@ from econreg.results.summary import (
 )
 from econreg.solvers.problem import refit
 from econreg.tuning.choose import Choice
-from econreg.typing import Ints
+from econreg.typing import Floats, Ints
 
 #: A summary gives selection-robust rows for this many regressors.
 MOST_DEBIASED = 20
-#: A saved file holds them for this many; each costs two lassos and a regression.
+#: A saved file holds them for this many; each costs three lassos and a regression.
 MOST_SAVED = 200
+
+METHODS = ("selection_ridge", "double_selection")
 
 
 class _Debiasing(Results):
@@ -42,6 +46,8 @@ class _Debiasing(Results):
 
     rule: Any
     _selected: Ints
+    _margins: Any
+    _debiased_by = METHODS[0]
 
     @property
     def selected(self) -> list[str]:
@@ -52,47 +58,44 @@ class _Debiasing(Results):
     def _regressors(self) -> Ints:
         return np.sort(positions(self._layout.keep, self._selected))
 
-    def _debias(self, names: list[str], kind: CovType) -> EstimateTable:
-        place = {name: col for col, name in enumerate(self._layout.names)}
-        cols, rule = positions([place[name] for name in names]), plugin_for(self.rule)
-        return debias(self._sample, cols, rule, kind, self._refit(kind))
-
-    def _refit(self, kind: CovType) -> Estimates | None:
-        """The estimates of least squares on `_regressors`, if they are at hand."""
-        return None
+    def _debias(self, cols: Ints, kind: CovType, method: str) -> list[Row]:
+        margins = {} if self._margins is None else zip(self._selected, self._margins, strict=True)
+        return debias(self._sample, cols, method, plugin_for(self.rule), kind, dict(margins))
 
     @property
     def _default_kind(self) -> CovType:
         return CovType("jackknife")
 
     @lazy
-    def _debiased(self) -> EstimateTable:
+    def _debiased(self) -> list[Row]:
+        """The rows of the first regressors, which a summary prints."""
         if "_saved_rows" in vars(self):
-            return self._saved_rows.iloc[:MOST_DEBIASED]
-        names = [self._layout.names[col] for col in self._regressors[:MOST_DEBIASED]]
-        return self._debias(names, self._default_kind)
+            return self._saved_rows[:MOST_DEBIASED]
+        return self._debias(self._regressors[:MOST_DEBIASED], self._default_kind, self._debiased_by)
 
     @lazy
-    def _saved_rows(self) -> EstimateTable:
-        rest = [self._layout.names[col] for col in self._regressors[MOST_DEBIASED:MOST_SAVED]]
-        if not rest:
-            return self._debiased
-        return pd.concat([self._debiased, self._debias(rest, self._default_kind)])
+    def _saved_rows(self) -> list[Row]:
+        rest = self._regressors[MOST_DEBIASED:MOST_SAVED]
+        return self._debiased + self._debias(rest, self._default_kind, self._debiased_by)
 
     @uses_data
     def debiased(
-        self, terms: Any = None, *, cov_type: str | None = None, cov_kwds: Any = None,
-        use_t: bool | None = None,
+        self, terms: Any = None, *, method: str | None = None, cov_type: str | None = None,
+        cov_kwds: Any = None, use_t: bool | None = None,
     ) -> EstimateTable:  # fmt: skip
         """Estimates and intervals that stay valid although the regressors were selected.
 
-        Each is double selection with that column as the treatment, by this fit's plug-in rule or
+        Each is a double lasso with that column as the treatment, by this fit's plug-in rule or
         else the default one.
 
         Parameters
         ----------
         terms
-            Any columns, selected or not. By default, the kept and the selected.
+            Any columns, selected or not, that were of interest before the fit. By default, the
+            kept and the selected. The p-values and intervals of the selected then allow for their
+            having been picked for their size.
+        method
+            ``"selection_ridge"``, the default, or ``"double_selection"``.
         cov_type, cov_kwds, use_t
             As for `OLS.fit`. A post-lasso's own are its defaults.
 
@@ -102,27 +105,43 @@ class _Debiasing(Results):
             ``params``, ``bse``, ``tvalues``, ``pvalues``, the 95% interval from ``lower`` to
             ``upper``, ``df``, and for a row of NaN the ``reason``.
         """
-        every = self._layout.names
-        names = (
-            [every[col] for col in self._regressors] if terms is None else self._pick(terms, every)
-        )
         kind, layout = self._default_kind, self._layout
+        names = [layout.names[col] for col in self._regressors]
+        names = names if terms is None else self._pick(terms, layout.names)
+        method = check_choice("method", self._debiased_by if method is None else method, METHODS)
         if cov_type is not None or cov_kwds is not None:
             kind = CovType.read(layout, cov_type, cov_kwds, kind.use_t)
         kind = kind.using_t(use_t)
-        table = self._rows_for(names, kind, terms is None)
-        table.attrs = frame_attrs(layout, kind)
+        rows = self._rows_for(names, kind, method, terms is None)
+        if terms is not None:
+            rows = [row._replace(inversion=None) for row in rows]
+        table = estimate_table(names, rows)
+        table.attrs |= frame_attrs(layout, kind)
+        table.attrs["caveats"].insert(0, _lesson(method, rows))
         return table
 
-    def _rows_for(self, names: list[str], kind: CovType, default: bool) -> EstimateTable:
-        """A new table, from the rows at hand if they are all there."""
-        if kind == self._default_kind:
-            if default and len(names) <= MOST_DEBIASED:
-                return self._debiased.loc[names]
-            for known in (vars(self).get("_saved_rows"), vars(self).get("_debiased")):
-                if known is not None and set(names) <= set(known.index):
-                    return known.loc[names]
-        return self._debias(names, kind)
+    def _rows_for(self, names: list[str], kind: CovType, method: str, first: bool) -> list[Row]:
+        """The rows at hand if they are all there. With ``first``, those of a summary are kept."""
+        place = {name: col for col, name in enumerate(self._layout.names)}
+        cols = positions([place[name] for name in names])
+        if kind == self._default_kind and method == self._debiased_by:
+            rows = vars(self).get("_saved_rows") or vars(self).get("_debiased", [])
+            if first and not rows and np.isin(cols, self._regressors[:MOST_DEBIASED]).all():
+                rows = self._debiased
+            known = dict(zip(self._regressors, rows, strict=False))
+            if known.keys() >= set(cols):
+                return [known[col] for col in cols]
+        return self._debias(cols, kind, method)
+
+
+def _lesson(method: str, rows: list[Row]) -> str:
+    text = f"Each selection-robust row is a double lasso of its own, by {describe_method(method)}."
+    if any(row.inversion for row in rows):
+        text += (
+            " Where the lasso picked the column, its p-value and interval allow for that, so they "
+            "need not follow from the standard error."
+        )
+    return text
 
 
 class SparseResults(PenalizedResults, _Debiasing):
@@ -140,6 +159,14 @@ class SparseResults(PenalizedResults, _Debiasing):
         self._tested = self._regressors
         loadings = getattr(choice.penalty, "loadings", None)
         self._loadings = np.ones(len(projected.cols)) if loadings is None else loadings
+
+    @lazy
+    def _margins(self) -> Floats:
+        projected, choice = self._parts
+        assert choice.path.sparse is not None
+        slopes = (choice.path.sparse[0] * projected.inverse)[np.isin(self._cols, self._selected)]
+        keep = positions(self._layout.keep)
+        return margins(self._sample, keep, Combo(self._selected, slopes), self._resid)
 
     @property
     def loadings(self) -> pd.Series:
@@ -186,7 +213,7 @@ class PostLassoResults(OLSResults, _Debiasing):
         super().__init__(Source(None, fit._sample, fit._coder), cols, kind)
         self._selected, self.lam, self.rule = fit._selected, fit.lam, fit.rule
         self._estimator, self._standardize = fit._estimator, fit._standardize
-        self._loadings = fit._loadings
+        self._loadings, self._margins = fit._loadings, fit._margins
         vars(self).update(
             {name: getattr(fit, name) for name in ("lam2", "rule2", "p") if hasattr(fit, name)},
             model=ModelInfo(layout.endog, list(self._names), layout.formula),
@@ -205,9 +232,6 @@ class PostLassoResults(OLSResults, _Debiasing):
     def _default_kind(self) -> CovType:
         return self._kind
 
-    def _refit(self, kind: CovType) -> Estimates | None:
-        return self._estimates if kind == self._kind and not self.dropped else None
-
     def _facts(self) -> list[tuple[str, str]]:
         count = ("Selected", f"{len(self.selected):,} of {self._candidates:,}")
         return [*super()._facts(), *self._penalty_facts, count]
@@ -225,12 +249,14 @@ class PostLassoResults(OLSResults, _Debiasing):
         names = [name for name in style.shown(self._names) if name != self._layout.intercept]
         if not names:
             return [panel], notes
-        robust = self._debiased if style.terms is None else self.debiased(names)
-        title = "Selection-robust: double selection for each regressor"
-        if style.terms is None and len(self._regressors) > MOST_DEBIASED:
-            title += f" (the first {MOST_DEBIASED})"
+        title = "Selection-robust"
+        if style.terms is None:
+            names = [self._layout.names[col] for col in self._regressors[:MOST_DEBIASED]]
+            title += f" (the first {MOST_DEBIASED})" if len(self._regressors) > len(names) else ""
+        rows = self._rows_for(names, self._kind, self._debiased_by, True)
+        robust = estimate_table(names, rows)
         panels = [replace(panel, title="Refit"), inference_panel(robust, style, title)]
-        return panels, [*notes, *reasons(robust)]
+        return panels, [*notes, _lesson(self._debiased_by, rows), *reasons(robust)]
 
 
 class LavaResults(SparseResults):
@@ -268,7 +294,7 @@ class LavaResults(SparseResults):
         post = LavaResults(
             Source(self.model, self._sample, self._coder), projected, replace(choice, path=path)
         )
-        vars(post)["title"] = "Post-lava"
+        vars(post).update(title="Post-lava", _margins=self._margins)
         return post
 
     def _frame(self) -> pd.DataFrame:

@@ -12,7 +12,8 @@ import pandas as pd
 from econreg.design.layout import Layout
 from econreg.errors import listing
 from econreg.inference.estimates import EstimateTable
-from econreg.inference.hypotheses import statistic_letter, t_critical, t_pvalues
+from econreg.inference.hypotheses import statistic_letter, t_critical
+from econreg.inference.inversion import t_pvalues
 from econreg.inference.kinds import CovType
 from econreg.report import format as show
 from econreg.report.labels import Labels
@@ -64,9 +65,9 @@ def df_matters(table: pd.DataFrame, assumed: float) -> np.ndarray:
     )
     other = np.full(len(df), assumed)
     with np.errstate(divide="ignore", invalid="ignore"):
-        guess = t_pvalues(params / bse, other)
+        own, guess = t_pvalues(params / bse, df), t_pvalues(params / bse, other)
     far = np.abs(t_critical(0.05, df) / t_critical(0.05, other) - 1) > 0.01
-    crossed = np.any([(p < level) != (guess < level) for level in show.STARS], axis=0)
+    crossed = np.any([(own < level) != (guess < level) for level in show.STARS], axis=0)
     return np.isfinite(df) & ~np.isnan(p) & (far | crossed)
 
 

@@ -9,23 +9,24 @@ import pandas as pd
 
 from econreg.design.projected import Projected
 from econreg.design.view import positions
-from econreg.errors import check_count, check_number, listing
+from econreg.errors import EconregError, check_count, check_number, listing
 from econreg.inference.bootstrap import simultaneous, step_down
-from econreg.inference.estimates import EstimateTable
+from econreg.inference.estimates import EstimateTable, Row, estimate_table
 from econreg.inference.hypotheses import TestResult
 from econreg.inference.kinds import CovType
 from econreg.lazy import lazy
+from econreg.procedures.effect import Effect, Overlooked, Rest, refused_row
 from econreg.procedures.instruments import first_stage
 from econreg.procedures.selection import Roles, union
 from econreg.procedures.sensitivity import describe_level, describe_method, sensitivity
-from econreg.procedures.sup_score import SupScore
-from econreg.procedures.treatment import CrossFit, Effect, Method, Overlooked
+from econreg.procedures.sup_score import ConfidenceSet, SupScore
+from econreg.procedures.treatment import CrossFit, Method, treatment_effect
 from econreg.report import format as show
 from econreg.report.table import Panel
 from econreg.results.base import ModelInfo, Source, names_options, uses_data
 from econreg.results.penalized import idle_notes
 from econreg.results.regression import InferenceResults
-from econreg.results.summary import Style, partial_factors
+from econreg.results.summary import Style, inference_panel, partial_factors, reasons
 from econreg.tuning.rules import Level
 
 #: Below this first-stage F, the usual interval may cover too seldom.
@@ -51,6 +52,7 @@ class DoubleLassoResults(InferenceResults):
 
     title = "Double lasso"
     _overlooked: Overlooked | None = None
+    _rest: Rest | None = None
     _by_fold = False
 
     def __init__(
@@ -63,7 +65,7 @@ class DoubleLassoResults(InferenceResults):
         super().__init__(source, effect.resid, tested, effect.estimates, kind, effect.rank)
         self.method, self.rule = method, rule
         self._standardize, self._last = standardize, effect.last
-        self._overlooked = effect.overlooked
+        self._overlooked, self._rest = effect.overlooked, effect.rest
         self._controls, self._instruments = effect.controls, effect.instruments
         self._steps = {step: [layout.names[c] for c in cols] for step, cols in effect.steps.items()}
 
@@ -82,7 +84,8 @@ class DoubleLassoResults(InferenceResults):
     def refit(self) -> InferenceResults:
         """The last regression, with all its coefficients. Only the treatments' are valid.
 
-        For partialling out it is that of residual on residual; for cross-fitting, the last such.
+        It leaves out those that a ridge shrinks. For partialling out it is the regression of
+        residual on residual; for cross-fitting, the last such.
         """
         refit, last = InferenceResults.__new__(InferenceResults), self._last
         vars(refit).update(
@@ -118,7 +121,8 @@ class DoubleLassoResults(InferenceResults):
         -------
         pandas.DataFrame
             A row for each specification and treatment, with the columns of ``debiased()`` and the
-            number of ``controls`` selected. Kept terms are in every specification.
+            numbers of ``controls`` and any ``instruments`` selected. Kept terms are in every
+            specification.
         """
         return sensitivity(self._sample, self.method, self.rule, self._standardize, self._kind)
 
@@ -127,6 +131,18 @@ class DoubleLassoResults(InferenceResults):
         roles = Roles.of(self._layout)
         candidates = union(roles.controls, roles.instruments)
         return idle_notes(Projected(self._sample, roles.keep, candidates, self._standardize))
+
+    @lazy
+    def _classical(self) -> list[Row]:
+        """Double selection, which a summary sets beside selection with ridge."""
+        if self._rest is None:
+            return []
+        sample, settings = self._sample, (self.rule, self._standardize, self._kind)
+        try:
+            effect = treatment_effect(sample, Roles.of(self._layout), "double_selection", *settings)
+        except EconregError as error:
+            return [refused_row(error)] * len(self._names)
+        return effect.estimates.rows()
 
     def _facts(self) -> list[tuple[str, str]]:
         method = describe_method(self.method)
@@ -138,10 +154,25 @@ class DoubleLassoResults(InferenceResults):
             ("Penalty rule", describe_level(self.rule)),
             ("Controls selected", count),
         ]
+        if self._rest is not None:
+            ridged = self._rest.ridged
+            own.append(
+                ("Controls in ridge", f"{ridged:,}") if ridged else ("Controls fitted", "all")
+            )
         return super()._facts() + own
 
     def _body(self, style: Style) -> tuple[list[Panel], list[str]]:
         panels, notes = super()._body(style)
+        if self._classical:
+            table = estimate_table(list(self._names), self._classical).loc[style.shown(self._names)]
+            title = "Classical double selection, for comparison"
+            panels.append(inference_panel(table, style, title))
+            notes.append(
+                "Classical double selection drops the controls that no lasso selects. Its interval "
+                "holds only if those do not matter; a gap between the two estimates suggests that "
+                "they do."
+            )
+            notes += [f"Double selection of {reason}" for reason in reasons(table)]
         steps = [
             (style.label(step), listing(names, 8) or "none") for step, names in self._steps.items()
         ]
@@ -152,7 +183,8 @@ class DoubleLassoResults(InferenceResults):
     def _caveats(self) -> list[str]:
         kept = [self._layout.names[col] for col in self._layout.keep]
         notes = super()._caveats() + [f"Not penalized: {listing(kept)}."] * bool(kept)
-        return notes + self._idle + partial_factors(self._layout, self.selected)
+        pooled = partial_factors(self._layout, self.selected) if self._rest is None else []
+        return notes + self._idle + pooled
 
 
 class IVLassoResults(DoubleLassoResults):
@@ -196,7 +228,7 @@ class IVLassoResults(DoubleLassoResults):
         return self._sup_score.test(value)
 
     @uses_data
-    def sup_score_set(self, alpha: float = 0.05) -> list[tuple[float, float]]:
+    def sup_score_set(self, alpha: float = 0.05) -> ConfidenceSet:
         """The effects that `sup_score_test` does not reject, as intervals.
 
         Weak instruments make it unbounded. If it is empty, the instruments contradict each other.
@@ -224,6 +256,18 @@ class IVLassoResults(DoubleLassoResults):
                 "These controls predict the instruments but were not selected: "
                 f"{listing([self._layout.names[col] for col in cols])}. With them the estimate "
                 f"is {', '.join(map(show.number, values))}; the standard error allows for the gap."
+            )
+        if self._rest is not None and self._rest.pooled is not None and self._rest.pooled.any():
+            notes.append(
+                "The first stage is the lasso's fit, plus "
+                f"{', '.join(f'{share:.0%}' for share in self._rest.pooled)} of what all the "
+                "instruments together add to it."
+            )
+        if any(self._estimates.inversions):
+            notes.append(
+                "The p-value and interval invert a test that allows for weak instruments, so they "
+                "need not follow from the standard error. An unbounded interval means that the "
+                "data cannot place the effect."
             )
         if not np.all(self._first_stage.filter(list(_STRENGTHS)) >= WEAK):
             some, method = ("A", "test") if len(self._names) > 1 else ("The", "set")

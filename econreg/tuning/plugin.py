@@ -8,6 +8,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy import special
 
+from econreg.design.dependence import variance_left
+from econreg.design.folds import stretches
 from econreg.design.projected import Projected
 from econreg.design.sample import Sample
 from econreg.design.scores import Grouping, check_table, clusterings, in_cluster_order, sum_scores
@@ -15,7 +17,7 @@ from econreg.design.view import Chunk, Combo, stack
 from econreg.errors import EconregError
 from econreg.inference.bootstrap import correlation_root, largest_sums
 from econreg.solvers.problem import Problem, reciprocal, refit
-from econreg.solvers.products import column_squares, square
+from econreg.solvers.products import column_squares, inner, square
 from econreg.tuning.penalties import Lasso, Path, SqrtLasso
 from econreg.tuning.rules import Plugin, Theory
 from econreg.typing import Bools, Floats, Ints
@@ -25,13 +27,19 @@ LEAST_RESIDUAL = 1e-7
 
 
 def resolve(rule: Plugin, sample: Sample) -> Plugin:
-    """The rule with its kind of loadings stated."""
+    """The rule with its kind of loadings stated, and whether they allow for absorbed effects."""
+    layout = sample.layout
     if rule.loadings == "cluster" and not sample.n_clusters:
         raise EconregError("loadings='cluster' needs clusters. Build the model with cluster=.")
-    loadings = rule.loadings or ("cluster" if sample.n_clusters else "robust")
+    if rule.loadings == "serial" and stretches(sample, 0) is None:
+        raise EconregError("loadings='serial' needs at least 8 periods.")
+    usual = "serial" if layout.time_blocks else "cluster" if sample.n_clusters else "robust"
+    loadings, within = rule.loadings or usual, rule.within
     if loadings == "cluster":
-        check_table(sample, sum(sample.layout.clusters.values()), sample.y)
-    return replace(rule, loadings=loadings)
+        check_table(sample, sum(layout.clusters.values()), sample.y)
+    if within is None:
+        within = rule.loadings is None and bool(layout.effects)
+    return replace(rule, loadings=loadings, within=within)
 
 
 def _on_one_scale(kind: type[Lasso], levels: Floats, live: Bools) -> tuple[Lasso, float]:
@@ -68,18 +76,16 @@ def _start(projected: Projected, target: Combo, allowed: Bools) -> Job:
     return Job(target, allowed, problem, np.sort(best))
 
 
-def _clustered(projected: Projected, residuals: Combo) -> Floats:
+def _by_group(projected: Projected, residuals: Combo, groupings: list[Grouping | None]) -> Floats:
+    """For each grouping and residual, the sum over groups of each column's squared score."""
     sample, count = projected.sample, residuals.coefs.shape[1]
-    groupings = clusterings(sample)
 
     def some(cols: Ints, jobs: Ints) -> Floats:
         each = Combo(residuals.cols, residuals.coefs[:, jobs])
         sums = sum_scores(
             sample, lambda c: c.take(cols), len(cols), column_squares, groupings, each
         )
-        if len(sums) == 3:
-            sums = [np.maximum.reduce([sums[0] + sums[1] - sums[2], *sums[:2]])]
-        return sums[0].reshape(len(jobs), len(cols))
+        return np.reshape(sums, (len(sums), len(jobs), len(cols)))
 
     table = sum(g.size for g in groupings if g is not None) * min(len(projected.cols), 2000)
     table *= not in_cluster_order(sample, groupings)
@@ -87,6 +93,25 @@ def _clustered(projected: Projected, residuals: Combo) -> Floats:
     return np.block(
         [[some(cols, jobs) for cols in sample.batches(projected.cols)] for jobs in together]
     )
+
+
+def _score_variances(projected: Projected, residuals: Combo, rule: Plugin, left: Floats) -> Floats:
+    """For each residual, the variance of each column's score. ``left`` is `variance_left`."""
+    sample, cols = projected.sample, projected.cols
+    if rule.loadings == "cluster":
+        sums = _by_group(projected, residuals, clusterings(sample)) / left[:, None]
+        return sums[0] if len(sums) == 1 else np.max([sums[0] + sums[1] - sums[2], *sums[:2]], 0)
+    by_row = sample.scored_squares(residuals, cols) / left
+    if rule.loadings == "robust":
+        return by_row
+    # Stretches of time are few. A column's own score would fill their squares and so bar it from
+    # ever entering, unless they are taken about their mean.
+    blocks = stretches(sample, 0)
+    assert blocks is not None
+    squares = _by_group(projected, residuals, [blocks])[0]
+    totals = sample.sweep(lambda chunk, x: inner(chunk.combine(residuals), x), cols)
+    spread = (blocks.size * squares - totals**2) / (blocks.size - 1)
+    return np.maximum(by_row, spread)
 
 
 def _simulated(
@@ -116,15 +141,13 @@ def _simulated(
 
 
 def _spreads(
-    projected: Projected, residuals: Combo, sigmas: Floats, loadings: str | None, root: bool
+    projected: Projected, residuals: Combo, sigmas: Floats, rule: Plugin, left: Floats, root: bool
 ) -> Floats:
     """The loadings of every column for each residual; for a lasso, times 2."""
-    spreads = plain = np.outer(sigmas, projected.rms)
-    if loadings != "homoskedastic" and plain.any():
-        if loadings == "robust":
-            sums = projected.sample.scored_squares(residuals, projected.cols)
-        else:
-            sums = _clustered(projected, residuals)
+    plain = np.outer(sigmas, projected.rms)
+    spreads = plain / np.sqrt(left[0])
+    if rule.loadings != "homoskedastic" and plain.any():
+        sums = _score_variances(projected, residuals, rule, left)
         # A loading of 0 would leave its column unpenalized, and a residual of 0 all of them.
         spreads = np.maximum(np.sqrt(sums / projected.sample.nobs), plain * (1 if root else 0.01))
     if root:
@@ -143,9 +166,13 @@ def plug_in(
     gamma = rule.gamma or 0.1 / np.log(max(size, 2))
     jobs = going = [_start(projected, *target) for target in targets]
     fits = 1 if root and rule.loadings == "homoskedastic" else rule.max_fits
+    groupings = clusterings(sample) if rule.loadings == "cluster" else [None]
+    left = np.ones((len(groupings), len(live)))
+    if rule.within:
+        left = np.array([variance_left(sample, projected.cols, each) for each in groupings])
     for fit in range(fits):
         residuals, sigmas = zip(*(job.residual(projected) for job in going), strict=True)
-        spreads = _spreads(projected, stack(residuals), np.array(sigmas), rule.loadings, root)
+        spreads = _spreads(projected, stack(residuals), np.array(sigmas), rule, left, root)
         c = rule.first_c if rule.first_c and not fit and fits == rule.max_fits else rule.c
         moved = []
         for job, residual, spread in zip(going, residuals, spreads, strict=True):

@@ -64,12 +64,16 @@ class Plugin:
         The slack, and the chance allowed of a noise column entering. ``gamma`` is by default
         ``0.1 / ln n``, with the number of clusters for ``n`` if there are any.
     loadings
-        ``"homoskedastic"``, ``"robust"`` or ``"cluster"``. The default is ``"cluster"`` if the
-        model has clusters, and otherwise ``"robust"``.
+        ``"homoskedastic"``, ``"robust"``, ``"cluster"`` or ``"serial"``. The default is
+        ``"cluster"`` if the model has clusters, ``"serial"`` for a time series, and otherwise
+        ``"robust"``.
     max_fits, first_c
         The most times to fit and update the loadings, and a slack for the first fit alone.
     x_dependent, seed
         Simulate the quantile of the largest score, which is lower for correlated columns.
+    within
+        Whether the loadings allow for the variance that absorbed effects take from the residuals.
+        By default they do, unless ``loadings`` names a kind, which then gives Stata's numbers.
 
     Examples
     --------
@@ -85,6 +89,7 @@ class Plugin:
     first_c: float | None = None
     x_dependent: bool = False
     seed: int = 0
+    within: bool | None = None
     name = "plugin"
 
     def __post_init__(self) -> None:
@@ -96,7 +101,11 @@ class Plugin:
         if self.first_c is not None:
             check_number("first_c", self.first_c)
         if self.loadings is not None:
-            check_choice("loadings", self.loadings, ("homoskedastic", "robust", "cluster"))
+            check_choice(
+                "loadings", self.loadings, ("homoskedastic", "robust", "cluster", "serial")
+            )
+        if self.within not in (None, True, False):
+            raise EconregError(f"within must be True or False, not {self.within!r}.")
 
     @classmethod
     def hdm(cls, **changes: Any) -> Plugin:
@@ -105,6 +114,7 @@ class Plugin:
 
     def describe(self) -> str:
         parts = ["plug-in", f"{self.loadings} loadings" if self.loadings else ""]
+        parts += ["within effects"] if self.within else []
         parts += [f"c = {self.c:g}" * (self.c != 1.1), f"gamma = {self.gamma}" * bool(self.gamma)]
         parts += [f"first c = {self.first_c}" * bool(self.first_c), "simulated" * self.x_dependent]
         return ", ".join(

@@ -113,6 +113,9 @@ def criterion(
     k = df + sample.df_unpenalized
     if kind == "gcv":
         return np.divide(mse, (1 - k / n) ** 2, out=np.full(len(k), np.inf), where=k < n - 1e-6)
+    # Absorbed levels use up rows: counting those would overstate the evidence for every column.
+    if absorbed := min(sample.df_absorbed, n) - 1 if sample.layout.effects else 0:
+        mse, n, k = mse * n / (n - absorbed), n - absorbed, k - absorbed
     fit = n * (np.log(2 * np.pi * np.maximum(mse, 1e-15 * projected.problem.yy + 1e-300)) + 1)
     if kind == "aicc":
         return fit + np.divide(2 * k * n, n - k - 1, out=np.full(len(k), np.inf), where=k < n - 1)

@@ -15,7 +15,7 @@ from econreg.results.treatment import WEAK
 X = [f"x{j}" for j in range(1, 9)]
 Z = ["z1", "z2", "z3"]
 FORMULA = "y ~ " + " + ".join(X)
-METHODS = ["double_selection", "partialling_out", "cross_fit"]
+METHODS = ["double_selection", "partialling_out", "cross_fit", "selection_ridge"]
 SETTINGS = {
     "plain": {},
     "weights": {"weights": "w"},
@@ -141,15 +141,16 @@ def faintly_confounded(data, setting):
 
 @pytest.mark.parametrize("setting", ["plain", "panel"])
 @pytest.mark.parametrize("treatments", [["d"], ["d", "e"]], ids="+".join)
-def test_the_default_iv_interval_allows_for_overlooked_controls(data, setting, treatments):
+def test_double_selection_iv_allows_for_overlooked_controls(data, setting, treatments):
     data = faintly_confounded(data, SETTINGS[setting])
     setting, by_hand = SETTINGS[setting], ByHand(data, **SETTINGS[setting])
-    fit = build(er.iv_lasso, data, treatment=treatments, instruments=Z, **setting).fit()
+    fit = build(er.iv_lasso, data, treatment=treatments, instruments=Z, **setting)
+    fit = fit.fit(method=METHODS[0])
     used = fit.selected_instruments
     wanted = set(fit.selected).union(*(by_hand.select(data[name], X) for name in used))
     assert wanted > set(fit.selected)
     roles = {"treatment": treatments, "instruments": used, "keep": [*wanted, *used]}
-    fuller = build(er.iv_lasso, data, sorted(wanted), **roles, **setting).fit()
+    fuller = build(er.iv_lasso, data, sorted(wanted), **roles, **setting).fit(method=METHODS[0])
     bse = np.hypot(fuller.bse, fuller.params - fit.params)
     check(fit, [by_hand.double_selection(treatments, X, Z)[0], bse])
     np.testing.assert_allclose(fit.refit.bse[treatments], bse)
@@ -212,19 +213,24 @@ def test_many_treatments_share_work_yet_each_lasso_is_its_own():
     treatments, controls = [f"d{j}" for j in range(16)], [f"x{j}" for j in range(400)]
     frame = pd.DataFrame(np.hstack([d, x]), columns=treatments + controls)
     frame["y"] = d[:, 0] + 2 * x[:, 20] + rng.standard_normal(150)
-    fit = er.double_lasso("y ~ .", frame, treatment=treatments).fit(cov_type="HC0")
+    model = er.double_lasso("y ~ .", frame, treatment=treatments)
+    assert np.isfinite(model.fit().bse).all()
+    fit = model.fit(method="double_selection", cov_type="HC0")
     by_hand = ByHand(frame)
     assert fit.selected_by == {n: by_hand.select(frame[n], controls) for n in ["y", *treatments]}
     check(fit, by_hand.double_selection(treatments, controls))
 
 
 @pytest.mark.parametrize("setting", SETTINGS.values(), ids=SETTINGS)
-def test_debiased_is_double_selection_of_each_column(data, setting):
-    names, kept = ["d", "e", *X], ["e", "x8"]
-    table = build(er.lasso, data, names, keep=kept, **setting).fit().debiased(names)
-    for name in ["d", "e", "x1", "x7", "x8"]:
+@pytest.mark.parametrize("method", ["double_selection", "selection_ridge"])
+@pytest.mark.parametrize("names", [["d", "e", *X], ["d", "e", "x1", "x8"]], ids=["many", "few"])
+def test_debiased_is_a_double_lasso_of_each_column(data, setting, method, names):
+    kept = ["e", "x8"]
+    table = build(er.lasso, data, names, keep=kept, **setting).fit().debiased(names, method=method)
+    for name in {"d", "e", "x1", "x7", "x8"} & set(names):
         keep = [other for other in kept if other != name]
-        fit = build(er.double_lasso, data, names, treatment=name, keep=keep, **setting).fit()
+        fit = build(er.double_lasso, data, names, treatment=name, keep=keep, **setting)
+        fit = fit.fit(method=method)
         row = table.loc[name, ["params", "bse", "lower", "upper"]].astype(float)
         expected = [fit.params[name], fit.bse[name], *fit.conf_int().loc[name]]
         np.testing.assert_allclose(row, expected, rtol=1e-8)
@@ -294,20 +300,27 @@ def test_other_refusals_name_their_cause(data):
 def test_each_row_of_sensitivity_is_that_fit(data, roles):
     make = er.iv_lasso if roles else er.double_lasso
     model = make(FORMULA, data, treatment="d", **roles)
+    old = {"method": "double_selection"}
     fits = {
-        "no controls": make("y ~ 1", data, treatment="d", **roles).fit(),
-        "double selection, plug-in": model.fit(),
+        "no controls": make("y ~ 1", data, treatment="d", **roles).fit(**old),
+        "selection with ridge, plug-in": model.fit(),
+        "double selection, plug-in": model.fit(**old),
         "partialling out, plug-in": model.fit(method="partialling_out"),
         "cross-fit, plug-in": model.fit(method="cross_fit"),
-        "double selection, plug-in as in hdm": model.fit(lam=er.Plugin.hdm()),
-        "double selection, BIC": model.fit(lam="bic"),
-        "double selection, CV": model.fit(lam="cv"),
-        "all controls": make(FORMULA, data, treatment="d", keep=X, **roles).fit(),
+        "double selection, plug-in as in hdm": model.fit(lam=er.Plugin.hdm(), **old),
+        "double selection, BIC": model.fit(lam="bic", **old),
+        "double selection, CV": model.fit(lam="cv", **old),
     }
-    table = model.fit().sensitivity().xs("d", level="treatment")
+    kept = {"all controls, instruments selected": X, "all controls": X + Z}
+    for name, keep in (kept if roles else {"all controls": X}).items():
+        fits[name] = make(FORMULA, data, treatment="d", keep=keep, **roles).fit(**old)
+    whole = model.fit().sensitivity()
+    table = whole.xs("d", level="treatment")
     assert list(table.index) == list(fits)
     check(table, np.array([(fit.params["d"], fit.bse["d"]) for fit in fits.values()]).T)
     assert list(table.controls.iloc[[0, 1, -1]]) == [0, len(model.fit().selected), len(X)]
+    assert not roles or table.instruments.iloc[-1] == len(Z) > table.instruments.iloc[-2]
+    assert all(name in str(whole) for name in whole.columns[:-1]) and "..." not in str(whole)
 
 
 def test_sensitivity_tells_the_fitted_rule_from_the_default(data):

@@ -45,7 +45,7 @@ CASES = [
     (lambda: er.lava(F, DATA).fit(lam=0.5, lam2=2).post_lava(), "lava", "post-lava"),
     (
         lambda: er.elastic_net(F, DATA, standardize=False).fit(lam="bic", lam2=0.25).post_lasso(),
-        "elastic_net bic post_lasso double_selection plugin jackknife",
+        "elastic_net bic post_lasso double_selection ridge picked plugin jackknife",
         "λ₂ = 0.25, is fixed",
     ),
     (
@@ -55,7 +55,7 @@ CASES = [
     ),
     (
         lambda: er.iv_lasso(F, DATA, treatment="d", instruments="z1 + z2").fit(),
-        "iv plugin double_selection lasso jackknife",
+        "iv plugin double_selection ridge faint stein lasso jackknife",
         "1 of 2 candidate instruments",
     ),
 ]

@@ -87,7 +87,7 @@ def test_post_lasso_is_flagged_and_debiased_rows_stand_beside_it(fits):
 
 def test_a_last_regression_is_flagged(fits):
     table = er.compare(fits["iv"].refit)
-    assert "only the treatments'" in table.notes[-1]
+    assert any("only the treatments'" in note for note in table.notes)
     assert "R²" not in cells(table)
 
 

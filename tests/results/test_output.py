@@ -31,7 +31,8 @@ def reloaded(fit, tmp_path):
 def test_a_row_of_effects_says_how_the_factor_entered(term, tmp_path):
     formula = f"y ~ d + x1 + {term}"
     lasso = er.lasso(formula, DATA).fit(lam=0.3)
-    double = er.double_lasso(formula, DATA, treatment="d").fit(lam=0.3)
+    model = er.double_lasso(formula, DATA, treatment="d")
+    double = model.fit(method="double_selection", lam=0.3)
     some, more = (
         f"{sum('firm' in name for name in fit.selected)} of 23 selected" for fit in (lasso, double)
     )
@@ -41,6 +42,7 @@ def test_a_row_of_effects_says_how_the_factor_entered(term, tmp_path):
         (er.lasso(formula, DATA, keep=term).fit(), "Dummies"),
         *((fit, some) for fit in (lasso, lasso.post_lasso(), reloaded(lasso, tmp_path))),
         *((fit, more) for fit in (double, double.refit, reloaded(double.refit, tmp_path))),
+        (model.fit(lam=0.3), f"{more}, the rest shrunk"),
         (er.ridge(formula, DATA).fit(lam=1), "Shrunk"),
         (er.lava(formula, DATA).fit(lam=0.3, lam2=1), "Shrunk"),
         (lasso.debiased("d"), "Candidates"),

@@ -77,7 +77,7 @@ def test_the_normal_changes_only_the_reference(name, through):
 def test_debiased_rows_take_use_t():
     lasso = er.lasso(FORMULA, DATA).fit()
     usual, post = lasso.debiased(), lasso.post_lasso(use_t=False)
-    for rows in (lasso.debiased(use_t=False), post.debiased()):
+    for rows in (lasso.debiased(lasso.selected, use_t=False), post.debiased(lasso.selected)):
         assert_allclose(rows["pvalues"], 2 * stats.norm.sf(np.abs(usual["tvalues"])))
     assert np.isinf(post.debiased(cov_type="HC1")["df"]).all()
     assert_allclose(post.debiased(use_t=True)["df"], usual["df"])

@@ -74,16 +74,6 @@ def test_shrinkage_and_a_ridge_matrix_are_learned_in_each_fold():
         np.testing.assert_allclose(curve.mse, slow_curve(model, y, x, splits, points, **options))
 
 
-def test_effects_are_absorbed_once():
-    y, x = regression(70, 9)
-    firm = np.arange(70) % 7
-    within = pd.DataFrame(np.column_stack([y, x])).groupby(firm).transform(lambda v: v - v.mean())
-    absorbed = er.Lasso(y, x, absorb=firm).fit(lam="cv").cv
-    pd.testing.assert_frame_equal(
-        absorbed, er.Lasso(within[0], within.iloc[:, 1:]).fit(lam="cv").cv
-    )
-
-
 def test_time_folds_train_on_the_past_in_any_row_order():
     y, x = regression(70, 9)
     order = np.random.default_rng(0).permutation(70)

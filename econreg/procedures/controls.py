@@ -1,0 +1,232 @@
+"""Partialling out every control: some by least squares, and the rest under a light ridge.
+
+Ridge is least squares on data with a pseudo-row for each penalized control. With ``R`` for those
+controls made orthonormal in such data, its residual maker on the real rows is ``M = I - RR'``. The
+few other columns are then fitted by least squares in the inner product ``a'Mb``. The whole is one
+least-squares regression, so the jackknife applies to it as it stands.
+"""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+from scipy import linalg
+
+from econreg.design.projected import Projected
+from econreg.design.sample import Sample
+from econreg.design.space import Space
+from econreg.design.view import Combo, positions
+from econreg.inference.covariance import CovType, Sandwich
+from econreg.inference.estimates import Estimates, ordered
+from econreg.inference.regression import Regression, intercept
+from econreg.lazy import lazy
+from econreg.procedures.selection import Roles, union
+from econreg.solvers.problem import reciprocal
+from econreg.solvers.products import column_squares, inner, product, square
+from econreg.solvers.spectral import eigen
+from econreg.typing import Bools, Floats, Ints
+
+#: The ridge penalty on the sum of squares is this times the number of controls. It is the prior
+#: that together they may explain ten times the errors' variance; simulations chose the ten.
+RIDGE = 0.1
+
+#: With this many rows for each control, that ridge would shrink by 0.2%, and is left out.
+PLENTY = 50
+
+
+def distinct_controls(sample: Sample, roles: Roles) -> Ints:
+    """The candidate controls, less the constant ones and the copies of earlier ones."""
+    if not len(roles.controls):
+        return roles.controls
+    projected = Projected(sample, roles.keep, roles.controls)
+    own = projected.problem.twins == np.arange(len(roles.controls))
+    return roles.controls[own & (projected.rms > 0)]
+
+
+def saturating(sample: Sample, keep: Ints, count: int) -> bool:
+    """Whether so many controls could fit every row, or every cluster's mean."""
+    rows = sample.nobs - sample.partial(keep).df_unpenalized
+    if sample.n_clusters and not sample.layout.time_blocks:
+        rows = min(rows, sample.n_clusters - 1)
+    return count >= max(rows, 1)
+
+
+def ridge_penalty(sample: Sample, keep: Ints, count: int) -> float:
+    """The penalty for ``count`` candidate controls; 0 where least squares takes them all."""
+    rows = sample.nobs - sample.partial(keep).df_unpenalized
+    return RIDGE * count if rows < PLENTY * count or saturating(sample, keep, count) else 0.0
+
+
+class Ridge:
+    """The columns ``R``, for controls that have a mean square of 1 net of the kept terms.
+
+    Attributes
+    ----------
+    basis
+        ``R``, as combinations of the sample's columns.
+    pseudo
+        Its pseudo-rows, so that ``R'R + pseudo'pseudo`` is the identity.
+    """
+
+    def __init__(self, sample: Sample, keep: Ints, cols: Ints, penalty: float) -> None:
+        left = sample.partial(keep)
+        scale = np.sqrt(sample.nobs) / left.lengths[cols] if len(cols) else np.empty(0)
+        if not len(cols):
+            coefs = np.empty((0, 0))
+        elif len(cols) > sample.nobs and sample.rows.in_memory:
+            # The rows' cross-products are then the smaller matrix, with the same eigenvalues.
+            z = left.whole().take(cols) * scale
+            values, vectors = eigen(square(z.T))
+            coefs = product(z.T, vectors / np.sqrt(values * (values + penalty)))
+        else:
+            products = left.cross(cols) * np.outer(scale, scale) + penalty * np.eye(len(cols))
+            coefs = linalg.lapack.dtrtri(linalg.cholesky(products))[0]
+        self.basis = left.lift(Combo(cols, coefs * scale[:, None]))
+        self.pseudo = np.sqrt(penalty) * coefs
+
+
+class RidgeSpace(Space):
+    """A `Space` whose inner product is ``a'Mb``. ``loads`` is ``R'`` times each column."""
+
+    def __init__(self, sample: Sample, cols: Ints, ridge: Ridge) -> None:
+        super().__init__(sample, cols)
+        self.ridge, (ridged, coefs) = ridge, ridge.basis
+        self.loads = np.empty((0, len(self.cols)))
+        if not coefs.size:
+            return
+        # On an orthonormal basis, subtracting RR' loses no digits to the columns' collinearity.
+        plain = Combo(self.cols, self.orthonormalize(self.unit(self.cols))[1])
+        sums = sample.reduce(
+            lambda chunk: inner(chunk.take(ridged), chunk.combine(plain)), len(ridged)
+        )
+        loads, places = product(coefs.T, sums), self.inner(plain.coefs, self.unit(self.cols))
+        self.loads = loads @ places
+        self.factor = linalg.cholesky(np.eye(len(places)) - loads.T @ loads) @ places
+
+    def on_rows(self, combos: Floats, ridge_at: int | None = None) -> Combo:
+        """``M`` times some combinations, with ``R`` itself put in at the place ``ridge_at``."""
+        (ridged, coefs), cols = self.ridge.basis, union(self.cols, self.ridge.basis.cols)
+        basis = np.zeros((len(cols), coefs.shape[1]))
+        basis[np.searchsorted(cols, ridged)] = coefs
+        found = -basis @ (self.loads @ combos)
+        found[np.searchsorted(cols, self.cols)] += combos
+        if ridge_at is not None:
+            found = np.hstack([found[:, :ridge_at], basis, found[:, ridge_at:]])
+        return Combo(cols, found)
+
+    def real_share(self, combos: Floats) -> Floats:
+        """``a'MMa / a'Ma`` for each combination: the share of its squares in the real rows."""
+        pseudo = column_squares(self.ridge.pseudo @ (self.loads @ combos))
+        return 1 - pseudo * reciprocal(column_squares(self.factor @ combos))
+
+
+class Controls:
+    """Regressions on the intercept, the ``unpenalized`` columns and the ridge.
+
+    ``space`` also holds the outcome and the columns ``others``, which the regressions may use.
+    """
+
+    def __init__(self, sample: Sample, unpenalized: Ints, ridge: Ridge, others: Ints) -> None:
+        self.sample, self.unpenalized = sample, unpenalized
+        given = positions(intercept(sample), unpenalized)
+        self.space = RidgeSpace(sample, positions(given, others, [sample.y]), ridge)
+        self.basis = self.space.orthonormalize(self.space.unit(given))[1]
+
+    @classmethod
+    def of(
+        cls, sample: Sample, roles: Roles, selected: Ints, others: Ints, every: Ints
+    ) -> Controls:
+        """For the distinct controls ``every``, of which those ``selected`` are not penalized."""
+        penalty = ridge_penalty(sample, roles.keep, len(every))
+        selected = selected if penalty else every
+        ridge = Ridge(sample, roles.keep, np.setdiff1d(every, selected), penalty)
+        return cls(sample, positions(roles.keep, selected), ridge, others)
+
+    def net(self, combos: Floats, beside: Floats | None = None) -> Floats:
+        """What the controls, and any orthonormal columns ``beside`` them, leave."""
+        basis = self.basis if beside is None else np.hstack([self.basis, beside])
+        for _ in range(2):  # the second round removes the rounding of an ill-conditioned basis
+            combos = combos - basis @ self.space.inner(basis, combos)
+        return combos
+
+    def added(self, cols: Ints) -> tuple[Bools, Floats]:
+        """Which columns add to the controls and those before, and an orthonormal basis of that."""
+        before = self.basis.shape[1]
+        kept, basis = self.space.orthonormalize(np.hstack([self.basis, self.space.unit(cols)]))
+        return kept[before:], basis[:, kept[:before].sum() :]
+
+    def rescaling(self, shares: Floats, first: Floats, resid: Floats, kind: CovType) -> Floats:
+        """The factor on each standard error, given the real rows' share of its variance.
+
+        The pseudo-rows' share is the squared bias that the ridge's prior expects. The jackknife
+        and the classical variance count it by themselves. The plain sandwiches see only the real
+        rows of the weights and of the residual, and type 2 restores only the residual's, so those
+        are scaled up by what they miss. Type 3 overcorrects by about as much.
+        """
+        if kind.power == 1 and not kind.adjusted:
+            return np.ones(len(shares))
+        # Were the ridge's slopes 0, the variance would be a'a and the residual's M'M. That scale
+        # counts where it is the larger, as when a lasso has taken much of a treatment.
+        factors = np.maximum(shares / self._residual_share(first), 1.0)
+        if not kind.adjusted and kind.name != "nonrobust":
+            factors /= shares * (1 if kind.power else self.space.real_share(resid))
+        return np.sqrt(factors)
+
+    def regression(
+        self, params: Floats, first: Floats, contrast: Floats, resid: Floats, kind: CovType
+    ) -> Regression:
+        """Estimates whose error is ``contrast' first' errors``, for columns that were `added`."""
+        space, resid = self.space, resid.reshape(-1, 1)
+        contrast = contrast * self.rescaling(space.real_share(first @ contrast), first, resid, kind)
+        rank = first.shape[1] + self.basis.shape[1]
+        columns = space.on_rows(np.hstack([first, self.basis, resid]), rank)
+        rss = 0.0 if space.vanishes(resid)[0] else float(np.sum((space.factor @ resid) ** 2))
+        return Regression(self.sample, params, columns, contrast, rss, rank)
+
+    @lazy
+    def _pseudo_products(self) -> Floats:
+        """``P'P``, for the pseudo-rows ``P`` of all the controls' orthonormal columns."""
+        pseudo = self.space.ridge.pseudo
+        return square(np.hstack([pseudo, -product(pseudo, self.space.loads @ self.basis)]))
+
+    @property
+    def df_left(self) -> float:
+        """``tr M``: the rows, less the absorbed levels and the trace of the controls' hat."""
+        sample, products = self.sample, self._pseudo_products
+        absorbed = sample.df_absorbed if sample.layout.effects else 0
+        return sample.nobs - absorbed - len(products) + float(np.trace(products))
+
+    def _residual_share(self, first: Floats) -> float:
+        """``tr M'M / tr M``, once the columns ``first`` are fitted too; 1 without a ridge."""
+        lost = np.trace(self._pseudo_products) - np.sum(self._pseudo_products**2)
+        own = self.space.real_share(first).sum()
+        return float(max(1 - lost / max(self.df_left - own, 1e-12), 1e-12)) if lost > 0 else 1.0
+
+    def net_sample(self) -> Sample:
+        """The sample with the controls taken out of every column."""
+        if not self.space.loads.size:
+            return self.sample.partial(self.unpenalized)
+        basis = self.basis[:, len(intercept(self.sample)) :]  # the columns are centred already
+        return self.sample.less(self.space.on_rows(basis, 0))
+
+    def equation(
+        self, effects: Regression, treatment: Ints, kind: CovType
+    ) -> tuple[Combo, Estimates]:
+        """The residual at those effects, and the estimates of all that is not penalized."""
+        sample, space, layout = self.sample, self.space, self.sample.layout
+        cols, net = space.on_rows(self.net(space.unit(positions(treatment, [sample.y]))))
+        resid = net[:, -1] - net[:, :-1] @ effects.params
+        # The controls' slopes are those of y on the controls, less the effects times those of d.
+        fitted = effects.columns.coefs[:, len(effects.contrast) : -1]
+        contrast = np.vstack([effects.contrast @ net[:, :-1].T, fitted.T])
+        shown = positions(self.unpenalized, treatment)
+        rows = (cols == shown[:, None]) * 1.0
+        if layout.intercept is not None:
+            constant = (cols == sample.one) - sample.view.centre[cols]
+            rows = np.vstack([constant / layout.intercept_value, rows])
+        names, order = ordered(layout, shown)
+        values, rows = -rows[order] @ resid, rows[order]
+        full = replace(effects, params=values, contrast=contrast @ rows.T)
+        same = np.eye(len(names))
+        return Combo(cols, resid), Estimates(names, values, same, Sandwich(full, kind))
