@@ -12,7 +12,9 @@ import pandas as pd
 
 from econreg.design.columns import NUMERIC
 from econreg.design.factors import Factor, Registry
+from econreg.design.frames import as_frame
 from econreg.design.limits import check_size, refusing
+from econreg.design.rounding import precision
 from econreg.design.specification import (
     Member,
     Specification,
@@ -21,7 +23,7 @@ from econreg.design.specification import (
     read_columns,
     read_sampling,
 )
-from econreg.design.table import Table, as_frame, is_dask, library, shown, true_runs
+from econreg.design.table import Table, is_dask, library, shown, true_runs
 from econreg.errors import EconregError
 from econreg.typing import Floats
 
@@ -211,7 +213,13 @@ def _read_table(endog: Any, exog: Any) -> tuple[Table, bool, tuple[int, float] |
     if not named:
         frame = frame if plain else frame.copy(deep=False)
         frame.columns = _default_names(frame.shape[1], constant[0] if constant else None)
-    return Table(frame, indexed=indexed, floats=plain), named, constant
+    table = Table(frame, indexed=indexed, floats=plain)
+    given = getattr(exog, "dtype", None)
+    if isinstance(given, np.dtype) and given.kind == "f" and given.itemsize < 8:
+        narrow = exog if type(exog) is np.ndarray else frame.to_numpy(dtype=given)
+        sizes = precision(narrow.reshape(frame.shape)).tolist()
+        table.widened = {name: size for name, size in zip(table.names, sizes, strict=True) if size}
+    return table, named, constant
 
 
 def _regressors(registry: Registry, skipped: set[str], filling: bool) -> list[int]:

@@ -12,7 +12,7 @@ from econreg.design.factors import Term
 from econreg.design.labels import UNSEEN, Levels
 from econreg.design.limits import refusing
 from econreg.design.matrix import fill
-from econreg.design.recipe import Part, Recipe
+from econreg.design.recipe import Part, Reads, Recipe
 from econreg.design.rows import Block, MemoryRows, Rows
 from econreg.design.survey import Findings
 from econreg.design.table import Table
@@ -36,7 +36,7 @@ class Cutter:
     """Makes a partition's block. It holds no data, so it can be sent to workers."""
 
     recipe: Recipe
-    columns: list[str]
+    reads: Reads
     outcome: int
     weights: int | None
     clusters: list[Term]
@@ -47,7 +47,7 @@ class Cutter:
         table = data if isinstance(data, Table) else Table(data)
         weights = None if self.weights is None else self.recipe.factors[self.weights].column
         with refusing("The data cannot be read; check the types of its columns"):
-            return Part(table, self.recipe, self.columns, weights)
+            return Part(table, self.recipe, self.reads, weights)
 
     def block(self, part: Part, start: int = 0) -> Block:
         """Code the usable rows, once the recipe is complete."""
@@ -59,8 +59,8 @@ class Cutter:
                 for term in {*self.clusters, *recipe.effects}
             }
             time = None
-            if self.time is not None:
-                time = _known(part, (self.time,), recipe.groups[self.time,].declared())
+            if self.time is not None and recipe.times is not None:
+                time = _known(part, (self.time,), recipe.times)
             return Block(
                 y=np.array(part.numbers(self.outcome)),
                 x=fill(part, codes),

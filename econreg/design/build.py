@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from operator import attrgetter
 from typing import Any
 
 import pandas as pd
@@ -12,14 +13,16 @@ from econreg.design import storage
 from econreg.design.arrays import ArrayShape, read_arrays
 from econreg.design.blocks import Cutter, MemorySource
 from econreg.design.coder import RecipeCoder
+from econreg.design.context import settle_terms
 from econreg.design.describe import describe, settle
 from econreg.design.factors import Registry
+from econreg.design.frames import as_frame
 from econreg.design.layout import Coder, Design
 from econreg.design.limits import refusing
 from econreg.design.recipe import Recipe
 from econreg.design.specification import Specification, read_formula
 from econreg.design.survey import Source, survey
-from econreg.design.table import Table, as_frame, is_dask
+from econreg.design.table import Table, is_dask
 from econreg.errors import EconregError, check_choice, listing
 
 
@@ -110,20 +113,35 @@ def _check_named(**arguments: Any) -> None:
             )
 
 
+def _fillable(spec: Specification, recipe: Recipe) -> frozenset[str]:
+    """Return the columns that only penalized controls read, whose gaps can be filled."""
+    others = spec.reserved().union(recipe.columns(term for term, _ in spec.roles["keep"]))
+    for place in recipe.reads(spec.terms).traced:
+        expression = recipe.factors[place].expression
+        # A term that reads one row, and says nothing of gaps, is computed from the filled columns.
+        if expression and expression.reach == "choice" and not others >= {*expression.columns}:
+            expression.reach = "row"
+    return frozenset(recipe.reads(spec.terms).direct) - others
+
+
 def _open(spec: Specification, missing: str, lazy: Any) -> tuple[Recipe, Source]:
     """Return an empty recipe, and the partitions to learn it from."""
-    recipe = Recipe(spec.registry.factors, spec.effects)
-    reserved, regressors = spec.reserved(), recipe.columns(spec.terms)
-    if check_choice("missing", missing, ("drop", "raise", "indicator")) == "indicator":
-        recipe.fillable = frozenset(regressors) - reserved
-    columns = list(dict.fromkeys([*regressors, *sorted(reserved)]))
-    cutter = Cutter(recipe, columns, spec.outcome, spec.weights, spec.clusters, spec.time)
+    recipe, table = Recipe(spec.registry.factors, spec.effects), spec.registry.table
+    check_choice("missing", missing, ("drop", "raise", "indicator"))
+    terms = [*spec.terms, (spec.outcome,), *spec.groups]
+    terms += [] if spec.weights is None else [(spec.weights,)]
+    if lazy is None and any(map(attrgetter("expression"), recipe.factors)):
+        with refusing("The data cannot be read; check the types of its columns"):
+            settle_terms(recipe.factors, recipe.places(terms), table)
+    if missing == "indicator":
+        recipe.fillable = _fillable(spec, recipe)
+    reads = recipe.reads(terms)
+    cutter = Cutter(recipe, reads, spec.outcome, spec.weights, spec.clusters, spec.time)
     if lazy is None:
-        return recipe, MemorySource(spec.registry.table, cutter)
+        return recipe, MemorySource(table, cutter)
     from econreg.design.partitions import DaskRows
 
-    places = recipe.places([(spec.outcome,), *spec.terms, *spec.effects])
-    return recipe, DaskRows(lazy, cutter, places, len(spec.terms))
+    return recipe, DaskRows(lazy, cutter, recipe.places(terms), len(spec.terms))
 
 
 def _build(
@@ -143,4 +161,4 @@ def _build(
         layout = replace(describe(spec, recipe, found, arranged), in_memory=lazy is None)
     rows = source.rows(counts, len(layout.names))
     effects = {term: recipe.groups[term] for term in spec.effects}
-    return Design(rows, layout, RecipeCoder(replace(recipe, groups=effects), shape))
+    return Design(rows, layout, RecipeCoder(replace(recipe, groups=effects, times=None), shape))

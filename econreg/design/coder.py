@@ -12,13 +12,16 @@ import pandas as pd
 
 from econreg.design import storage
 from econreg.design.arrays import ArrayShape
+from econreg.design.cells import in_empty_cells
+from econreg.design.context import check_same_frame
 from econreg.design.factors import Term
+from econreg.design.frames import as_frame
 from econreg.design.labels import UNSEEN, Labels, Levels
 from econreg.design.layout import Coder
 from econreg.design.limits import refusing
 from econreg.design.matrix import fill
 from econreg.design.recipe import Part, Recipe
-from econreg.design.table import Table, as_frame, is_dask
+from econreg.design.table import Table, is_dask
 from econreg.errors import EconregError, check_choice, listing, nearest
 from econreg.lazy import lazy
 from econreg.typing import Floats, Ints
@@ -74,7 +77,10 @@ def _evaluate(
     recipe: Recipe, function: Function, columns: list[str] | None, unseen: str, table: Table
 ) -> pd.Series | pd.DataFrame:
     with refusing(_UNLIKE):
-        part = Part(table, recipe, recipe.columns([*recipe.products, *recipe.effects]))
+        reads = recipe.reads([*recipe.products, *recipe.effects])
+        for place in reads.traced if len(table.frame) else ():
+            check_same_frame(recipe.factors[place], table)
+        part = Part(table, recipe, reads)
         coded = _code(part, unseen) if part.n else None
     index = table.frame.index.view()  # pandas 2 would share the object, and so its name
     answer = np.full((len(index),) if columns is None else (len(index), len(columns)), np.nan)
@@ -98,6 +104,8 @@ def _code(part: Part, unseen: str) -> tuple[Floats, tuple[Ints, ...]] | None:
         if unseen == "raise" and not known.all():
             name = ":".join(recipe.factors[place].name for place in term)
             _check_seen(name, part.group(term), levels, each)
+    if recipe.empty:
+        known &= ~in_empty_cells(part, refuse=unseen == "raise")
     if not known.any():
         return None
     if not known.all():

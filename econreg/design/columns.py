@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 import unicodedata
 from decimal import Decimal
-from numbers import Real
+from numbers import Integral, Real
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,10 +16,7 @@ from econreg.typing import Bools, Ints
 
 NUMERIC = ("float", "integer", "boolean")
 _NUMPY_KINDS = {"f": "float", "i": "integer", "u": "integer", "b": "boolean"}
-_OBJECT_DTYPES = {
-    "integer": "Int64",
-    "boolean": "boolean",
-}
+EXACT = 2**53  # from here on, float64 cannot tell neighbouring integers apart
 _NUMBER = re.compile(r"\s*[-+−(]?[$€£¥]?\s*[-+]?[.,]?\d[\d.,' \xa0]*([eE][-+]?\d+)?\s*[%$€£)]?\s*")
 _DATE = re.compile(
     r"\s*(\d{1,4}[-/.]\d{1,2}[-/.]\d{1,4}|\d{1,2}[- ]?[A-Za-z]{3}[- ]?\d{2,4})([ T]\d\d?:\d\d.*)?"
@@ -31,8 +28,9 @@ _BLANKS = frozenset(["", ".", "..", "-", "--", "?", "na", "n/a", "n.a.", "nan", 
 class Column(NamedTuple):
     """Values of one kind: float, integer, boolean, text, category or date.
 
-    The numeric kinds are numpy arrays of any width, text and categories are a
-    ``pd.Categorical``, and dates are a pandas array. ``missing`` is ``None`` if nothing is.
+    The numeric kinds are numpy arrays of any width, or of Python's integers past 64 bits. Text and
+    categories are a ``pd.Categorical``, and dates are a pandas array. ``missing`` is ``None`` if
+    nothing is.
     """
 
     kind: str
@@ -57,6 +55,14 @@ def _any(mask: Any) -> Bools | None:
     return np.asarray(mask) if mask.any() else None
 
 
+def is_long(column: Column) -> bool:
+    """Say whether a column holds integers that floats would merge."""
+    values = column.values
+    if column.kind != "integer" or values.itemsize < 8 or not values.size:
+        return False
+    return bool(values.max() >= EXACT or values.min() <= -EXACT)
+
+
 def read_column(data: Any, name: str) -> Column:
     """Classify a column, without copying it if it is a plain numpy one."""
     dtype = data.dtype
@@ -66,7 +72,8 @@ def read_column(data: Any, name: str) -> Column:
     if isinstance(dtype, pd.CategoricalDtype):
         return Column("category", series.array, _any(series.isna()))
     if dtype.kind == "f":
-        return _read_numpy(series.to_numpy(dtype=float, na_value=np.nan))
+        own = getattr(dtype, "numpy_dtype", getattr(dtype, "subtype", float))
+        return _read_numpy(series.to_numpy(dtype=own, na_value=np.nan))
     if dtype.kind in _NUMPY_KINDS:
         zero = False if dtype.kind == "b" else 0
         values = series.to_numpy(bool if dtype.kind == "b" else f"{dtype.kind}8", na_value=zero)
@@ -80,7 +87,7 @@ def read_column(data: Any, name: str) -> Column:
 
 def _read_numpy(values: np.ndarray) -> Column:
     kind = _NUMPY_KINDS[values.dtype.kind]
-    if kind != "float" or np.isfinite(values.sum()):
+    if kind != "float" or np.isfinite(values.sum(dtype=float)):
         return Column(kind, values)
     gaps = np.isnan(values)
     missing = _any(gaps if gaps.ndim == 1 else gaps.any(axis=1))
@@ -95,17 +102,35 @@ def _read_text(series: pd.Series) -> Column:
     return Column("text", values, _any(codes < 0))
 
 
+def _read_integers(whole: list[int], present: Bools) -> Column:
+    fits = min(whole) >= -(2**63) and max(whole) < 2**63
+    values = np.zeros(len(present), dtype=np.int64 if fits else object)
+    values[present] = np.array(whole, dtype=values.dtype)
+    return Column("integer", values, _any(~present))
+
+
+def _is_whole(value: Any) -> bool:
+    """Whether a value is an integer for certain, which a float past `EXACT` is not."""
+    if isinstance(value, Decimal):
+        return value.is_finite() and value == value.to_integral_value()
+    return isinstance(value, Integral) or (abs(value) < EXACT and value % 1 == 0)
+
+
 def _read_objects(series: pd.Series, name: str) -> Column:
     present = series.notna().to_numpy()
-    found = pd.api.types.infer_dtype(series.to_numpy()[present])
-    if found in ("floating", "decimal", "empty") or (
-        found.startswith("mixed") and _all_numbers(series)
+    held = series.to_numpy()[present]
+    found = pd.api.types.infer_dtype(held)
+    mixed = found.startswith("mixed") and _all_numbers(series)
+    if found == "integer" or (
+        (mixed or found == "decimal") and all(map(_is_whole, held)) and max(map(abs, held)) >= EXACT
     ):
+        return _read_integers(list(map(int, held)), present)
+    if mixed or found in ("floating", "decimal", "empty"):
         values = np.full(len(series), np.nan)
-        values[present] = series.to_numpy()[present]
+        values[present] = held
         return _read_numpy(values)
-    if found in _OBJECT_DTYPES:
-        return read_column(series.where(present, None).astype(_OBJECT_DTYPES[found]), name)
+    if found == "boolean":
+        return read_column(series.where(present, None).astype("boolean"), name)
     if found in ("date", "datetime", "datetime64"):
         return read_column(pd.to_datetime(series, utc=True).dt.tz_localize(None), name)
     if found == "complex":
@@ -166,6 +191,27 @@ def first_word(labels: Any) -> Any:
     """Return the label that most likely kept a column from being read as numbers."""
     failed = pd.to_numeric(pd.Series(labels, dtype=object), errors="coerce").isna()
     return labels[failed.argmax()]
+
+
+def check_labelled(name: str, values: pd.Categorical) -> None:
+    """Refuse categories, used bare, in the form that ``read_stata`` gives to numbers with labels.
+
+    It orders the categories, and leaves each value that has no label a number. A variable whose
+    only label is on a missing code thus becomes ordered categories that are all numbers.
+    """
+    labels = values.categories
+    if labels.dtype.kind not in "iufO" or labels.inferred_type in ("string", "boolean", "interval"):
+        return
+    numbers = [label for label in labels.tolist() if isinstance(label, Real)]
+    words = [label for label in labels if isinstance(label, str)]
+    if numbers and (words or values.ordered):
+        beside = f" beside {words[0]!r}" if words else ""
+        raise EconregError(
+            f"{name!r} is categories, but holds numbers such as {numbers[0]!r}{beside}, as a Stata "
+            "variable with a few value labels does. For a number, read the file with "
+            "convert_categoricals=False and set any codes for missing values to NaN. For a dummy "
+            f"for each value, write C({spelled(name)})."
+        )
 
 
 def check_categories(name: str, labels: list[Any]) -> None:

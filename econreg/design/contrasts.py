@@ -13,7 +13,7 @@ from patsy.redundancy import pick_contrasts_for_term
 
 from econreg.design.columns import check_categories, check_spelling, check_text
 from econreg.design.factors import Factor, Term
-from econreg.design.labels import Levels
+from econreg.design.labels import Levels, as_labels
 from econreg.design.limits import check_size, refusing
 from econreg.design.recipe import Coding, Recipe
 from econreg.errors import EconregError, listing, nearest
@@ -32,7 +32,7 @@ def order_levels(factor: Factor, seen: Levels, given: Any, rows: int) -> Levels:
         check_categories(str(factor.column), labels)
     if given is None:
         return seen.declared()
-    order = pd.Index(list(given)).unique()
+    order = pd.Index(as_labels(list(given), seen)).unique()
     stray = seen.values[~seen.values.isin(order)].tolist()
     if stray:
         raise EconregError(f"The levels in {factor.name} leave out {listing(stray)}. Add them.")
@@ -86,17 +86,19 @@ def _dummies(contrast: Any) -> bool:
 def base_level(name: str, levels: Levels, contrast: Any) -> int | None:
     """The level that dummies would leave out; ``None`` for another contrast."""
     reference = getattr(contrast, "reference", None)
-    return _find_base(name, levels.tolist(), reference) if _dummies(contrast) else None
+    return _find_base(name, levels, reference) if _dummies(contrast) else None
 
 
 def code_factor(name: str, levels: Levels, contrast: Any, full: bool) -> Coding:
     """Code a factor; dummies, the usual case, without patsy's square matrix of the levels."""
     labels = levels.tolist()
     if _dummies(contrast):
+        base = base_level(name, levels, contrast)
         if full:
             return Coding([f"[{label}]" for label in labels])
-        base = base_level(name, levels, contrast)
         return Coding([f"[T.{label}]" for k, label in enumerate(labels) if k != base], base)
+    if type(contrast) is patsy.Sum and contrast.omit is not None:
+        contrast = patsy.Sum(labels[_find_base(name, levels, contrast.omit)])
     check_size(len(labels), len(labels), f"The contrast of {name}", "Use the default contrast.")
     with refusing(f"The contrast in {name} cannot code the levels {listing(labels)}"):
         coded = code_contrast_matrix(full, labels, contrast)
@@ -109,14 +111,18 @@ def code_factor(name: str, levels: Levels, contrast: Any, full: bool) -> Coding:
     return Coding(list(coded.column_suffixes), matrix=matrix)
 
 
-def _find_base(name: str, labels: list[Any], reference: Any) -> int:
+def _find_base(name: str, levels: Levels, reference: Any) -> int:
     if reference is None:
         return 0
-    if reference in labels:
-        return labels.index(reference)
-    if isinstance(reference, int) and -len(labels) <= reference < len(labels):
+    labels, (label,) = levels.tolist(), as_labels([reference], levels)
+    if label in labels:
+        return labels.index(label)
+    # patsy reads a whole number that is no level as a position. Among levels that are numbers, it
+    # is far more likely to be a level that has no rows, such as the event time -1.
+    numbers = pd.to_numeric(pd.Series(labels, dtype=object), errors="coerce").notna().any()
+    if isinstance(reference, int) and -len(labels) <= reference < len(labels) and not numbers:
         return reference % len(labels)
     raise EconregError(
         f"In {name}, the base level {reference!r} is not in the rows used, which have "
-        f"{listing(labels)}.{nearest(reference, map(str, labels))}"
+        f"{listing(labels)}.{nearest(reference, map(str, labels)) or ' Name one of those.'}"
     )

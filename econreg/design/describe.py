@@ -3,21 +3,25 @@
 from __future__ import annotations
 
 import itertools
-import re
 from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
+from econreg.design.cells import empty_cells
 from econreg.design.columns import check_spelling
 from econreg.design.contrasts import arrange, base_level, code_factor, count_columns, order_levels
 from econreg.design.factors import Factor, Term
 from econreg.design.labels import Levels
 from econreg.design.layout import Layout
 from econreg.design.limits import check_size, check_terms
+from econreg.design.margins import keep_margins
 from econreg.design.matrix import REMEDY, column_names, combinations
+from econreg.design.periods import read_times
 from econreg.design.recipe import Recipe
+from econreg.design.rounding import column_rounding
 from econreg.design.specification import Member, Specification
 from econreg.design.survey import Findings, tally
+from econreg.design.table import shown
 from econreg.errors import EconregError, listing, nearest
 
 Spans = dict[frozenset[int], range]
@@ -26,6 +30,7 @@ Arranged = list[tuple[Term, list[Term]]]
 
 def _final_terms(spec: Specification, recipe: Recipe, found: Findings) -> list[Term]:
     """Leave out the powers of dummies and factors, and add the dummies for gaps."""
+    keep_margins(spec, recipe)
     registry, terms = spec.registry, spec.terms
     idle = {f for f, base in registry.bases.items() if not found.get(("varied", base))}
     terms = [term for term in terms if idle.isdisjoint(term)] if idle else list(terms)
@@ -36,14 +41,12 @@ def _final_terms(spec: Specification, recipe: Recipe, found: Findings) -> list[T
                 (f,)
                 for term in terms
                 for f in term
-                if f not in recipe.levels or recipe.factors[f].expression
+                if (f not in recipe.levels or recipe.factors[f].expression)
+                and not recipe.factors[f].traced
             ]
         )
-        kept = set(recipe.columns(term for term, _ in spec.roles["keep"]))
         for name in filter(gaps.__contains__, filled):
             terms.append((registry.add(Factor(f"missing({name})", name, gaps=True)),))
-            if name in kept:
-                spec.roles["keep"].append((terms[-1], None))
     return terms
 
 
@@ -81,6 +84,7 @@ def settle(spec: Specification, recipe: Recipe, found: Findings, rows: int | Non
         if place in recipe.levels:
             name, contrast = recipe.factors[place].name, options.get(place, (None, None))[0]
             recipe.codings[key] = code_factor(name, recipe.levels[place], contrast, key < 0)
+    recipe.empty = empty_cells(recipe, found.about("cells"), found.about("number"))
     return arranged
 
 
@@ -103,21 +107,9 @@ def _check_special(spec: Specification, recipe: Recipe, found: Findings) -> None
                 "cluster gives no standard errors. Cluster at a finer level, or leave cluster out."
             )
     if spec.time is not None:
-        _check_time(name((spec.time,)), recipe.groups[spec.time,])
-
-
-def _check_time(name: str, periods: Levels) -> None:
-    """Text sorts by date only if all of it has one shape, with the year or a lone number first."""
-    labels = periods.values
-    if periods.kind == "date" or not isinstance(labels[0], str):
-        return
-    shapes = {re.sub(r"\d", "0", label) for label in labels}
-    chosen = periods.order is not None and not periods.order.is_monotonic_increasing
-    if not chosen and (len(shapes) > 1 or not re.match(r"\D*0000|\D*0+$", shapes.pop())):
-        raise EconregError(
-            f"time {name!r} is text, such as {labels[0]!r}, which does not sort by date. Convert "
-            "it with pd.to_datetime or pd.to_numeric."
-        )
+        times, others = recipe.groups[spec.time,], found.get(("times", spec.time))
+        recipe.times, spec.calendar, note = read_times(name((spec.time,)), times, others)
+        spec.notes += [note] if note else []
 
 
 def _name_columns(recipe: Recipe, arranged: Arranged, roles: bool) -> tuple[list[str], Spans]:
@@ -180,14 +172,15 @@ def _from_treatment(spec: Specification, spans: Spans) -> set[int]:
 def _bases(spec: Specification, recipe: Recipe) -> Iterator[int]:
     """The columns that hold a base level of a factor which is coded with all its levels.
 
-    patsy codes ``treated:C(year)`` so unless ``treated`` is a term. If effects absorb that, one
-    column is redundant after all, and it should be the base's.
+    patsy codes ``treated:C(year)`` so unless ``treated`` is a term. If effects absorb that, or
+    other dummies span it, one column is redundant after all, and it should be the base's.
     """
     bases, at = {}, 0
     for key in recipe.codings:
         if key < 0:
             contrast = spec.registry.options.get(~key, (None, None))[0]
-            bases[key] = base_level(recipe.factors[~key].name, recipe.levels[~key], contrast)
+            if spec.effects or getattr(contrast, "reference", None) is not None:
+                bases[key] = base_level(recipe.factors[~key].name, recipe.levels[~key], contrast)
     for product in recipe.products if bases else ():
         for choice in combinations(recipe, product):
             if any(bases.get(key) == level for key, level in zip(product, choice, strict=True)):
@@ -207,6 +200,11 @@ def _notes(recipe: Recipe, found: Findings) -> list[str]:
         notes.append(
             f"Filled missing values in {tally(gaps)} with the mean and a dummy, or for a factor "
             "with a level of their own."
+        )
+    for place, count in found.about("passed").items():
+        notes.append(
+            f"Kept {_rows(count)} on which {recipe.factors[place].name} gives a value although "
+            "a column that it reads is missing."
         )
     bases = [
         f"{recipe.factors[place].name} = {recipe.levels[place].tolist()[coding.base]}"
@@ -260,12 +258,16 @@ def describe(spec: Specification, recipe: Recipe, found: Findings, arranged: Arr
         treatment=tuple(sorted(treatment)),
         instruments=tuple(sorted(instruments)),
         from_treatment=tuple(sorted(_from_treatment(spec, spans) - keep)),
-        bases=tuple(_bases(spec, recipe)) if spec.effects else (),
+        bases=tuple(_bases(spec, recipe)),
         terms={name(term): tuple(span) for term, span in several if len(span) > 1},
         effects=_count_levels(spec, recipe, spec.effects),
         clusters=_count_levels(spec, recipe, spec.clusters),
         weights=None if spec.weights is None else name((spec.weights,)),
         time=None if spec.time is None else name((spec.time,)),
         periods=0 if spec.time is None else len(recipe.groups[spec.time,]),
+        calendar=spec.calendar,
+        rounding=column_rounding(recipe, found.about("rounding"), spec.registry.table.widened),
+        filled={shown(key): count for key, count in sorted(found.about("gaps").items())},
+        margins=tuple(map(name, spec.margins)),
         notes=(*spec.notes, *_notes(recipe, found)),
     )

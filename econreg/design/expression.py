@@ -3,24 +3,28 @@
 from __future__ import annotations
 
 import ast
+import builtins
+import copy
+import operator
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from types import CodeType, ModuleType
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 import patsy.builtins
 
 from econreg.design import transforms
 from econreg.design.limits import refusing
+from econreg.design.reach import may_overflow, reach_of
 from econreg.errors import EconregError
 
 STANDARD: dict[str, Any] = {
     "np": np,
     **{name: getattr(patsy.builtins, name) for name in patsy.builtins.__all__},
 }
-# Gives a column by name, in the form that an expression wants it.
-Reader = Callable[[str, "Expression"], Any]
+Span = tuple[Any, ...]  # where a piece of code starts and ends
 _ARITHMETIC = ast.Add | ast.Sub | ast.Mult | ast.Div | ast.Pow
 _LOGICAL = re.compile("bitwise_|negative|positive|invert")  # pandas has its own rules for these
 
@@ -39,12 +43,20 @@ def references(node: ast.AST, place: str = "value") -> Iterator[tuple[str, str]]
         yield name, "quoted"
     elif isinstance(node, ast.Name):
         yield node.id, place
+    elif isinstance(node, ast.Lambda):
+        own = _parameters(node)
+        yield from references(node.args, place)
+        yield from (each for each in references(node.body, place) if each[0] not in own)
     else:
         for child in ast.iter_child_nodes(node):
             if _is_function(node, child):
                 yield from references(child, "function")
             else:
                 yield from references(child, "option" if isinstance(node, ast.keyword) else place)
+
+
+def _parameters(node: ast.Lambda) -> set[str]:
+    return {each.arg for each in ast.walk(node.args) if isinstance(each, ast.arg)}
 
 
 def _is_function(parent: ast.AST, child: ast.AST) -> bool:
@@ -87,7 +99,45 @@ class Step(NamedTuple):
     arguments: CodeType
 
 
-def _compile(node: ast.expr) -> CodeType:
+def span(node: ast.expr) -> Span:
+    """Return what identifies a piece of code within the whole."""
+    return node.lineno, node.col_offset, node.end_lineno, node.end_col_offset
+
+
+def without_overflow(function: Any, left: Any, right: Any) -> Any:
+    """Multiply, or raise to a power, in a type that has room for the result."""
+    result = function(left, right)
+    if getattr(getattr(result, "dtype", None), "kind", "") not in ("i", "u"):
+        return result
+    rough = function(left * 1.0, right * 1.0)
+    if np.abs(rough).max() >= 2**62:
+        return rough
+    wide = "int64" if isinstance(result.dtype, np.dtype) else "Int64"
+    return function(*(each.astype(wide) if np.ndim(each) else each for each in (left, right)))
+
+
+def makes_integers(node: ast.BinOp) -> bool:
+    """Say whether a product or power may be of integers that the code itself made.
+
+    ``date.dt.year`` has 32 bits, too few for its cube, whatever the type of the columns.
+    """
+    made = (getattr(each, "attr", "") in ("dt", "str", "astype") for each in ast.walk(node))
+    return isinstance(node.op, ast.Mult | ast.Pow) and any(made)
+
+
+class _Guard(ast.NodeTransformer):
+    def visit_BinOp(self, node: ast.BinOp) -> ast.expr:
+        self.generic_visit(node)
+        if not makes_integers(node):
+            return node
+        function = ast.Name("_mul" if isinstance(node.op, ast.Mult) else "_pow", ast.Load())
+        return _call("_widely", [function, node.left, node.right], [])
+
+
+def compiled(node: ast.expr) -> CodeType:
+    """Make a piece of code ready for ``eval``."""
+    if any(isinstance(each, ast.BinOp) and makes_integers(each) for each in ast.walk(node)):
+        node = _Guard().visit(copy.deepcopy(node))
     return compile(ast.fix_missing_locations(ast.Expression(node)), "<formula>", "eval")
 
 
@@ -99,18 +149,29 @@ def _pack(*args: Any, **kwargs: Any) -> tuple[tuple[Any, ...], dict[str, Any]]:
     return args, kwargs
 
 
+_HELPERS = {"_pack": _pack, "_widely": without_overflow, "_mul": operator.mul, "_pow": operator.pow}
+
+
 class _Rewriter(ast.NodeTransformer):
     """Names columns by their places, and replaces stateful transforms by calls of ``_step``."""
 
     def __init__(self, columns: tuple[str, ...], names: dict[str, Any]) -> None:
         self.columns, self.names = columns, names
         self.steps: list[Step] = []
+        self.shadowed: set[str] = set()
 
     def _column(self, name: str) -> ast.Name:
         return ast.Name(str(self.columns.index(name)), ast.Load())
 
     def visit_Name(self, node: ast.Name) -> ast.expr:
-        return self._column(node.id) if node.id in self.columns else node
+        column = node.id in self.columns and node.id not in self.shadowed
+        return ast.copy_location(self._column(node.id), node) if column else node
+
+    def visit_Lambda(self, node: ast.Lambda) -> ast.expr:
+        node.args = self.visit(node.args)
+        outer, self.shadowed = self.shadowed, self.shadowed | _parameters(node)
+        node.body, self.shadowed = self.visit(node.body), outer
+        return node
 
     def visit_Attribute(self, node: ast.Attribute) -> ast.AST:
         return node if _is_function(node, node.value) else self.generic_visit(node)
@@ -119,7 +180,7 @@ class _Rewriter(ast.NodeTransformer):
         if (name := quoted(node)) is not None:
             return self._column(name)
         first = len(self.steps)
-        function = self._resolve(node.func)
+        function = self.resolve(node.func)
         if not _is_function(node, node.func):
             node.func = self.visit(node.func)
         node.args = [self.visit(arg) for arg in node.args]
@@ -127,64 +188,114 @@ class _Rewriter(ast.NodeTransformer):
         if not transforms.is_stateful(function):
             return node
         depth = 1 + max((step.depth for step in self.steps[first:]), default=0)
-        self.steps.append(Step(function, depth, _compile(_call("_pack", node.args, node.keywords))))
+        self.steps.append(Step(function, depth, compiled(_call("_pack", node.args, node.keywords))))
         return _call("_step", [ast.Constant(len(self.steps) - 1), *node.args], node.keywords)
 
-    def _resolve(self, node: ast.expr) -> Any:
+    def resolve(self, node: ast.expr) -> Any:
+        """Return what a name, or a name in a module, stands for."""
         if isinstance(node, ast.Attribute):
-            owner = self._resolve(node.value)
+            owner = self.resolve(node.value)
             return vars(owner).get(node.attr) if isinstance(owner, ModuleType) else None
-        return self.names.get(node.id) if isinstance(node, ast.Name) else None
+        if isinstance(node, ast.Name):
+            return self.names.get(node.id, vars(builtins).get(node.id))
+        return None
+
+
+class _Holder(ast.NodeTransformer):
+    """Replaces pieces of code by names for their values."""
+
+    def __init__(self, values: dict[Span, Any]) -> None:
+        self.values, self.names = values, dict[str, Any]()
+
+    def visit(self, node: ast.AST) -> ast.AST:
+        if not isinstance(node, ast.expr) or span(node) not in self.values:
+            return self.generic_visit(node)
+        name = f"_fitted_{len(self.names)}"
+        self.names[name] = self.values[span(node)]
+        return ast.Name(name, ast.Load())
 
 
 class Expression:
     """Code with the columns it reads, the caller's names it uses, and its transforms' states.
 
-    ``refusal`` is set on code from a saved file that may not run. ``exact`` code needs integers
-    and booleans as they are. ``arithmetic`` can do without Series, which are slow to make.
+    Attributes
+    ----------
+    tree
+        The code, with the columns named 0, 1 and so on.
+    reach, unsure
+        What its value on a row depends on (see `econreg.design.reach`), and whether the code
+        leaves open that it depends on more.
+    fitted_on
+        Where it depends on all the rows, a hash of its columns in the fit.
+    arithmetic
+        Whether it can do with arrays of floats.
+    refusal
+        Set on code from a saved file that may not run.
     """
 
     def __init__(self, code: str, columns: tuple[str, ...], names: dict[str, Any]) -> None:
         self.code, self.columns, self.names = code, columns, names
         self.refusal: str | None = None
+        self.fitted_on: str | None = None
         tree = ast.parse(code, mode="eval").body
-        bitwise = ast.BitAnd | ast.BitOr | ast.Invert
-        self.exact = any(isinstance(node, bitwise) for node in ast.walk(tree))
         self.arithmetic = not names and _is_arithmetic(tree)
         rewriter = _Rewriter(columns, {**STANDARD, **names})
-        self._compiled = _compile(rewriter.visit(tree))
+        self.tree: ast.expr = rewriter.visit(tree)
+        self._compiled = compiled(self.tree)
+        self.reach, self.unsure = reach_of(self.tree, rewriter.resolve)
+        self.may_overflow = may_overflow(self.tree, rewriter.resolve)
         self.steps = rewriter.steps
         self.states: dict[int, transforms.State] = {}
 
     def on(self, code: str, columns: tuple[str, ...]) -> Expression:
         """Return the same on other columns, where it is spelled ``code``, with nothing learned."""
+        if self.reach == "frame" or self.unsure:  # its statistics are found by their place in code
+            return Expression(code, columns, self.names)
         other = object.__new__(Expression)
         vars(other).update(vars(self), code=code, columns=columns, states={})
         return other
 
+    def holding(self, values: dict[Span, Any]) -> Expression:
+        """Return the same with some pieces of its code held at given values."""
+        holder = _Holder(values)
+        tree: Any = holder.visit(ast.parse(self.code, mode="eval").body)
+        left = {name for name, _ in references(tree)}
+        columns = tuple(name for name in self.columns if name in left)
+        names = {name: value for name, value in self.names.items() if name in left}
+        return Expression(ast.unparse(tree), columns, names | holder.names) if columns else self
+
     def __reduce__(self) -> tuple[Any, ...]:
-        learned = {"states": self.states, "refusal": self.refusal}
+        learned = {name: vars(self)[name] for name in ("states", "refusal", "reach", "fitted_on")}
         return Expression, (self.code, self.columns, self.names), learned
 
-    def evaluate(self, read: Reader) -> Any:
-        """Return the value of the code."""
-        return self._run(self._compiled, read)
-
-    def arguments(self, step: int, read: Reader) -> tuple[tuple[Any, ...], dict[str, Any]]:
-        """Return what the code passes to one of its stateful transforms."""
-        return self._run(self.steps[step].arguments, read)
-
-    def _run(self, compiled: CodeType, read: Reader) -> Any:
+    def scope(self, inputs: list[Any]) -> dict[str, Any]:
+        """Return the names that the code sees, given a value for each of its columns."""
         if self.refusal is not None:
             raise EconregError(self.refusal)
-        scope = {**STANDARD, **self.names, "_pack": _pack, "_step": self._step}
-        with refusing(f"The term {self.code} cannot be computed; check its columns and arguments"):
-            for place, name in enumerate(self.columns):
-                scope[str(place)] = read(name, self)
-            return eval(compiled, scope)
+        scope = {**STANDARD, **self.names, **_HELPERS, "_step": self.transform}
+        scope.update((str(place), values) for place, values in enumerate(inputs))
+        return scope
 
-    def _step(self, step: int, /, *args: Any, **kwargs: Any) -> Any:
+    def running(self) -> refusing:
+        """Return the guard under which the code runs."""
+        return refusing(f"The term {self.code} cannot be computed; check its columns and arguments")
+
+    def evaluate(self, inputs: list[Any]) -> Any:
+        """Return the value of the code."""
+        with self.running():
+            return eval(self._compiled, self.scope(inputs))
+
+    def arguments(self, step: int, inputs: list[Any]) -> tuple[tuple[Any, ...], dict[str, Any]]:
+        """Return what the code passes to one of its stateful transforms."""
+        with self.running():
+            return eval(self.steps[step].arguments, self.scope(inputs))
+
+    def transform(self, step: int, /, *args: Any, **kwargs: Any) -> Any:
+        """Apply one of the stateful transforms. As in patsy, a Series stays a Series."""
         try:
-            return transforms.transform(self.steps[step].function, self.states[step], args, kwargs)
+            value = transforms.transform(self.steps[step].function, self.states[step], args, kwargs)
         except EconregError as error:
             raise EconregError(f"In the term {self.code}: {error}") from None
+        if isinstance(value, np.ndarray) and value.ndim == 1 and isinstance(args[0], pd.Series):
+            return pd.Series(value, index=args[0].index, copy=False)
+        return value

@@ -15,6 +15,7 @@ import pandas as pd
 from patsy import EvalFactor
 
 from econreg.design.expression import STANDARD, Expression, quoted, references
+from econreg.design.habits import for_function, refuse_stata
 from econreg.design.limits import refusing
 from econreg.design.table import Table, private, shown
 from econreg.design.templates import Template
@@ -38,6 +39,11 @@ class Factor(NamedTuple):
     power: int = 1
     gaps: bool = False
     run: tuple[str, ...] = ()
+
+    @property
+    def traced(self) -> bool:
+        """Whether it is computed on the whole frame, and so has gaps of its own."""
+        return self.expression is not None and self.expression.reach != "row"
 
     @property
     def columns(self) -> tuple[str, ...]:
@@ -109,6 +115,7 @@ class Registry:
         return self._codes[text]
 
     def _parse(self, text: str, template: Template) -> int:
+        refuse_stata(text, self.table, self.scope)
         with refusing(f"{text!r} is not a valid term; write an odd column name as Q('name')"):
             tree = ast.parse(text, mode="eval").body
             name = EvalFactor(text).name()
@@ -159,7 +166,7 @@ class Registry:
                 place = self.add(Factor(name, column, expression, categorical=True))
                 if args or keywords:
                     call = ast.Call(ast.Name("C"), [ast.Constant(None), *args], keywords)
-                    box = self._expression(call, name, rows=False).evaluate(lambda *_: None)
+                    box = self._expression(call, name, rows=False).evaluate([])
                     self.options[place] = (box.contrast, box.levels)
                 return place
         return self.add(Factor(name, expression=self._expression(tree, name)))
@@ -183,7 +190,7 @@ class Registry:
         return name in self.table
 
     def _expression(self, tree: ast.expr, term: str, *, rows: bool = True) -> Expression:
-        local = {node.arg for node in ast.walk(tree) if isinstance(node, ast.arg)}
+        local = set()
         for node in ast.walk(tree):
             if isinstance(node, ast.Name) and isinstance(getattr(node, "ctx", None), ast.Store):
                 local.add(node.id)
@@ -215,7 +222,9 @@ class Registry:
             return {}
         if name in ("cols", "polynomial"):
             raise EconregError(f"In {term}, {name}() is inside a call. Use it as a term by itself.")
-        if place == "function" and callable(getattr(np, name, None)):
+        if place == "function" and (habit := for_function(name, term)):
+            hint = habit
+        elif place == "function" and callable(getattr(np, name, None)):
             hint = f" Did you mean np.{name}?"
         else:
             hint = nearest(

@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+import datetime
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from econreg.design.columns import NUMERIC, Column
+from econreg.design.columns import EXACT, NUMERIC, Column
+from econreg.errors import EconregError
 from econreg.parallel import LOOKUP
 from econreg.typing import Ints
 
@@ -39,7 +42,13 @@ class Levels:
             full = other if self.values.empty else self
             return Levels(full.values, full.kind, full.order, gap)
         agreed = self.order is not None and self.order.equals(other.order)
-        values = self.values.append(other.values).unique().sort_values()
+        mine, theirs = self.values, other.values
+        if {mine.dtype.kind, theirs.dtype.kind} == {"i", "f"}:
+            whole = mine if mine.dtype.kind == "i" else theirs
+            if max(-int(whole.min()), int(whole.max())) >= EXACT:  # as floats they would merge
+                exact = sorted({*whole.tolist(), *mine.tolist(), *theirs.tolist()})
+                return Levels(pd.Index(exact, dtype=object), self.kind, None, gap)
+        values = mine.append(theirs).unique().sort_values()
         return Levels(values, self.kind, self.order if agreed else None, gap)
 
     def declared(self) -> Levels:
@@ -66,12 +75,14 @@ class Labels(NamedTuple):
         known, own = levels.values, self.levels.values
         if (known.dtype == bool) != (own.dtype == bool):
             known, own = (each.astype(int) if each.dtype == bool else each for each in (known, own))
+        elif {known.dtype.kind, own.dtype.kind} in ({"i", "f"}, {"u", "f"}):
+            known, own = known.astype(object), own.astype(object)  # as floats, long ids would merge
         with LOOKUP:
             places = known.get_indexer(own)
         return np.append(places, len(known) if levels.gap else UNSEEN)[self.codes]
 
 
-def _count_integers(values: np.ndarray) -> tuple[Ints, np.ndarray]:
+def count_integers(values: np.ndarray) -> tuple[Ints, np.ndarray]:
     """Factorize in sorted order; by a table, several times faster, if the range is narrow."""
     if len(values) and values.dtype.kind == "i":
         low = int(values.min())
@@ -102,12 +113,42 @@ def _plain(labels: Any) -> pd.Index:
     return pd.Index(index if index.inferred_type == "string" else index.map(str), dtype=object)
 
 
+def as_labels(values: list[Any], levels: Levels) -> list[Any]:
+    """Return values that the user names, such as a date, in the form that ``levels`` have."""
+    known = set(levels.values.tolist())
+
+    def spelling(value: Any) -> Any:
+        if isinstance(value, str | int | float) and value in known:
+            return value
+        forms = [*_plain([value]).tolist(), str(value)]
+        if isinstance(value, datetime.date) or (isinstance(value, str) and levels.kind == "date"):
+            with suppress(ValueError):
+                forms += _plain([pd.Timestamp(value)]).tolist()
+        return next((form for form in forms if form in known), value)
+
+    return list(map(spelling, values))
+
+
+def check_exact(name: str, column: Column) -> None:
+    """Refuse floats as labels where they are too large to tell neighbouring ids apart."""
+    values = column.values.categories.to_numpy() if column.kind == "category" else column.values
+    if column.kind not in ("float", "category") or values.dtype.kind != "f" or not values.size:
+        return
+    limit = 2.0 ** (np.finfo(values.dtype).nmant + 1)
+    if np.fmax.reduce(values) >= limit or np.fmin.reduce(values) <= -limit:
+        raise EconregError(
+            f"{name} holds labels as {values.dtype}, which is exact only below {limit:,.0f}, so "
+            "different ids may have become one. Read them from the source as integers or text, "
+            "as with dtype='Int64' or dtype=str. If they are right, convert them with .map(str)."
+        )
+
+
 def factorize(column: Column) -> Labels:
     """Code a column by its sorted labels, leaving no code unused."""
     values = column.values if column.missing is None else column.values[~column.missing]
     order = None
     if column.kind in ("text", "category"):
-        codes, used = _count_integers(values.codes)
+        codes, used = count_integers(values.codes)
         every = _plain(values.categories)
         labels, order = every[used], every if column.kind == "category" else None
     elif column.kind == "date":
@@ -116,8 +157,10 @@ def factorize(column: Column) -> Labels:
     elif column.kind == "boolean" and 0 < np.count_nonzero(values) < len(values):
         codes, labels = values.astype(np.intp), _BOTH
     else:
-        codes, found = _count_integers(values.astype(float) if column.kind == "float" else values)
-        labels = pd.Index(found, copy=False)
+        codes, found = count_integers(values.astype(float) if column.kind == "float" else values)
+        if found.dtype == np.uint64:  # pandas would pool these with signed integers as floats
+            found = found.astype(np.int64 if found.max(initial=0) < 2**63 else object)
+        labels = pd.Index(found, dtype=found.dtype, copy=False)
     if column.kind not in NUMERIC and not labels.is_monotonic_increasing:
         ranks = labels.argsort()
         codes, labels = np.argsort(ranks)[codes], labels[ranks]
@@ -133,7 +176,7 @@ def cross(parts: list[Labels]) -> Labels:
         return parts[0]
     codes = parts[0].codes
     for part in parts[1:]:
-        codes, found = _count_integers(codes * len(part.levels) + part.codes)
+        codes, found = count_integers(codes * len(part.levels) + part.codes)
     example = np.empty(len(found), dtype=np.intp)
     example[codes] = np.arange(len(codes))
     index = pd.MultiIndex.from_arrays([part.levels.values[part.codes[example]] for part in parts])

@@ -30,13 +30,23 @@ class Layout:
     from_treatment
         Other columns whose terms use a variable that makes them a function of a treatment.
     bases
-        Beside absorbed effects, the columns for base levels in terms that have all their levels.
+        The columns for base levels in terms that have all their levels, which are the first to go
+        if collinear: those that the formula names and, beside absorbed effects, the others too.
     terms
         The columns of each term that has several, by the term's name.
     effects, clusters
         The number of levels of each, by name, in the order of the block's codes.
     weights, time, periods
         The names of the weights and of the time column, and the number of distinct times.
+    calendar
+        The number of each distinct time's period, from 0; empty if no period is skipped.
+    rounding
+        For each column, the rounding that it was stored with, as a share of its length; empty if
+        no column comes from float32 values.
+    filled
+        For ``missing="indicator"``, how many gaps were filled in each column that had any.
+    margins
+        The terms that were added to ``keep`` because a treatment interacts with them.
     notes
         Sentences for the summary: what ``.`` stood for, which columns cost rows, base levels.
     in_memory
@@ -62,6 +72,10 @@ class Layout:
     weights: str | None = None
     time: str | None = None
     periods: int = 0
+    calendar: tuple[int, ...] = ()
+    rounding: tuple[float, ...] = ()
+    filled: dict[str, int] = field(default_factory=dict)
+    margins: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
     in_memory: bool = True
 

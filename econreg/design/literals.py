@@ -20,6 +20,14 @@ _NUMPY_FUNCTIONS = {
 _NUMPY_CONSTANTS = ("pi", "e", "inf", "nan")
 _TRANSFORMS = {name: value for name, value in STANDARD.items() if value in BUILT_IN or name == "I"}
 _KEYWORDS = ("a_min", "a_max", "min", "max", "decimals", "bins", "right", "nan", "posinf", "neginf")
+# Methods of a column that only compute. One that takes a function, or its name, could run anything.
+_METHODS = frozenset(
+    """abs clip round astype isin between eq ne lt le gt ge where mask fillna isna isnull notna
+    notnull groupby shift diff pct_change rolling mean sum min max std cumsum cummax cummin cumcount
+    rank ffill bfill""".split()  # noqa: SIM905
+)
+_OPTIONS = ("lower", "upper", "periods", "fill_value", "window", "min_periods", "pct", "inclusive")
+_TYPES = ("str", "int", "float", "bool", "int64", "float64")
 _SEQUENCES: dict[str, Any] = {"list": list, "tuple": tuple, "array": np.array}
 OPAQUE = object()  # stands for a value that JSON could not hold
 
@@ -87,6 +95,13 @@ class Inspector:
                 allowed = self._is_numpy(node.value) and name in _NUMPY_CONSTANTS
             case ast.Call() if quoted(node) is not None:
                 allowed = quoted(node) in self.columns
+            case ast.Call(func=ast.Attribute(value=owner, attr=name)) if name in _METHODS and (
+                self._is_column(owner)
+            ):
+                allowed = all(keyword.arg in _OPTIONS for keyword in node.keywords)
+                children = [owner, *node.args, *(keyword.value for keyword in node.keywords)]
+                if name == "astype":
+                    allowed, children = self._is_type(node), [owner]
             case ast.Call():
                 allowed = self._may_call(node)
                 children = [*node.args, *(keyword.value for keyword in node.keywords)]
@@ -101,6 +116,19 @@ class Inspector:
             case _:
                 allowed = False
         return next(filter(None, map(self.fault, children)), None) if allowed else node
+
+    def _is_column(self, node: ast.AST) -> bool:
+        """Whether code is a column, or is computed from one."""
+        names = (quoted(each) or getattr(each, "id", None) for each in ast.walk(node))
+        return not self._is_numpy(node) and any(name in self.columns for name in names)
+
+    def _is_type(self, node: ast.Call) -> bool:
+        match node:
+            case ast.Call(args=[ast.Name(id=name)], keywords=[]):
+                return name in _TYPES and name not in self.scope and name not in self.columns
+            case ast.Call(args=[ast.Constant(value=str(text))], keywords=[]):
+                return text in _TYPES
+        return False
 
     def _is_numpy(self, node: ast.AST) -> bool:
         if not isinstance(node, ast.Name) or (node.id in self.columns and node.id != "np"):

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import ast
 import itertools
 from collections.abc import Callable
 from functools import partial
@@ -15,8 +14,11 @@ from scipy import sparse
 
 from econreg.design import census
 from econreg.design.blocks import Cutter
+from econreg.design.context import reads_other_rows
+from econreg.design.factors import Factor
 from econreg.design.graphs import Shared, total
 from econreg.design.limits import check_size, refusing
+from econreg.design.reach import ACROSS
 from econreg.design.recipe import Part, Recipe
 from econreg.design.rows import Block, Rows, add
 from econreg.design.survey import Findings
@@ -30,15 +32,6 @@ T = TypeVar("T")
 #: The most labels of one factor, effect, cluster or time column. Every worker is sent them all.
 MOST_LABELS = 20_000_000
 
-# Functions whose value on a row depends on other rows, and so on where partitions end.
-_ACROSS_ROWS = frozenset(
-    """mean average std var sum prod min max amin amax median quantile percentile nanmean nanstd
-    nanvar nansum nanmin nanmax nanmedian mode count nunique unique value_counts len rank argsort
-    sort sort_values shift roll diff pct_change cumsum cumprod cummax cummin rolling expanding ewm
-    groupby transform ffill bfill interpolate duplicated qcut factorize get_dummies zscore
-    rankdata winsorize""".split()  # noqa: SIM905
-)
-
 
 def header(frame: Any) -> Table:
     """Return a table with the columns of a Dask frame and no rows."""
@@ -49,21 +42,22 @@ def header(frame: Any) -> Table:
     return Table(pd.DataFrame(np.empty((0, len(frame.columns))), columns=frame.columns))
 
 
+def _across_rows(factor: Factor) -> EconregError:
+    return EconregError(
+        f"The term {factor.name} looks across rows, so it cannot be computed partition by "
+        "partition. Make it a column with Dask first, or use center() or standardize()."
+    )
+
+
 def _select(frame: Any, recipe: Recipe, terms: list[int], columns: list[str]) -> Any:
     """Return just the columns needed, having refused terms that need all rows at once."""
     for place in terms:
         factor = recipe.factors[place]
         if factor.expression is None:
             continue
-        nodes = ast.walk(ast.parse(factor.expression.code))
-        called = [node.func for node in nodes if isinstance(node, ast.Call)]
-        names = {getattr(function, "attr", getattr(function, "id", "")) for function in called}
         custom = any(step.function not in BUILT_IN for step in factor.expression.steps)
-        if custom or names & _ACROSS_ROWS:
-            raise EconregError(
-                f"The term {factor.name} looks across rows, so it cannot be computed partition by "
-                "partition. Make it a column with Dask first, or use center() or standardize()."
-            )
+        if custom or factor.expression.reach in ACROSS:
+            raise _across_rows(factor)
     table = header(frame)
     table.require(columns)
     return frame[[frame.columns[table.positions[name]] for name in columns]]
@@ -115,8 +109,16 @@ def _add(left: Any, right: Any) -> Any:
     return both
 
 
-def _ask(cutter: Cutter, question: Callable[[Part], Findings], frame: pd.DataFrame) -> Findings:
-    return question(cutter.part(frame))
+def _ask(
+    cutter: Cutter, unsure: list[int], question: Callable[[Part], Findings], frame: pd.DataFrame
+) -> Findings:
+    """Answer a question, having tried out the terms whose code does not show what they read."""
+    part = cutter.part(frame)
+    for factor in (cutter.recipe.factors[place] for place in unsure if part.n):
+        assert factor.expression is not None
+        if reads_other_rows(factor.expression, part.table):
+            raise _across_rows(factor)
+    return question(part)
 
 
 def _cut(cutter: Cutter, frame: pd.DataFrame, start: int, count: int) -> tuple[Part, Block]:
@@ -162,13 +164,15 @@ class DaskRows(Rows):
     def __init__(self, frame: Any, cutter: Cutter, places: list[int], terms: int) -> None:
         remedy = "Use fewer terms, or a pandas frame, which may have more columns than rows."
         check_size(terms, terms, "With Dask data, the matrix of cross-products", remedy)
-        self._frame = _select(frame, cutter.recipe, places, cutter.columns)
+        self._frame = _select(frame, cutter.recipe, places, cutter.reads.columns)
         # With more partitions than terms the rows will be enough, and their footers are many.
         if terms > self._frame.npartitions and (length := _known_length(self._frame)):
             _check_tall(terms, length)
         self._partitions = self._frame.to_delayed()
         self._graph = dict(self._partitions[0].dask)  # that of all the partitions
         self._cutter = cutter
+        expressions = {place: cutter.recipe.factors[place].expression for place in places}
+        self._unsure = [place for place, each in expressions.items() if each and each.unsure]
         self._where: list[tuple[Any, int, int]] = []
         self.passes = 0
 
@@ -182,7 +186,8 @@ class DaskRows(Rows):
         plus = Shared(partial(_pool, [factor.name for factor in self._cutter.recipe.factors]))
         calls = [(partition,) for partition in self._partitions]
         with refusing("The Dask frame cannot be read, or its partitions differ in type"):
-            return self._pass(partial(_ask, self._cutter, question), calls, plus)
+            unsure = [] if self.passes else self._unsure
+            return self._pass(partial(_ask, self._cutter, unsure, question), calls, plus)
 
     def rows(self, counts: list[int], width: int) -> Rows:
         """Record how many rows each partition has to give."""

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 from itertools import chain
 from operator import attrgetter
@@ -11,12 +11,14 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from econreg.design.columns import NUMERIC, Column, first_word, read_column, spelled
+from econreg.design.columns import NUMERIC, Column, first_word, spelled
+from econreg.design.evaluation import Whole, arguments_on_rows, on_frame, on_rows
 from econreg.design.expression import Expression
 from econreg.design.factors import Factor, Term, bare_factors
-from econreg.design.labels import GAP_LABEL, Labels, Levels, cross, factorize
+from econreg.design.labels import GAP_LABEL, Labels, Levels, check_exact, cross, factorize
 from econreg.design.limits import not_finite
 from econreg.design.table import Table, shown
+from econreg.design.tracing import Arguments
 from econreg.errors import EconregError
 from econreg.typing import Floats, Ints
 
@@ -32,13 +34,26 @@ class Coding(NamedTuple):
     matrix: Floats | None = None
 
 
+class Reads(NamedTuple):
+    """What some terms need of the data, and so what can cost a row.
+
+    A gap in one of ``direct`` does. The other ``columns`` are read only by the ``traced`` terms,
+    which are computed on the whole frame; there it is a gap in the term that counts.
+    """
+
+    columns: list[str]
+    direct: list[str]
+    traced: list[int]
+
+
 @dataclass
 class Recipe:
     """All that is needed to code rows, filled in as the data is surveyed.
 
     Each of ``products`` is a run of columns. It lists factors by their position ``f``, or by
     ``~f`` for a factor coded with all its levels; ``codings`` has the same keys. ``widths``
-    holds the numeric factors that have several columns.
+    holds the numeric factors that have several columns. ``empty`` lists, for factors that are
+    interacted, the combinations of their labels that no fitted row had.
     """
 
     factors: list[Factor]
@@ -50,6 +65,8 @@ class Recipe:
     widths: dict[int, int] = field(default_factory=dict)
     codings: dict[int, Coding] = field(default_factory=dict)
     products: list[Term] = field(default_factory=list)
+    empty: dict[Term, list[tuple[Any, ...]]] = field(default_factory=dict)
+    times: Levels | None = None  # in the order of time
 
     @staticmethod
     def places(terms: Iterable[Term]) -> list[int]:
@@ -63,6 +80,15 @@ class Recipe:
         if any(map(attrgetter("expression"), factors)):
             return list(dict.fromkeys(name for factor in factors for name in factor.columns))
         return list(dict.fromkeys(map(attrgetter("column"), factors)))
+
+    def reads(self, terms: list[Term]) -> Reads:
+        """Return what some terms or products need of the data."""
+        columns = self.columns(terms)
+        if not any(map(attrgetter("expression"), self.factors)):
+            return Reads(columns, columns, [])
+        places = self.places(terms)
+        direct = self.columns((f,) for f in places if not self.factors[f].traced)
+        return Reads(columns, direct, [f for f in places if self.factors[f].traced])
 
     def spelled_out(self) -> Recipe:
         """Return the recipe with a factor for each column of a run, as new data needs."""
@@ -82,23 +108,34 @@ class Recipe:
 
 
 class Part:
-    """The usable rows of one partition, found once, before anything is computed from them."""
+    """The usable rows of one partition, and the factors' values on them.
+
+    The order of the steps is patsy's: terms see the whole frame, and rows are dropped afterwards.
+    Only a term for which the order cannot matter waits, and is computed on the usable rows.
+    """
 
     def __init__(
-        self, table: Table, recipe: Recipe, columns: list[str], weights: str | None = None
+        self, table: Table, recipe: Recipe, reads: Reads, weights: str | None = None
     ) -> None:
-        self.table, self.recipe = table, recipe
+        self.table, self.recipe, self.traced = table, recipe, reads.traced
         self.lost: dict[str, int] = {}
         self.weightless = 0
-        table.require(columns)
-        table.find_slabs(columns)
+        table.require(reads.columns)
+        table.find_slabs(reads.direct)
         drop = np.zeros(len(table.frame), dtype=bool)
-        for name in columns:
+        for name in reads.direct:
             if name in table.slabs:
                 continue
             kind, _, missing, _ = table.column(name)
             if missing is not None and (name not in recipe.fillable or kind == "date"):
                 self.lost[name] = int(missing.sum())
+                drop |= missing
+        for factor in (recipe.factors[place] for place in reads.traced if len(drop)):
+            assert factor.expression is not None
+            if factor.expression not in table.computed:
+                table.computed[factor.expression] = self._on_frame(factor.expression).column
+            if (missing := table.computed[factor.expression].missing) is not None:
+                self.lost[factor.name] = int(missing.sum())
                 drop |= missing
         if weights is not None:
             zero = (_as_numbers(table.column(weights), weights) == 0) & ~drop
@@ -107,7 +144,8 @@ class Part:
         self.rows: Ints | None = None
         self.n = len(drop)
         self._cache: dict[object, Labels] = {}
-        self._values: dict[Expression, Column] = {}
+        self._values: dict[tuple[Expression, bool], Column] = {}
+        self._index: pd.Index | None = None
         self.restrict(~drop)
 
     def restrict(self, keep: Any) -> None:
@@ -117,12 +155,15 @@ class Part:
             self.n = len(self.rows)
             self._cache.clear()
             self._values.clear()
+            self._index = None
 
     @property
     def index(self) -> pd.Index:
         """The labels of the usable rows."""
-        index = self.table.frame.index
-        return index.view() if self.rows is None else index[self.rows]
+        if self._index is None:
+            index = self.table.frame.index
+            self._index = index.view() if self.rows is None else index[self.rows]
+        return self._index
 
     def column(self, name: str) -> Column:
         """Return a column's usable rows."""
@@ -135,46 +176,60 @@ class Part:
             return values
         return np.where(column.missing, self.recipe.means.get(name, np.nan), values)
 
-    def read(self, name: str, expression: Expression) -> Any:
-        """Return a column as code sees it: in float64 if numeric, and copied if it might change."""
+    def _filled(self, name: str) -> Column:
+        """Return a column's usable rows, with the gaps of a control filled."""
         column = self.column(name)
-        values = column.values
+        if column.missing is None:
+            return column
         if column.kind in NUMERIC:
-            others = (self.table.extras.get(each) for each in expression.columns)
-            if expression.arithmetic and all(getattr(each, "ndim", 1) == 1 for each in others):
-                return self._numbers(name, column)
-            if expression.exact and column.kind != "float" and column.missing is None:
-                values = values.astype(np.int64) if column.kind == "integer" else values
-            else:
-                values = self._numbers(name, column)
-        elif column.kind != "date":
-            if column.missing is not None:
-                values = values.add_categories(GAP_LABEL).fillna(GAP_LABEL)
-            values = np.asarray(values, dtype=object) if column.kind == "text" else values
-        return pd.Series(values, index=self.index, copy=True) if values.ndim == 1 else values.copy()
+            return Column("float", self._numbers(name, column), None, column.finite)
+        return Column(column.kind, column.values.add_categories(GAP_LABEL).fillna(GAP_LABEL))
 
-    def _evaluate(self, expression: Expression) -> Column:
-        if expression not in self._values:
-            value = expression.evaluate(self.read)
-            if isinstance(value, pd.Categorical):
-                value = pd.Series(value)
-            value = value if isinstance(value, pd.Series) else np.asarray(value)
-            if value.ndim not in (1, 2) or len(value) != self.n or value.size == 0:
-                raise EconregError(
-                    f"The term {expression.code} must give a value for each of the {self.n:,} "
-                    f"rows, but its result has shape {value.shape}."
-                )
-            if value.ndim == 2:
-                value = value[:, 0] if value.shape[1] == 1 else value.astype(float, copy=False)
+    def _on_frame(
+        self, expression: Expression, columns: list[Column] | None = None, sample: bool = False
+    ) -> Whole:
+        index, used = self.table.frame.index, None
+        if sample and self.rows is not None:
+            used = np.zeros(len(index), dtype=bool)
+            used[self.rows] = True
+        return on_frame(expression, columns or self.table.inputs(expression.columns), index, used)
+
+    def arguments(self, expression: Expression, step: int) -> Arguments:
+        """Return what a term passes to one of its transforms, on the usable rows."""
+        if expression.reach != "row":
+            return self._on_frame(expression, sample=True).arguments[step]
+        columns = [self._filled(name) for name in expression.columns]
+        return arguments_on_rows(expression, step, columns, lambda: self.index)
+
+    def compute(
+        self, expression: Expression, labels: bool = False,
+        change: Callable[[str, Column], Column] = lambda _, column: column,
+    ) -> Column:  # fmt: skip
+        """Compute a term's usable rows, from columns to which ``change`` may do something."""
+        read = self._filled if expression.reach == "row" else self.table.column
+        columns = [change(name, read(name)) for name in expression.columns]
+        if expression.reach == "row":
+            return on_rows(expression, columns, lambda: self.index, labels)
+        return self._on_frame(expression, columns, sample=True).column.take(self.rows)
+
+    def _evaluate(self, expression: Expression, labels: bool = False) -> Column:
+        if expression.reach != "row" and not expression.steps:
+            return self.table.computed[expression].take(self.rows)
+        numbers = self._values.get((expression, False))
+        if numbers is not None and numbers.kind == "boolean":
+            return numbers
+        key = expression, labels and expression.arithmetic  # or else it is computed in floats
+        if key not in self._values:
+            column = self.compute(*key)
             if 8 * self.n * len(self._values) > _REMEMBERED_BYTES:
                 self._values.popitem()
-            self._values[expression] = read_column(value, expression.code)
-        return self._values[expression]
+            self._values[key] = column
+        return self._values[key]
 
     def source(self, factor: Factor) -> Column:
         """Return what a factor is made from; a column may still hold unusable rows."""
         if factor.expression is not None:
-            return self._evaluate(factor.expression)
+            return self._evaluate(factor.expression, factor.categorical)
         return self.table.column(str(factor.column))
 
     def numbers(self, place: int) -> Floats:
@@ -197,26 +252,19 @@ class Part:
             if factor.expression is None:
                 column = self.column(str(factor.column))
             else:
-                column = self._restore_integers(factor.expression, factor.name)
+                column = self._evaluate(factor.expression, labels=True)
+                if column.missing is not None:
+                    raise EconregError(
+                        f"The term {factor.name} gives no label on {column.missing.sum():,} rows. "
+                        "Change the term so that it covers them, or drop those rows."
+                    )
             if column.values.ndim > 1:
                 raise EconregError(f"{factor.name} has several columns; labels must be one.")
             if not column.finite and (count := int(np.isinf(column.values).sum())):
                 raise not_finite(factor.name, count)
+            check_exact(factor.name, column)
             self._cache[key] = factorize(column)
         return self._cache[key]
-
-    def _restore_integers(self, expression: Expression, name: str) -> Column:
-        """Code computes in float64, but ``C(year // 10)`` should have whole numbers as labels."""
-        column = self._evaluate(expression)
-        if column.missing is not None:
-            raise EconregError(
-                f"The term {name} gives no label on {column.missing.sum():,} rows. Change the "
-                "term so that it covers them, or drop those rows."
-            )
-        whole = all(self.table.column(each).kind != "float" for each in expression.columns)
-        if whole and column.kind == "float" and (column.values % 1 == 0).all():
-            return Column("integer", column.values.astype(np.int64))
-        return column
 
     def group(self, term: Term) -> Labels:
         """Return the labels of an effect, a cluster or time, which may cross several factors."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -9,7 +10,10 @@ import numpy as np
 import pandas as pd
 
 from econreg.design.factors import Registry, Term
+from econreg.design.frames import from_arrow, keeping_integers
+from econreg.design.habits import refuse_slopes
 from econreg.design.limits import refusing
+from econreg.design.reach import ACROSS
 from econreg.design.syntax import Parser, split, tokenize, unique
 from econreg.design.table import is_dask, library, shown
 from econreg.errors import EconregError, listing
@@ -33,6 +37,8 @@ class Specification:
     time: int | None = None
     formula: str | None = None
     notes: list[str] = field(default_factory=list)
+    margins: list[Term] = field(default_factory=list)
+    calendar: tuple[int, ...] = ()
 
     @property
     def groups(self) -> list[Term]:
@@ -53,7 +59,7 @@ def as_columns(values: Any, what: str) -> list[tuple[str | None, Any]]:
         raise EconregError(f"{what} is a Dask collection. Make it a column and give its name.")
     with refusing(f"{what} cannot be read as one or more columns"):
         if library(values) in ("polars", "pyarrow"):
-            found = as_columns(values.to_pandas(), what)
+            found = as_columns(from_arrow(values), what)
             return [(name or None, column.array) for name, column in found]
         if isinstance(values, dict):
             return [(str(name), as_columns(each, what)[0][1]) for name, each in values.items()]
@@ -82,7 +88,7 @@ def as_array(values: Any) -> np.ndarray:
     """Convert to an array, with masked entries missing and numbers beside text left numbers."""
     if np.ma.isMaskedArray(values):
         return np.ma.filled(values.astype(float), np.nan)
-    array = np.asarray(values)
+    array = keeping_integers(values, np.asarray(values))
     return np.asarray(values, dtype=object) if array.dtype.kind in "US" else array
 
 
@@ -122,10 +128,25 @@ def read_columns(registry: Registry, role: str, given: Any, most: int | None = N
     return places
 
 
+def _read_clusters(registry: Registry, given: Any) -> list[Term]:
+    """Read the clusters, of which ``a:b`` has one for each pair of values that occurs."""
+    table = registry.table
+    if isinstance(given, str) and given not in table:
+        given = [name.strip() for name in given.split("+")]
+    listed = isinstance(given, list | tuple) and len(given) not in (0, len(table.frame))
+    if not listed or not all(isinstance(name, str) for name in given):
+        return [(place,) for place in read_columns(registry, "cluster", given, 2)]
+    crossed = [[name] if name in table else re.split(r"\s*[:^#]\s*", name) for name in given]
+    terms = unique(tuple(read_columns(registry, "cluster", names)) for names in crossed)
+    if len(terms) > 2:
+        raise EconregError(f"cluster takes one or two columns, not {len(terms):,}.")
+    return list(terms.values())
+
+
 def read_sampling(spec: Specification, weights: Any, cluster: Any, time: Any) -> None:
     """Add the weights, clusters and time to a specification."""
     spec.weights = next(iter(read_columns(spec.registry, "weights", weights, 1)), None)
-    spec.clusters = [(place,) for place in read_columns(spec.registry, "cluster", cluster, 2)]
+    spec.clusters = _read_clusters(spec.registry, cluster)
     spec.time = next(iter(read_columns(spec.registry, "time", time, 1)), None)
 
 
@@ -165,6 +186,8 @@ def _read_effects(parser: Parser, tokens: list[str]) -> list[Term]:
         factor = registry.factors[place]
         return registry.column(factor.column) if factor.categorical and factor.column else place
 
+    for token in tokens:
+        refuse_slopes(token, registry.table)
     terms = parser.parse([":" if token == "^" else token for token in tokens]).terms.values()
     return list(unique(tuple(dict.fromkeys(map(bare, term))) for term in terms).values())
 
@@ -196,11 +219,20 @@ def _read_role(parser: Parser, role: str, given: Any) -> list[Member]:
 
 
 def _check_outcome(spec: Specification, outcome: set[str]) -> None:
+    """Refuse the outcome as a regressor, but not its lag, or its level beside its change."""
     registry = spec.registry
+
+    def across(place: int) -> bool:
+        expression = registry.factors[place].expression
+        return expression is not None and (expression.unsure or expression.reach in ACROSS)
+
     suspects = {
         f
         for f, factor in enumerate(registry.factors)
-        if factor.column in outcome or (factor.expression and outcome.intersection(factor.columns))
+        if (
+            factor.column in outcome or (factor.expression and outcome.intersection(factor.columns))
+        )
+        and (f == spec.outcome or not (across(f) or across(spec.outcome)))
     }
     for term in [*spec.terms, *spec.effects]:
         if not suspects.isdisjoint(term) and outcome <= registry.variables(term):

@@ -13,10 +13,12 @@ import numpy as np
 import pandas as pd
 
 from econreg.design.arrays import ArrayShape
+from econreg.design.columns import EXACT
 from econreg.design.expression import Expression
 from econreg.design.factors import Factor
 from econreg.design.labels import Levels
 from econreg.design.literals import OPAQUE, Inspector, decode, encode
+from econreg.design.reach import REACHES
 from econreg.design.recipe import Coding, Recipe
 from econreg.errors import EconregError, listing
 
@@ -36,6 +38,8 @@ def _write_factor(factor: Factor) -> Any:
             "names": {name: encode(value) for name, value in expression.names.items()},
             "states": [{} if "custom" in state else state for state in states],
         }
+        if factor.traced:
+            saved["expression"].update(reach=expression.reach, fitted_on=expression.fitted_on)
     return saved
 
 
@@ -62,12 +66,19 @@ def write(recipe: Recipe, shape: ArrayShape | None) -> dict[str, Any]:
         ],
         "effects": [[list(term), _write_levels(recipe.groups[term])] for term in recipe.effects],
         "fills": {name: recipe.means.get(name) for name in sorted(recipe.fillable & needed)},
+        "empty_cells": [[list(term), list(map(list, each))] for term, each in recipe.empty.items()],
         "arrays": shape
         and {
             key: list(value) if isinstance(value, tuple) else value
             for key, value in asdict(shape).items()
         },
     }
+
+
+def needs_version_2(saved: dict[str, Any]) -> bool:
+    """Say whether a reader of format version 1 would code new rows wrongly from this design."""
+    expressions = [each["expression"] for each in saved["factors"] if isinstance(each, dict)]
+    return bool(saved["empty_cells"]) or any("reach" in (each or ()) for each in expressions)
 
 
 def _require(condition: object, fault: str) -> None:
@@ -85,13 +96,15 @@ def _read_expression(saved: dict[str, Any]) -> Expression:
     code, columns = saved["code"], _texts(saved["columns"])
     names = {name: decode(value) for name, value in saved["names"].items()}
     expression = Expression(code, columns, names)
+    expression.reach, expression.fitted_on = saved.get("reach", "row"), saved.get("fitted_on")
+    _require(expression.reach in REACHES, f"{code} has an unknown reach")
     fault = Inspector(columns, names).fault(ast.parse(code, mode="eval").body)
     if fault is not None:
         expression.refusal = (
             f"The term {code} uses {ast.unparse(getattr(fault, 'func', fault))}, and a saved file "
-            "may use only columns, literals, operators, patsy's transforms and numpy's "
-            "elementwise functions. To predict, make the term a column and fit again, or use "
-            "pickle."
+            "may use only columns, literals, operators, patsy's transforms, numpy's "
+            "elementwise functions and a few methods of columns. To predict, make the term a "
+            "column and fit again, or use pickle."
         )
     for k, state in enumerate(saved["states"]):
         _require(set(state) <= _STATE_KEYS, f"{code} has an unknown state")
@@ -114,11 +127,16 @@ def _read_factor(saved: Any) -> Factor:
     return factor._replace(expression=_read_expression(saved["expression"]))
 
 
+def _has_long(labels: list[Any]) -> bool:
+    return any(isinstance(label, int) and abs(label) >= EXACT for label in labels)
+
+
 def _read_levels(saved: dict[str, Any]) -> Levels:
     parts = saved["labels"]
     scalar = all(isinstance(label, str | int | float) for part in parts for label in part)
     _require(scalar and isinstance(saved["gap"], bool), "a level is neither text nor a number")
-    values = pd.Index(parts[0]) if len(parts) == 1 else pd.MultiIndex.from_arrays(parts)
+    parts = [pd.Index(part, dtype=object if _has_long(part) else None) for part in parts]
+    values = parts[0] if len(parts) == 1 else pd.MultiIndex.from_arrays(parts)
     _require(values.is_unique, "a level is repeated")
     return Levels(values, gap=saved["gap"])
 
@@ -146,6 +164,10 @@ def read(saved: dict[str, Any]) -> tuple[Recipe, ArrayShape | None]:
     terms = [*recipe.products, *recipe.effects]
     known = all(saved["factors"][place] is not None for place in recipe.places(terms))
     _require(known and all(terms), "a term has no variable")
+    for term, cells in saved.get("empty_cells", []):
+        fits = {*term} <= {*recipe.places(terms)} and all(len(cell) == len(term) for cell in cells)
+        _require(fits, "an empty cell is not one of an interaction")
+        recipe.empty[tuple(term)] = list(map(tuple, cells))
     keys = {key for product in recipe.products for key in product}
     coded = {key for key in keys if key < 0 or key in recipe.levels}
     _require(coded == set(recipe.codings), "a factor has no coding")
@@ -193,4 +215,6 @@ def unpack_code(recipe: Recipe, packed: dict[int, bytes]) -> None:
         names.update({name: importlib.import_module(path) for name, path in modules.items()})
         expression = Expression(factor.expression.code, factor.expression.columns, names)
         expression.states, expression.refusal = states, refusal
+        expression.reach = factor.expression.reach
+        expression.fitted_on = factor.expression.fitted_on
         recipe.factors[place] = factor._replace(expression=expression)

@@ -6,7 +6,7 @@ with no stateful transform and nothing to fill takes one pass.
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, Protocol
@@ -14,11 +14,15 @@ from typing import Any, Protocol
 import numpy as np
 
 from econreg.design import transforms
-from econreg.design.columns import NUMERIC, Column
+from econreg.design.cells import find_cells
+from econreg.design.columns import NUMERIC, Column, check_labelled
+from econreg.design.evaluation import complete_rows
 from econreg.design.expression import Expression
 from econreg.design.factors import Factor, Term
+from econreg.design.labels import factorize
 from econreg.design.limits import not_finite, refusing
 from econreg.design.recipe import Part, Recipe
+from econreg.design.rounding import measure_rounding
 from econreg.design.rows import Rows, add
 from econreg.design.specification import Specification
 from econreg.design.table import shown
@@ -58,13 +62,16 @@ class Needs:
     weights: int | None
     groups: list[Term]
     bases: list[int]
+    interactions: list[Term]
 
 
-def _count_rows(part: Part) -> Findings:
+def _count_rows(time: int | None, part: Part) -> Findings:
     found = Findings({("lost", name): count for name, count in part.lost.items()})
     found["rows", "given"] = len(part.table.frame)
     found["rows", "used"] = [part.n]
     found["rows", "weightless"] = part.weightless
+    if time is not None and part.rows is not None:  # a dropped row's period is still a period
+        found["times", time] = factorize(part.source(part.recipe.factors[time])).levels
     return found
 
 
@@ -95,7 +102,7 @@ def _watch_transforms(expressions: dict[int, Expression], depth: int, part: Part
         for k, step in enumerate(expression.steps):
             if step.depth != depth:
                 continue
-            args, kwargs = expression.arguments(k, part.read)
+            args, kwargs = part.arguments(expression, k)
             with refusing(f"The term {expression.code} cannot be learned; check its arguments"):
                 built_in = step.function in transforms.BUILT_IN
                 if bad := built_in and _count_bad(np.asarray(args[0], dtype=float)):
@@ -127,6 +134,16 @@ def _has_levels(factor: Factor, column: Column) -> bool:
     return factor.categorical or (labelled and factor.power == 1)
 
 
+def _passed_gaps(part: Part) -> Iterator[tuple[int, int]]:
+    """Count the usable rows on which code that cannot be looked into made a value of a gap."""
+    for place in part.traced:
+        expression = part.recipe.factors[place].expression
+        if expression is not None and expression.reach == "choice" and expression.unsure:
+            complete = complete_rows([part.column(name) for name in expression.columns])
+            if complete is not None:
+                yield place, part.n - len(complete)
+
+
 def _inspect_factors(needs: Needs, part: Part) -> Findings:
     found = Findings()
     factors, slabs = part.recipe.factors, part.table.slabs
@@ -136,9 +153,18 @@ def _inspect_factors(needs: Needs, part: Part) -> Findings:
             continue
         column = part.source(factor)
         if _has_levels(factor, column):
+            if column.kind == "category" and factor.column and not factor.categorical:
+                check_labelled(shown(factor.column), column.values)
             found["levels", place] = part.labels(place).levels
-        elif factor.expression is not None or not column.plain:
+            continue
+        if factor.expression is not None or not column.plain:
             _inspect_numbers(part, place, found)
+        if rounding := measure_rounding(part, place):
+            found["rounding", place] = rounding
+    cells, numbers = find_cells(part, needs.interactions, found.about("levels"))
+    found.update({("cells", term): seen for term, seen in cells.items()})
+    found.update({("number", place): 1 for place in numbers})
+    found.update({("passed", place): count for place, count in _passed_gaps(part)})
     for place in needs.bases:
         if ("levels", place) not in found and ("width", place) not in found:
             values = part.numbers(place)
@@ -150,10 +176,12 @@ def _inspect_factors(needs: Needs, part: Part) -> Findings:
     return found
 
 
-def _answer(question: Callable[[Part], Findings], first: bool, part: Part) -> Findings:
+def _answer(
+    question: Callable[[Part], Findings], first: bool, time: int | None, part: Part
+) -> Findings:
     with refusing("The data cannot be read; check the types of its columns"):
         found = question(part) if part.n else Findings()
-        return found + _count_rows(part) if first else found
+        return found + _count_rows(time, part) if first else found
 
 
 def _check_rows(found: Findings, missing: str) -> None:
@@ -195,9 +223,9 @@ def survey(spec: Specification, recipe: Recipe, source: Source, missing: str) ->
     """Teach the recipe its fills and transforms, and return all that was found."""
     bases, used = spec.registry.bases, recipe.places(spec.terms)
     places = dict.fromkeys(map(bases.get, used, used) if bases else used)
-    needs = Needs(
-        list(places), spec.outcome, spec.weights, spec.groups, sorted({*bases.values()} & {*places})
-    )
+    powered = sorted({*bases.values()} & {*places})
+    interactions = [term for term in spec.terms if len(term) > 1]
+    needs = Needs(list(places), spec.outcome, spec.weights, spec.groups, powered, interactions)
     expressions = _expressions(spec, recipe)
     depths = {step.depth for each in expressions.values() for step in each.steps}
     questions: list[Callable[[Part], Findings]] = [_find_gaps] if recipe.fillable else []
@@ -206,7 +234,7 @@ def survey(spec: Specification, recipe: Recipe, source: Source, missing: str) ->
     everything = Findings()
     for question in questions:
         first = question is questions[0]
-        found = source.ask(partial(_answer, question, first))
+        found = source.ask(partial(_answer, question, first, spec.time))
         everything.update(found)
         if first:
             _check_rows(found, missing)

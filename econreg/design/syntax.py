@@ -17,6 +17,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from econreg.design.factors import Factor, Registry, Term
+from econreg.design.habits import for_caret, hash_sign
 from econreg.design.limits import check_terms, refusing
 from econreg.errors import EconregError, listing, nearest
 
@@ -46,7 +47,7 @@ def tokenize(text: str) -> list[str]:
             start = -1
             continue
         if token == "#":
-            raise EconregError("A formula cannot hold a comment. Write a name with # as Q('name').")
+            raise hash_sign(text)
         start, stop = match.start() if start < 0 else start, match.end()
         depth += (token in ("(", "[", "{")) - (token in (")", "]", "}"))
     if depth:
@@ -107,17 +108,19 @@ class Parser:
         self.taken: set[str] | None = None  # columns that "." leaves out, once it may be used
         self.dot: list[str] | None = None
         self.picks: dict[int, int] | None = None  # in a role: one column of a factor -> the factor
-        self._tokens: list[str] = []
+        self._whole: list[str] = []
+        self._tokens: list[str] = []  # those not yet read, last first
         self._depth = 0
         self._expanded = False  # the last variable came from a shorthand, which may match just one
 
     def parse(self, tokens: list[str]) -> Sum:
         """Return the terms that the tokens stand for."""
-        outer, self._tokens = self._tokens, tokens[::-1]
+        outer = self._whole, self._tokens
+        self._whole, self._tokens = tokens, tokens[::-1]
         result = self._sum()
         if self._tokens:
             raise self._unexpected(self._tokens[-1])
-        self._tokens = outer
+        self._whole, self._tokens = outer
         return result
 
     def _accept(self, *operators: str) -> str | None:
@@ -125,7 +128,9 @@ class Parser:
 
     def _unexpected(self, token: str) -> EconregError:
         advice = {
-            "^": "It is not a power: write I(x**2) for a square, or (a + b)**2 for interactions.",
+            "^": for_caret(
+                self._whole[: len(self._whole) - len(self._tokens)], self._tokens[-2:-1]
+            ),
             "|": "Absorbed effects come last, outside parentheses: y ~ x | firm + year.",
             ",": "Join terms with +.",
             ")": "Check the parentheses, and that no term is missing before it.",

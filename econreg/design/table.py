@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from itertools import count
 from typing import Any
 
@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from econreg.design.columns import Column, read_column
-from econreg.design.limits import SHARED_BYTES, refusing
+from econreg.design.limits import SHARED_BYTES
 from econreg.design.watch import Watch
 from econreg.errors import EconregError, listing, nearest
 from econreg.parallel import LOOKUP
@@ -29,26 +29,6 @@ def library(data: object) -> str:
 def is_dask(data: object) -> bool:
     """Say whether ``data`` is a Dask collection."""
     return library(data) in ("dask", "dask_expr")
-
-
-def as_frame(data: Any) -> pd.DataFrame:
-    """Return a pandas, polars or pyarrow table, or a dict of columns, as a pandas frame."""
-    if isinstance(data, pd.DataFrame):
-        return data
-    with refusing("data cannot be read as a table of equally long columns"):
-        if library(data) in ("polars", "pyarrow") and hasattr(data, "to_pandas"):
-            return pd.DataFrame(data.to_pandas())
-        if isinstance(data, pd.Series) and data.index.inferred_type == "string":
-            return pd.DataFrame(data.to_dict(), index=[data.name])  # one row of a frame
-        if isinstance(data, Mapping):
-            one_row = all(np.ndim(value) == 0 for value in data.values())
-            return pd.DataFrame(dict(data), index=[0] if one_row else None)
-        if isinstance(data, np.ndarray) and data.dtype.names:
-            return pd.DataFrame(data)
-    raise EconregError(
-        "data must be a pandas, polars or Dask DataFrame, a pyarrow Table or a dict of columns, "
-        f"not {type(data).__name__}. Read a file with pandas, and collect a lazy query, first."
-    )
 
 
 def align(values: Any, index: pd.Index, what: str) -> Any:
@@ -111,6 +91,9 @@ class Table:
             self._repeated = {name for name, times in Counter(self.names).items() if times > 1}
         # Finite float64 columns that lie side by side in memory: their matrix and place in it.
         self.slabs: dict[str, tuple[Floats, int]] = {}
+        # Terms on every row, by their expression, and the precision of columns made float64.
+        self.computed: dict[object, Column] = {}
+        self.widened: dict[str, float] = {}
         self._columns: dict[str, Column] = {}
         self._watches: list[Watch] = []
 
@@ -173,6 +156,10 @@ class Table:
             self._columns[name] = read_column(data, shown(name))
         return self._columns[name]
 
+    def inputs(self, names: Iterable[str]) -> list[Column]:
+        """Read the columns of a term."""
+        return [self.column(name) for name in names]
+
     def _series(self, name: str) -> pd.Series:
         place = self.positions[shown(name)]
         label = self._labels[place]
@@ -216,10 +203,10 @@ class Table:
         for watch in self._watches:
             if watch.matrix.__array_interface__ == x.__array_interface__:
                 watch.matrix = x
-                return watch
+                return watch.start()
             if np.may_share_memory(watch.matrix, x):
-                return Watch(x, watch.owner)
-        return None
+                return Watch(x, watch.owner).start()
+        return None if x.base is None else Watch(x, self.frame.copy(deep=False)).start()
 
     def _in_one_block(self, start: int, stop: int) -> tuple[int, int]:
         """The part of a run whose matrix needs no copy, if there is one."""

@@ -11,32 +11,44 @@ from econreg.typing import Floats
 
 
 class Watch:
-    """A matrix that the user can still write to, and its moments when the model was built.
+    """A matrix that the user can still write to, and what it held when the model was built.
 
     Results compute much of what they report when it is first asked for. So each call from the
-    user takes the moments again, once. The first, which as a rule follows the building of the
-    model directly, looks at a few rows only. ``owner`` is the pandas object that holds the matrix:
-    while it lives, copy-on-write sends the user's changes elsewhere.
+    user takes the matrix's signature again, once: the sum of each column with a random weight on
+    each row, which an edit changes and so does a shuffle. ``owner`` is the pandas object that holds
+    the matrix: while it lives, copy-on-write sends the user's changes elsewhere.
     """
 
     def __init__(self, matrix: Floats, owner: object) -> None:
         self.matrix, self.owner, self.moments = matrix, owner, Moments.of(matrix)
-        self._rows = np.arange(5) * (len(matrix) - 1) // 4
-        self._seen: Floats | None = matrix[self._rows]
+        self._weights = self._signature = np.empty(0)
         self._call: object = None
+
+    def start(self) -> Watch:
+        """Take the signature, now that the matrix is known to be the design's."""
+        draws = np.random.default_rng(0).uniform(-1, 1, len(self.matrix))
+        self._weights = draws + np.sign(draws)  # none is near 0, where an edit would not count
+        self._signature = self._sign()
+        return self
 
     def __getstate__(self) -> dict[str, object]:
         return {**vars(self), "owner": None, "_call": None}
 
+    def _sign(self) -> Floats:
+        def some(rows: slice) -> Floats:
+            with np.errstate(all="ignore"):
+                return self._weights[rows] @ self.matrix[rows]
+
+        spans = parallel.spans(len(self.matrix), 300_000 // (self.matrix.shape[1] + 1))
+        return np.sum(parallel.run(some, spans), axis=0)
+
     def _same(self) -> bool:
-        if (seen := self._seen) is not None:
-            self._seen = None
-            return bool(np.array_equal(seen, self.matrix[self._rows]))
-        before, now = self.moments, Moments.of(self.matrix)
         # The sums may be split among the threads in another way, so they agree only to rounding.
-        slack = 1e-13 * np.sqrt(before.squares / before.weight) + 2e-15 * np.abs(before.mean)
-        steady = np.abs(now.mean - before.mean) <= slack
-        return bool(steady.all() and np.allclose(now.squares, before.squares, rtol=1e-6, atol=0))
+        n, moments = len(self.matrix), self.moments
+        size = np.sqrt(moments.squares / n) + np.abs(moments.mean)
+        with np.errstate(invalid="ignore"):
+            steady = np.abs(self._sign() - self._signature) <= 1e-14 * n * size
+        return bool((steady | ~np.isfinite(size)).all())  # too large a column has its own refusal
 
     def check(self) -> None:
         call = parallel.current_call()

@@ -44,14 +44,23 @@ def plain_meats(regression: Regression, kind: CovType) -> list[Floats]:
 
 
 def _autocorrelated(regression: Regression, kind: CovType) -> Floats:
-    """Newey and West's estimate; where periods hold several rows, Driscoll and Kraay's."""
+    """Newey and West's estimate; where periods hold several rows, Driscoll and Kraay's.
+
+    The scores of periods s and t are multiplied with the weight 1 - |t - s| / (lags + 1), or 0 if
+    that is negative. A period without rows adds nothing, but counts in the distance.
+    """
     sample, lags = regression.sample, kind.maxlags
     periods = Grouping(lambda chunk: chunk.period, sample.layout.periods or sample.nobs)
     (sums,) = score_sums(regression, [periods], lambda table: table)
     meat = square(sums)
-    for lag in range(1, lags + 1):
-        both = sums[lag:].T @ sums[:-lag]
-        meat += (1 - lag / (lags + 1)) * (both + both.T)
+    calendar = np.array(sample.layout.calendar)
+    for back in range(1, lags + 1):  # times that are more places apart are more periods apart too
+        if calendar.size:
+            distance = calendar[back:] - calendar[:-back]
+            both = (sums[back:].T * np.maximum(1 - distance / (lags + 1), 0)) @ sums[:-back]
+        else:
+            both = (1 - back / (lags + 1)) * (sums[back:].T @ sums[:-back])
+        meat += both + both.T
     return meat * (sample.nobs / regression.df_resid if kind.use_correction else 1)
 
 

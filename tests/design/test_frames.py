@@ -118,17 +118,18 @@ def test_one_mask_comes_before_the_transforms(data):
 
 def test_indicator_fills_only_the_controls(data):
     holes = data.assign(a=gap(data.a, 0), g=gap(data.g, 1), b=gap(data.b, 2), v=gap(data.v, 3))
-    design = build("y ~ a + g + C(v) + w", holes, treatment="b", keep="a", missing="indicator")
+    design = build("y ~ a + g + C(v) + w", holes, treatment="b", keep="w", missing="indicator")
     x = coded(design, holes)
     assert design.layout.nobs == N - 1
     assert x.loc[0, "a"] == pytest.approx(holes.a.drop(2).mean())
     for name, row in (("missing(a)", 0), ("g[T.(missing)]", 1), ("C(v)[T.(missing)]", 3)):
         assert list(x.index[x[name] == 1]) == [row]
-    assert [design.layout.names[j] for j in design.layout.keep] == ["a", "missing(a)"]
+    assert [design.layout.names[j] for j in design.layout.keep] == ["w"]
+    assert design.layout.filled == {"a": 1, "g": 1, "v": 1}
     np.testing.assert_array_equal(x.dropna(), design.rows.block.x)
-    one = coded(design, {"a": None, "g": None, "v": None, "w": None, "b": 1.0}).iloc[0]
+    one = coded(design, {"a": None, "g": None, "v": None, "w": 1.0, "b": 1.0}).iloc[0]
     assert one["missing(a)"] == one["g[T.(missing)]"] == 1
-    assert one["w"] == pytest.approx(holes.w.drop(2).mean())
+    assert one["a"] == pytest.approx(holes.a.drop(2).mean())
     with pytest.raises(EconregError, match="'a' is missing on every row"):
         build("y ~ a", data.assign(a=np.nan), missing="indicator")
 

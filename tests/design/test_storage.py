@@ -102,7 +102,10 @@ def test_the_callers_functions_pickle_but_are_not_saved():
     [
         "print(a)",
         "a.__class__",
-        "a.abs()",
+        "a.pipe(print)",
+        "a.groupby(a).transform('plot')",
+        "a.astype(print)",
+        "a.fillna(0, inplace=True)",
         "np.cumsum(a)",
         "np.linalg.norm(a)",
         "np.exp(a, out=a)",

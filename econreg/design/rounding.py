@@ -1,0 +1,95 @@
+"""How much rounding each column of the design inherits from values stored as float32.
+
+Such a value has seven digits. If age = year - birth is stored so, then person and year effects
+leave of it not zero but its rounding, and least squares would fit a coefficient to that. `Sample`
+takes a combination of columns that is no longer than their rounding to be zero.
+"""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from econreg.design.columns import Column
+from econreg.design.recipe import Part, Recipe
+from econreg.typing import Floats
+
+_SPARE_BITS = 0b111  # if no value uses its last three binary digits, none was rounded
+_JUMP = 1e-3  # a larger change, relative to a term's size, is a step in the term and not rounding
+
+
+def _bits(values: np.ndarray) -> np.ndarray:
+    return values.view(f"u{values.itemsize}")
+
+
+def precision(values: np.ndarray) -> Floats:
+    """Return the most by which each column's values were rounded, relative to their size.
+
+    That is half of the last binary digit, or 0 for columns such as years, dummies and 1990.25,
+    which fit into the digits that there are.
+    """
+    half = float(np.finfo(values.dtype).eps) / 2
+    # The first rows settle it for most columns, so that only the others are read to the end.
+    rounded = _is_rounded(values[:100], half)
+    if len(values) > 100 and not rounded.all():
+        rounded[~rounded] = _is_rounded(values[:, ~rounded], half)
+    return half * rounded
+
+
+def _is_rounded(values: np.ndarray, half: float) -> np.ndarray:
+    fraction = (values != np.rint(values)) & (_bits(values) & _SPARE_BITS != 0)
+    return ((fraction | (np.abs(values) > 1 / half)) & np.isfinite(values)).any(axis=0)
+
+
+def _stored(column: Column) -> float:
+    if column.kind != "float" or column.values.itemsize >= 8:
+        return 0.0
+    return float(precision(column.values.reshape(len(column.values), -1)).max())
+
+
+def measure_rounding(part: Part, place: int) -> tuple[float, float] | None:
+    """Return the sums of squares of a numeric factor's rounding and of its values.
+
+    A term's rounding is half of what it moves by when the last digit of its inputs is changed.
+    """
+    factor = part.recipe.factors[place]
+    stored = {name: _stored(part.table.column(name)) for name in factor.columns}
+    if not any(stored.values()):
+        return None
+    if factor.expression is None:
+        return max(stored.values()) ** 2, 1.0
+
+    def nudged(name: str, column: Column) -> Column:
+        if not stored[name]:
+            return column
+        values = column.values.astype(part.table.column(name).values.dtype, copy=False)
+        other = (_bits(values) ^ 1).view(values.dtype)
+        return column._replace(values=np.where(np.isfinite(values) & (values != 0), other, values))
+
+    values = part.source(factor).values.astype(float, copy=False)
+    squares = float(np.sum(values**2))
+    try:
+        moved = np.abs(part.compute(factor.expression, change=nudged).values - values) / 2
+    except (ValueError, TypeError):  # as where a value has moved past the end of a spline
+        return max(stored.values()) ** 2 * squares, squares
+    small = moved[moved <= _JUMP * math.sqrt(squares / values.size)]
+    return float(np.sum(small**2)), squares
+
+
+def column_rounding(
+    recipe: Recipe, measured: dict[int, tuple[float, float]], widened: dict[str, float]
+) -> tuple[float, ...]:
+    """Return each column's rounding as a share of its length. In a product the shares add up."""
+    if not measured and not widened:
+        return ()
+    own = {f: math.sqrt(error / total) for f, (error, total) in measured.items() if total}
+    shares: list[float] = []
+    for product in recipe.products:
+        first = recipe.factors[max(product[0], ~product[0])]
+        if first.run or (first.column in widened and not first.gaps):
+            shares += [widened.get(name, 0.0) for name in first.run or first.columns]
+            continue
+        share = sum(own.get(f, 0.0) * recipe.factors[f].power for f in product if f >= 0)
+        shares += [share] * math.prod(map(recipe.width, product))
+    return tuple(shares) if any(shares) else ()
