@@ -11,7 +11,7 @@ import polars as pl
 import pyarrow as pa
 import pytest
 import statsmodels.formula.api as smf
-from every_model import prose
+from every_model import coefficients, prose
 from numpy.testing import assert_allclose
 from scipy import stats  # noqa: F401 (a formula uses it)
 
@@ -262,6 +262,14 @@ def test_integers_with_gaps_stay_whole(data):
         assert "C(year.fillna(0))[T.1986]" in er.ols("y ~ C(year.fillna(0))", table).exog_names
 
 
+def test_a_term_sees_new_numbers_in_the_type_that_it_was_fitted_on(data, reloaded):
+    floats = data.assign(year=data.year.mask(data.index == 0))
+    for old, new in [(data, floats), (floats, data)]:
+        fit = ols("y ~ year.astype(str)", old)
+        for result in (fit, reloaded(fit)):
+            assert_allclose(result.predict(new)[1:], fit.fittedvalues.loc[1:])
+
+
 def long_ids(data, start):
     ids = [None if row == 5 else start + int(value) for row, value in enumerate(data.id)]
     columns = {"y": data.y.tolist(), "x": data.x.tolist(), "id": ids}
@@ -289,6 +297,12 @@ def test_long_ids_are_exact_labels(data, reloaded, start):
     assert_allclose(er.OLS(data.y, data[["x"]], absorb=labels).fit().params, expected.params)
     for term, count in [("id % 2", 2), ("I(id * 1000 + 1)", 12), ("id.astype(str)", 12)]:
         assert list(er.ols(f"y ~ x | {term}", table)._layout.effects.values()) == [count]
+
+
+def test_polars_categories_have_an_order_only_in_an_enum():
+    frame = pl.DataFrame({"y": [1.0, 2.0, 4.0, 3.0], "g": ["west", "east"] * 2})
+    for dtype, dummy in [(pl.Categorical, "g[T.west]"), (pl.Enum(["west", "east"]), "g[T.east]")]:
+        assert er.ols("y ~ g", frame.cast({"g": dtype})).exog_names == ["Intercept", dummy]
 
 
 def test_long_ids_in_partitions(data):
@@ -322,6 +336,14 @@ def test_float32_that_the_effects_span_is_dropped(ages, reloaded, term):
         assert_allclose(fit.params.drop(term), expected.params)
     fit = reloaded(ols(f"y ~ x + {term} + I(age**2) | id + year", ages), data=True)
     assert_allclose(fit.reset_test(2, "HC1").pvalue, expected.reset_test(2, "HC1").pvalue)
+
+
+def test_every_model_fits_float32_as_it_does_the_exact_values(each_way, firms):
+    born = np.random.default_rng(1).uniform(1940, 1960, firms.firm.max() + 1)[firms.firm]
+    exact = firms.assign(x1=firms.x1 + 30, x3=firms.x1 + firms.x2, x4=1990 + firms.year - born)
+    stored = exact.astype(dict.fromkeys(["x1", "x2", "x3", "x4"], "float32"))
+    got, expected = (each_way.fit(frame, absorb=("firm", "year")) for frame in (stored, exact))
+    assert_allclose(coefficients(got), coefficients(expected), atol=1e-4)
 
 
 def test_float32_that_other_columns_span_is_dropped(data):

@@ -105,9 +105,11 @@ def settle_terms(factors: list[Factor], places: list[int], table: Table) -> None
     settled: dict[Expression, Expression] = {}
     for place in places if len(table.frame) else ():
         expression = factors[place].expression
-        if expression is not None and expression.reach != "row":
+        if expression is not None and (expression.reach != "row" or not expression.arithmetic):
             if expression not in settled:
-                settled[expression] = _settled(expression, table)
+                new = expression if expression.reach == "row" else _settled(expression, table)
+                new.kinds = tuple(column.kind for column in table.inputs(new.columns))
+                settled[expression] = new
             factors[place] = factors[place]._replace(expression=settled[expression])
 
 

@@ -107,8 +107,8 @@ def _check_special(spec: Specification, recipe: Recipe, found: Findings) -> None
                 "cluster gives no standard errors. Cluster at a finer level, or leave cluster out."
             )
     if spec.time is not None:
-        times, others = recipe.groups[spec.time,], found.get(("times", spec.time))
-        recipe.times, spec.calendar, note = read_times(name((spec.time,)), times, others)
+        times, every = recipe.groups[spec.time,], found["times", spec.time]
+        recipe.times, spec.calendar, note = read_times(name((spec.time,)), times, every)
         spec.notes += [note] if note else []
 
 

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 import pandas as pd
 
-from econreg.design.columns import NUMERIC, Column, is_long, read_column
+from econreg.design.columns import EXACT, NUMERIC, Column, is_long, read_column
 from econreg.design.expression import Expression, Span
 from econreg.design.tracing import Arguments, Tracer
 from econreg.errors import EconregError
@@ -41,6 +41,19 @@ def _as_series(column: Column, index: pd.Index, whole: type) -> Any:
     if values.ndim > 1:
         return values.copy()
     return pd.Series(values, index=index, dtype=values.dtype, copy=True)
+
+
+def _as_fitted(column: Column, kind: str) -> Column:
+    """One gap turns pandas' integers into floats, but 1985 and 1985.0 are not the same text."""
+    if {column.kind, kind} != {"integer", "float"} or not column.plain or is_long(column):
+        return column
+    values, missing = column.values, column.missing
+    if kind == "float":
+        values = values.astype(float) if missing is None else np.where(missing, np.nan, values)
+        return Column(kind, values, missing)
+    values = np.nan_to_num(values)
+    whole = ((values == np.rint(values)) & (np.abs(values) < EXACT)).all()
+    return Column(kind, values.astype(np.int64), missing) if whole else column
 
 
 def _numbers(value: Any) -> np.ndarray | None:
@@ -75,6 +88,8 @@ def _exactly(
     gives no sign of it. So code that may do so is run in floats too. Where the two disagree,
     Python's unlimited integers, which are slow, settle it.
     """
+
+    columns = list(map(_as_fitted, columns, expression.kinds)) or columns
 
     def attempt(whole: type) -> T | EconregError:
         try:

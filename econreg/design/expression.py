@@ -24,6 +24,7 @@ STANDARD: dict[str, Any] = {
     "np": np,
     **{name: getattr(patsy.builtins, name) for name in patsy.builtins.__all__},
 }
+FOUND = ("reach", "fitted_on", "kinds")  # what an expression finds out from the fitted frame
 Span = tuple[Any, ...]  # where a piece of code starts and ends
 _ARITHMETIC = ast.Add | ast.Sub | ast.Mult | ast.Div | ast.Pow
 _LOGICAL = re.compile("bitwise_|negative|positive|invert")  # pandas has its own rules for these
@@ -227,6 +228,8 @@ class Expression:
         leaves open that it depends on more.
     fitted_on
         Where it depends on all the rows, a hash of its columns in the fit.
+    kinds
+        The kind of each of its columns in the fit, where known.
     arithmetic
         Whether it can do with arrays of floats.
     refusal
@@ -237,6 +240,7 @@ class Expression:
         self.code, self.columns, self.names = code, columns, names
         self.refusal: str | None = None
         self.fitted_on: str | None = None
+        self.kinds: tuple[str, ...] = ()
         tree = ast.parse(code, mode="eval").body
         self.arithmetic = not names and _is_arithmetic(tree)
         rewriter = _Rewriter(columns, {**STANDARD, **names})
@@ -265,7 +269,7 @@ class Expression:
         return Expression(ast.unparse(tree), columns, names | holder.names) if columns else self
 
     def __reduce__(self) -> tuple[Any, ...]:
-        learned = {name: vars(self)[name] for name in ("states", "refusal", "reach", "fitted_on")}
+        learned = {name: vars(self)[name] for name in ("states", "refusal", *FOUND)}
         return Expression, (self.code, self.columns, self.names), learned
 
     def scope(self, inputs: list[Any]) -> dict[str, Any]:

@@ -55,6 +55,10 @@ def from_arrow(data: Any) -> Any:
     else:
         exact = dict(zip(data.column_names, map(_integers, data.columns), strict=True))
     frame = data.to_pandas()
+    for name, dtype in data.schema.items() if library(data) == "polars" else ():
+        # Unlike an Enum's, their order is that in which the process happened to meet the labels.
+        if str(dtype).startswith("Categorical"):
+            frame[name] = frame[name].cat.reorder_categories(sorted(frame[name].cat.categories))
     for name, values in exact.items():
         if values is not None and name in frame.columns:
             frame[name] = values

@@ -25,7 +25,7 @@ class Levels:
     """The distinct labels seen, sorted: numbers, booleans, text, or tuples of them.
 
     ``order`` is the order that a categorical dtype declares, and ``gap`` says that missing
-    values are one more level, the last.
+    values are one more level, the last. ``kind`` is the column's, or "ordered" for such categories.
     """
 
     values: pd.Index
@@ -167,7 +167,8 @@ def factorize(column: Column) -> Labels:
     if column.missing is not None:
         present, codes = codes, np.full(len(column.missing), len(labels), dtype=np.intp)
         codes[~column.missing] = present
-    return Labels(codes, Levels(labels, column.kind, order, column.missing is not None))
+    kind = "ordered" if column.kind == "category" and values.ordered else column.kind
+    return Labels(codes, Levels(labels, kind, order, column.missing is not None))
 
 
 def cross(parts: list[Labels]) -> Labels:

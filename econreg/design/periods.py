@@ -14,7 +14,7 @@ import pandas as pd
 
 from econreg.design.labels import Levels
 from econreg.errors import EconregError
-from econreg.typing import Floats, Ints
+from econreg.typing import Bools, Floats, Ints
 
 _MONTHS = "jan feb mar apr may jun jul aug sep oct nov dec".split()  # noqa: SIM905
 _MONTH = 365.2425 / 12  # in days
@@ -39,7 +39,7 @@ _COUNTER = re.compile(r"(\D*?)(-?\d+(?:\.\d+)?)(\D*)")
 
 def _count(steps: Ints) -> Ints:
     """Number times from the whole steps between them, in units of the steps' common divisor."""
-    return np.append(0, np.cumsum(steps // np.gcd.reduce(steps)))
+    return np.append(0, np.cumsum(steps if steps.min() == 1 else steps // np.gcd.reduce(steps)))
 
 
 def _nearly_regular(gaps: Floats, slack: float) -> Ints | None:
@@ -124,7 +124,8 @@ def _of_numbers(values: np.ndarray) -> Ints | None:
     if (numbers := _of_codes(values)) is not None:
         return numbers
     # Months that are counted in days have a common step of one day, which is never seen.
-    return _count(gaps) if gaps.min() <= 5 * np.gcd.reduce(gaps) else _nearly_regular(gaps, 0.2)
+    numbers = _count(gaps)
+    return numbers if np.diff(numbers).min() <= 5 else _nearly_regular(gaps, 0.2)
 
 
 def _read_calendar(labels: list[str]) -> Ints | pd.DatetimeIndex | None:
@@ -174,40 +175,52 @@ def _arrange(times: Levels) -> tuple[pd.Index, Ints | None] | None:
     if keys is not None and not isinstance(keys, pd.DatetimeIndex):
         order = np.argsort(keys)
         return (labels[order], _count(np.diff(keys[order]))) if len({*keys}) == len(keys) else None
-    if keys is None and times.order is not None and not times.order.is_monotonic_increasing:
-        declared = times.order.isin(labels)
-        return times.order[declared], np.flatnonzero(declared)
     if keys is None:
         keys = _read_numbers(labels.tolist()) if text else labels.to_numpy()
-    if keys is None or not pd.Index(keys).is_unique:
+        if times.order is not None and not times.order.is_monotonic_increasing:
+            declared = times.order.isin(labels)
+            if keys is None or not labels[np.argsort(keys)].equals(times.order[declared]):
+                # Unordered categories may just be in the order in which they first appear.
+                meant = keys is None or times.kind == "ordered"
+                return (times.order[declared], np.flatnonzero(declared)) if meant else None
+    if keys is None or (text and not pd.Index(keys).is_unique):
         return (labels, None) if times.kind == "date" else None
-    order = np.argsort(keys)
-    keys = keys[order]
-    return labels[order], _of_dates(keys) if isinstance(keys, pd.Index) else _of_numbers(keys)
+    if text:  # numbers are sorted already
+        order = np.argsort(keys)
+        labels, keys = labels[order], keys[order]
+    return labels, _of_dates(keys) if isinstance(keys, pd.Index) else _of_numbers(keys)
+
+
+def _among(labels: pd.Index, some: pd.Index) -> Bools:
+    if labels.dtype.kind == some.dtype.kind == "i":  # a table of them is faster than hashing
+        return np.isin(labels, some)
+    return labels.isin(some)
 
 
 def read_times(
-    name: str, used: Levels, others: Levels | None
+    name: str, used: Levels, every: Levels
 ) -> tuple[Levels, tuple[int, ...], str | None]:
     """Return the times ``used`` in their order, their periods if any are skipped, and a note.
 
-    ``others`` has the times of the rows that were dropped, which show the spacing too.
+    ``every`` also has the times of the rows that were dropped, which show the spacing too.
     """
     if len(used) < 2:
         return used, (), None
-    found = None if others is None else _arrange(used + others)
+    found = _arrange(every) if len(every.values) > len(used) else None
     labels, numbers = found or _arrange(used) or (None, None)
     if labels is None:
         raise EconregError(
-            f"time {name!r} is text, such as {used.values[0]!r}, which does not sort by date. "
-            "Convert it with pd.to_datetime and its format=, or with pd.to_numeric."
+            f"time {name!r} is text or categories, such as {used.values.tolist()[0]!r}, which "
+            "does not sort by date. "
+            "Convert it with pd.to_datetime and its format= or with pd.to_numeric, or list the "
+            "categories in order with ordered=True."
         )
     note = None
     if numbers is None:
         numbers = np.arange(len(labels))
         note = f"The times in {name} are not evenly spaced, so each counts as one period."
     if len(labels) > len(used):
-        wanted = labels.isin(used.values)
+        wanted = _among(labels, used.values)
         labels, numbers = labels[wanted], numbers[wanted]
     numbers = numbers - numbers[0]
     skipped = int(numbers[-1]) + 1 - len(numbers)

@@ -14,7 +14,7 @@ import pandas as pd
 
 from econreg.design.arrays import ArrayShape
 from econreg.design.columns import EXACT
-from econreg.design.expression import Expression
+from econreg.design.expression import FOUND, Expression
 from econreg.design.factors import Factor
 from econreg.design.labels import Levels
 from econreg.design.literals import OPAQUE, Inspector, decode, encode
@@ -35,6 +35,7 @@ def _write_factor(factor: Factor) -> Any:
         saved["expression"] = {
             "code": expression.code,
             "columns": list(expression.columns),
+            "kinds": list(expression.kinds),
             "names": {name: encode(value) for name, value in expression.names.items()},
             "states": [{} if "custom" in state else state for state in states],
         }
@@ -97,6 +98,7 @@ def _read_expression(saved: dict[str, Any]) -> Expression:
     names = {name: decode(value) for name, value in saved["names"].items()}
     expression = Expression(code, columns, names)
     expression.reach, expression.fitted_on = saved.get("reach", "row"), saved.get("fitted_on")
+    expression.kinds = _texts(saved.get("kinds", []))
     _require(expression.reach in REACHES, f"{code} has an unknown reach")
     fault = Inspector(columns, names).fault(ast.parse(code, mode="eval").body)
     if fault is not None:
@@ -215,6 +217,5 @@ def unpack_code(recipe: Recipe, packed: dict[int, bytes]) -> None:
         names.update({name: importlib.import_module(path) for name, path in modules.items()})
         expression = Expression(factor.expression.code, factor.expression.columns, names)
         expression.states, expression.refusal = states, refusal
-        expression.reach = factor.expression.reach
-        expression.fitted_on = factor.expression.fitted_on
+        vars(expression).update({name: vars(factor.expression)[name] for name in FOUND})
         recipe.factors[place] = factor._replace(expression=expression)

@@ -70,8 +70,11 @@ def _count_rows(time: int | None, part: Part) -> Findings:
     found["rows", "given"] = len(part.table.frame)
     found["rows", "used"] = [part.n]
     found["rows", "weightless"] = part.weightless
-    if time is not None and part.rows is not None:  # a dropped row's period is still a period
-        found["times", time] = factorize(part.source(part.recipe.factors[time])).levels
+    if time is not None and len(part.table.frame):  # a dropped row's period is still a period
+        column = part.source(part.recipe.factors[time])
+        found["times", time] = (
+            part.labels(time) if part.rows is None else factorize(column)
+        ).levels
     return found
 
 

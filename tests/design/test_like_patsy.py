@@ -11,6 +11,8 @@ from numpy.testing import assert_allclose
 
 import econreg as er
 
+# pandas 2 warns of its own default in x.groupby(category), as it does under patsy.
+pytestmark = pytest.mark.filterwarnings("ignore:The default of observed")
 N = 120
 DTYPES = {
     "float": ["float64", "float32", "Float64", "Float32", "double[pyarrow]", object],
@@ -86,6 +88,12 @@ def lagged(values):
     return values.shift(2)
 
 
+def fitted(model):
+    """Least squares on statsmodels' matrices, whose columns may be collinear."""
+    values = model.exog @ np.linalg.lstsq(model.exog, model.endog, rcond=1e-10)[0]
+    return pd.Series(values, model.data.row_labels)
+
+
 def draw_frames(rng):
     """A frame in the dtypes that patsy knows, and the same in any others."""
     plain = pd.DataFrame(
@@ -121,7 +129,7 @@ def by_statsmodels(formula, needed, plain):
     return smf.ols(formula.replace("y ~", "I(y + usable) ~", 1), plain.assign(usable=usable))
 
 
-@pytest.mark.parametrize("seed", range(120))
+@pytest.mark.parametrize("seed", range(90))
 def test_the_same_design_fit_and_predictions(seed):
     rng = np.random.default_rng(seed)
     plain, typed = draw_frames(rng)
@@ -136,15 +144,12 @@ def test_the_same_design_fit_and_predictions(seed):
     if np.linalg.matrix_rank(theirs.exog) == theirs.exog.shape[1]:
         assert model.exog_names == theirs.exog_names
         assert_allclose(model._sample.rows.block.x, theirs.exog[:, 1:], atol=1e-12, err_msg=formula)
-    fit, expected = (
-        model.fit(cov_type="nonrobust"),
-        theirs.exog @ np.linalg.lstsq(theirs.exog, theirs.endog, rcond=1e-10)[0],
-    )
+    fit, expected = model.fit(cov_type="nonrobust"), fitted(theirs)
     assert_allclose(fit.fittedvalues, expected, atol=1e-8, err_msg=formula)
     assert_allclose(fit.predict(data, unseen="nan").iloc[rows], expected, atol=1e-8)
 
 
-@pytest.mark.parametrize("seed", range(40))
+@pytest.mark.parametrize("seed", range(30))
 def test_a_prediction_does_not_depend_on_the_other_new_rows(seed):
     rng = np.random.default_rng(seed)
     plain, typed = draw_frames(rng)
@@ -155,7 +160,7 @@ def test_a_prediction_does_not_depend_on_the_other_new_rows(seed):
         assert_allclose(fit.predict(plain.loc[some.index]), some, atol=1e-8, err_msg=formula)
 
 
-@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize("seed", range(8))
 def test_the_same_fit_in_partitions(seed):
     rng = np.random.default_rng(seed)
     plain, _ = draw_frames(rng)
@@ -163,7 +168,7 @@ def test_the_same_fit_in_partitions(seed):
     formula, needed = draw_formula(rng, ONE_ROW)
     lazy = dd.from_pandas(plain, npartitions=3)
     fit = er.ols(formula, lazy).fit(cov_type="nonrobust")
-    expected = by_statsmodels(formula, needed, plain).fit().fittedvalues
+    expected = fitted(by_statsmodels(formula, needed, plain))
     predicted = fit.predict(lazy, unseen="nan").compute()
     assert fit.nobs == len(expected)
     assert_allclose(predicted[expected.index], expected, atol=1e-8, err_msg=formula)

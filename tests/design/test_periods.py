@@ -90,6 +90,14 @@ def test_times_without_a_spacing_follow_one_another():
     assert "not evenly spaced" in fit._layout.notes[0]
 
 
+def test_categories_against_the_order_of_their_numbers_must_be_ordered():
+    labels = [f"week {(t + 30) % N}" for t in T]
+    with pytest.raises(er.EconregError, match="ordered=True"):
+        hac(DATA.assign(t=pd.Categorical(labels, labels)))
+    fit = hac(DATA.assign(t=pd.Categorical(labels, labels, ordered=True)))
+    assert_allclose(fit.bse, newey_west(DATA, T))
+
+
 @pytest.mark.parametrize("form", ["Q%q%y", "%m%Y", "%d/%m/%Y", "%Y-%d-%m", "%b-%y"])
 def test_text_whose_order_is_not_certain(form):
     with pytest.raises(er.EconregError, match="does not sort by date"):
