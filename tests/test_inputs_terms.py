@@ -338,6 +338,19 @@ def test_float32_that_the_effects_span_is_dropped(ages, reloaded, term):
     assert_allclose(fit.reset_test(2, "HC1").pvalue, expected.reset_test(2, "HC1").pvalue)
 
 
+@pytest.mark.parametrize(
+    "right",
+    ["polynomial(t, 3)", "polynomial(t + lat, 3)", "t + I(t * t) + np.power(t, 3)", "t * lat"],
+)
+def test_powers_of_float32_far_from_zero_are_kept(data, right):
+    frame = data.assign(t=1990 + data.index / 12, lat=40.7 + data.z / 20)
+    frame = frame.astype({"t": "float32", "lat": "float32"})
+    centred = frame.assign(t=frame.t - 1994, lat=frame.lat - 40)
+    fit = ols(f"y ~ {right}", frame)
+    assert not fit.dropped
+    assert_allclose(fit.fittedvalues, ols(f"y ~ {right}", centred).fittedvalues, atol=1e-4)
+
+
 def test_every_model_fits_float32_as_it_does_the_exact_values(each_way, firms):
     born = np.random.default_rng(1).uniform(1940, 1960, firms.firm.max() + 1)[firms.firm]
     exact = firms.assign(x1=firms.x1 + 30, x3=firms.x1 + firms.x2, x4=1990 + firms.year - born)
@@ -433,6 +446,7 @@ def test_an_empty_cell_is_an_unseen_level(data, reloaded, right):
         ("y ~ x", "d + d:z", ["z"]),
         ("y ~ x + z", "d + d:z", ["z"]),
         ("y ~ x + z", "d:z", ["z"]),
+        ("y ~ x + z", "d + I(d * z)", ["z"]),
         ("y ~ x", "d + d:g", ["g"]),
         ("y ~ x + g", "d:C(g)", ["g"]),
         ("y ~ 1", "d + d:x:z", ["x", "z", "x:z"]),

@@ -266,7 +266,9 @@ def describe(spec: Specification, recipe: Recipe, found: Findings, arranged: Arr
         time=None if spec.time is None else name((spec.time,)),
         periods=0 if spec.time is None else len(recipe.groups[spec.time,]),
         calendar=spec.calendar,
-        rounding=column_rounding(recipe, found.about("rounding"), spec.registry.table.widened),
+        rounding=column_rounding(
+            recipe, found.about("rounding"), found.about("spread"), spec.registry.table.widened
+        ),
         filled={shown(key): count for key, count in sorted(found.about("gaps").items())},
         margins=tuple(map(name, spec.margins)),
         notes=(*spec.notes, *_notes(recipe, found)),

@@ -6,6 +6,7 @@ the groups as well as that in the effect of ``d``. So ``g`` is not left to selec
 
 from __future__ import annotations
 
+import ast
 from collections.abc import Iterator
 from itertools import combinations
 
@@ -23,6 +24,22 @@ def _key(recipe: Recipe, term: Term) -> Key:
     return frozenset(
         each.column if f in recipe.levels and each.column else f for f, each in factors
     )
+
+
+def _written_out(spec: Specification, term: Term) -> Term:
+    """Return ``d:g`` for ``I(d * g)``, and any other term as it is."""
+    registry = spec.registry
+    expression = registry.factors[term[0]].expression
+    if len(term) > 1 or expression is None or not expression.arithmetic:
+        return term
+    match expression.tree:
+        case ast.Call(func=ast.Name(id="I"), args=[inner]):
+            plain = ast.Name | ast.Load | ast.BinOp | ast.Mult
+            names = [node for node in ast.walk(inner) if isinstance(node, ast.Name)]
+            once = len(names) == len(expression.columns) > 1
+            if once and all(isinstance(node, plain) for node in ast.walk(inner)):
+                return tuple(map(registry.column, expression.columns))
+    return term
 
 
 def _parts(term: Term, most: int) -> Iterator[Term]:
@@ -52,7 +69,8 @@ def _margins(spec: Specification, recipe: Recipe, term: Term, written: set[Key])
 
 def keep_margins(spec: Specification, recipe: Recipe) -> None:
     """Keep each margin of a treatment that is not yet a treatment, kept or absorbed."""
-    interacted = [term for term, _ in spec.roles["treatment"] if len(term) > 1]
+    treatments = (_written_out(spec, term) for term, _ in spec.roles["treatment"])
+    interacted = [term for term in treatments if len(term) > 1]
     if not interacted:
         return
     registry = spec.registry

@@ -7,15 +7,22 @@ takes a combination of columns that is no longer than their rounding to be zero.
 
 from __future__ import annotations
 
+import ast
 import math
+from collections import Counter
+from functools import reduce
+from operator import or_
 
 import numpy as np
 
 from econreg.design.columns import Column
+from econreg.design.factors import Factor
 from econreg.design.recipe import Part, Recipe
+from econreg.design.transforms import Spread
 from econreg.typing import Floats
 
 _SPARE_BITS = 0b111  # if no value uses its last three binary digits, none was rounded
+_MARGIN = 10  # by how much a power must clear its rounding, to be sure of being kept
 _JUMP = 1e-3  # a larger change, relative to a term's size, is a step in the term and not rounding
 
 
@@ -48,6 +55,59 @@ def _stored(column: Column) -> float:
     return float(precision(column.values.reshape(len(column.values), -1)).max())
 
 
+def _degrees(node: ast.AST) -> Counter[int]:
+    """Return the highest power of each of its columns that a term's code takes."""
+    match node:
+        case ast.Name(id=name) if name.isdigit():
+            return Counter([int(name)])
+        case ast.BinOp(left=left, op=ast.Mult(), right=right):
+            return _degrees(left) + _degrees(right)
+        case (
+            ast.BinOp(left=base, op=ast.Pow(), right=ast.Constant(value=int(power)))
+            | ast.Call(
+                func=ast.Attribute(attr="power"), args=[base, ast.Constant(value=int(power))]
+            )
+            | ast.Call(func=ast.Attribute(value=base, attr="pow"), args=[ast.Constant(int(power))])
+        ):
+            return Counter({place: count * power for place, count in _degrees(base).items()})
+    return reduce(or_, map(_degrees, ast.iter_child_nodes(node)), Counter[int]())
+
+
+def _powers(factor: Factor) -> Counter[str]:
+    own = {0: 1} if factor.expression is None else _degrees(factor.expression.tree)
+    return Counter({factor.columns[place]: count * factor.power for place, count in own.items()})
+
+
+def _powered(recipe: Recipe, spreads: dict[str, Spread]) -> set[str]:
+    """Return the columns that lie so far from 0 that their own powers would look collinear.
+
+    What the cube of 1990.083 adds to its square is less than the rounding of either. But all the
+    powers are of the same stored value, so their rounding cancels, and the cube can be estimated.
+    """
+    varying = {
+        name: math.sqrt(each.squares / (each.squares + each.count * each.mean**2 or 1.0))
+        for name, each in spreads.items()
+    }
+    far = {name for name, share in varying.items() if share < 0.2}
+    found: set[str] = set()
+    for product in recipe.products if far else ():
+        powers = sum((_powers(recipe.factors[f]) for f in product if f >= 0), Counter[str]())
+        degree = min(sum(powers[name] for name in powers.keys() & far), 20)
+        added = math.prod(varying[name] ** powers[name] for name in powers.keys() & far)
+        if degree > 1 and added < _MARGIN * degree * 2**degree * 2**-24:
+            found |= powers.keys() & far
+    return found
+
+
+def measure_spread(column: Column) -> Spread | None:
+    """Return the mean and the spread of a column, if it is float32."""
+    if column.kind != "float" or column.values.itemsize >= 8:
+        return None
+    values = column.values.ravel()
+    values = values if column.plain and column.missing is None else values[np.isfinite(values)]
+    return Spread.of(values) if len(values) else None
+
+
 def measure_rounding(part: Part, place: int) -> tuple[float, float] | None:
     """Return the sums of squares of a numeric factor's rounding and of its values.
 
@@ -78,12 +138,18 @@ def measure_rounding(part: Part, place: int) -> tuple[float, float] | None:
 
 
 def column_rounding(
-    recipe: Recipe, measured: dict[int, tuple[float, float]], widened: dict[str, float]
-) -> tuple[float, ...]:
+    recipe: Recipe, measured: dict[int, tuple[float, float]], spreads: dict[str, Spread],
+    widened: dict[str, float],
+) -> tuple[float, ...]:  # fmt: skip
     """Return each column's rounding as a share of its length. In a product the shares add up."""
     if not measured and not widened:
         return ()
-    own = {f: math.sqrt(error / total) for f, (error, total) in measured.items() if total}
+    exempt = _powered(recipe, spreads)
+    own = {
+        f: math.sqrt(error / total)
+        for f, (error, total) in measured.items()
+        if total and exempt.isdisjoint(recipe.factors[f].columns)
+    }
     shares: list[float] = []
     for product in recipe.products:
         first = recipe.factors[max(product[0], ~product[0])]

@@ -22,7 +22,7 @@ from econreg.design.factors import Factor, Term
 from econreg.design.labels import factorize
 from econreg.design.limits import not_finite, refusing
 from econreg.design.recipe import Part, Recipe
-from econreg.design.rounding import measure_rounding
+from econreg.design.rounding import measure_rounding, measure_spread
 from econreg.design.rows import Rows, add
 from econreg.design.specification import Specification
 from econreg.design.table import shown
@@ -164,6 +164,13 @@ def _inspect_factors(needs: Needs, part: Part) -> Findings:
             _inspect_numbers(part, place, found)
         if rounding := measure_rounding(part, place):
             found["rounding", place] = rounding
+    # Only a column in a power or a product needs its spread.
+    rounded = found.about("rounding")
+    crossed = {*part.recipe.places(needs.interactions), *needs.bases} if rounded else set()
+    curved = (f for f in rounded if f in crossed or factors[f].expression or factors[f].power > 1)
+    for name in part.recipe.columns(zip(curved)):
+        if spread := measure_spread(part.table.column(name)):
+            found["spread", name] = spread
     cells, numbers = find_cells(part, needs.interactions, found.about("levels"))
     found.update({("cells", term): seen for term, seen in cells.items()})
     found.update({("number", place): 1 for place in numbers})
