@@ -19,6 +19,10 @@ from econreg.typing import Floats, Ints
 def _factor(sample: Sample, cols: Ints, inverse: Floats, target: Combo) -> Floats:
     space = Space(sample, positions(cols, target.cols))
     combos = np.column_stack([space.unit(cols) * inverse, target.on(space.cols)])
+    if sample.layout.rounding:  # a column that others span but for its rounding loses that
+        kept, basis = space.orthonormalize(combos[:, :-1])
+        spanned = np.flatnonzero(~kept)
+        combos[:, spanned] = basis @ space.inner(basis, combos[:, spanned])
     return space.factor @ combos / np.sqrt(sample.nobs)
 
 

@@ -180,6 +180,10 @@ class Sample:
         floor = 4e-15 * np.sqrt(self.nobs) * np.abs(self.view.centre)
         for mass, table in zip(self.effects.mass, self.view.tables, strict=True):
             floor += (1e-13 if len(self.view.tables) == 1 else 1e-10) * np.sqrt(mass @ table**2)
+        if self.layout.rounding:  # float32 columns were rounded before they came here
+            moments = self._moments
+            lengths = np.sqrt(self.nobs * (moments.squares / moments.weight + moments.mean**2))
+            floor[: self.y] += lengths[: self.y] * self.layout.rounding
         return floor
 
     @property
@@ -366,6 +370,7 @@ class Sample:
             return replace(old, x=np.asfortranarray(new[:, :-1]), y=new[:, -1].copy())
 
         layout = replace(self.layout, names=tuple(names), keep=(), treatment=(), instruments=())
+        layout = replace(layout, rounding=())
         if isinstance(self.rows, MemoryRows):
             other = Sample(replace(self.rows, block=block(self.rows.block), watch=None), layout)
         else:

@@ -11,6 +11,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 
+from econreg.design.storage import needs_version_2
 from econreg.errors import EconregError
 from econreg.parallel import serial_blas
 from econreg.results.base import ModelInfo, NoDataError, Results
@@ -19,7 +20,7 @@ from econreg.results.saved_rows import DATA
 from econreg.results.schema import DESIGN, KINDS, SAMPLE, SECTIONS, Field
 from econreg.results.treatment import DoubleLassoResults
 
-FORMAT, VERSION = "econreg", 1
+FORMAT, VERSION = "econreg", 2
 
 
 def _section(fields: dict[str, Field]) -> Codec:
@@ -46,15 +47,18 @@ def _document(result: Results, data: bool) -> dict[str, Any]:
     if kind is None:
         raise EconregError(f"save has no format for a {type(whole).__name__}. Use pickle.")
     rows = DATA.write(whole, whole) if data else None  # first, because it may refuse
+    design, layout = DESIGN.write(whole._coder, whole), whole._layout
+    # A file says version 2 only if a reader of version 1 would compute wrong numbers from it.
+    newer = needs_version_2(design) or (data and (layout.calendar or layout.rounding))
     return {
         "format": FORMAT,
-        "version": VERSION,
+        "version": 2 if newer else 1,
         "written_by": import_module("econreg").__version__,
         "kind": kind,
         "part": "fit" if whole is result else "refit",
         "sample": SAMPLE.write(whole._layout, whole),
         **{name: _section(SECTIONS[name]).write(whole, whole) for name in KINDS[kind][1]},
-        "design": DESIGN.write(whole._coder, whole),
+        "design": design,
         "data": rows,
     }
 
@@ -163,7 +167,7 @@ def load(path: str | os.PathLike[str]) -> Any:
             "that this econreg reads. Upgrade econreg."
         )
     try:
-        require(type(version) is int and version == VERSION, "has no valid format version")
+        require(type(version) is int and version >= 1, "has no valid format version")
         return _build(document)
     except Damage as damage:
         raise EconregError(f"{name} is damaged: {damage}. {remedy}") from None

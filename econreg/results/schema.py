@@ -82,6 +82,10 @@ def _layout(**fields: Any) -> Layout:
     last = max((max(cols, default=-1) for cols in (*roles, *layout.terms.values())), default=-1)
     require(last < len(layout.names), "refers to a column that it does not have")
     require(0 < layout.nobs <= layout.n_given, "has an impossible number of rows")
+    steps = np.diff(layout.calendar)
+    fits = len(layout.calendar) in (0, layout.periods) and (steps > 0).all()
+    require(fits, "does not number its periods in order")
+    require(len(layout.rounding) in (0, len(layout.names)), "lacks a column's rounding")
     return layout
 
 
@@ -106,6 +110,10 @@ SAMPLE = record(
     weights=nullable(TEXT),
     time=nullable(TEXT),
     periods=COUNT,
+    calendar=optional(many(COUNT), []),
+    rounding=optional(many(NUMBER), []),
+    filled=optional(pairs("rows", COUNT), []),
+    margins=optional(many(TEXT), []),
     notes=many(TEXT),
 )
 

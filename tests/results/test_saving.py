@@ -327,7 +327,7 @@ def test_code_written_into_a_file_does_not_run(path, tmp_path):
         (lambda text: text.replace('"NaN"', "NaN"), "not JSON"),
         (lambda text: "[1]", "not a saved result"),
         (lambda text: '{"version": 1}', "not a saved result"),
-        (lambda text: text.replace('"version":1', '"version":2'), "version 2, which is newer"),
+        (lambda text: text.replace('"version":1', '"version":3'), "version 3, which is newer"),
         (lambda text: text.replace('"version":1', '"version":true'), "no valid format version"),
         (lambda text: text.replace('"coefficients":[', '"coefficients":[1,'), "fit.coefficients"),
         (lambda text: text.replace('"slopes":[', '"slopes":[1,'), "fit.equation"),
