@@ -184,6 +184,10 @@ class Sample:
         floor = 4e-15 * np.sqrt(self.nobs) * np.abs(self.view.centre)
         for mass, table in zip(self.effects.mass, self.view.tables, strict=True):
             floor += (1e-13 if len(self.view.tables) == 1 else 1e-10) * np.sqrt(mass @ table**2)
+        if self.layout.rounding:  # float32 columns were rounded before they came here
+            moments = self._moments
+            lengths = np.sqrt(self.nobs * (moments.squares / moments.weight + moments.mean**2))
+            floor[: self.y] += lengths[: self.y] * self.layout.rounding
         return floor
 
     @property
@@ -403,7 +407,7 @@ class Sample:
             return replace(old, x=np.asfortranarray(new[:, :-1]), y=new[:, -1].copy())
 
         layout = replace(self.layout, names=tuple(names), keep=(), treatment=(), instruments=())
-        rows = mapped(self.rows, block)
+        rows, layout = mapped(self.rows, block), replace(layout, rounding=())
         other = Sample(replace(rows, watch=None) if isinstance(rows, MemoryRows) else rows, layout)
         other.__dict__.update(effects=self.effects, groups=self.groups)
         return other
