@@ -74,15 +74,9 @@ def with_serial_clusters(design: Design) -> Design:
         name, size, in_blocks = f"blocks of {layout.time}", count, True
         rows = mapped(design.rows, partial(_blocks_as_cluster, count=count, periods=layout.periods))
     else:
-        note = (
-            f"{layout.time} has too few periods to allow for serial correlation by blocks of "
-            "time, so errors are taken to be independent. In a panel, name the unit in cluster=."
-        )
-        return replace(design, layout=replace(layout, notes=(*layout.notes, note)))
-    note = f"Given time= and no cluster=, errors may be correlated within each of the {size:,} "
-    note += f"{name}." if in_blocks else f"levels of {name}."
-    if in_blocks and layout.periods < layout.nobs and unit is None:
-        note += " In a panel, name the unit in cluster=."
+        return design
+    groups = f"{size:,} {name}" if in_blocks else f"{size:,} levels of {name}"
+    note = f"Given time= and no cluster=, errors may be correlated within each of the {groups}."
     changes: dict[str, Any] = {"clusters": {name: size}, "notes": (*layout.notes, note)}
     return replace(design, rows=rows, layout=replace(layout, time_blocks=in_blocks, **changes))
 

@@ -189,18 +189,13 @@ def _bases(spec: Specification, recipe: Recipe) -> Iterator[int]:
 
 
 def _notes(recipe: Recipe, found: Findings) -> list[str]:
-    rows, lost, gaps = found.about("rows"), found.about("lost"), found.about("gaps")
+    rows, lost = found.about("rows"), found.about("lost")
     notes = []
     if lost:
         dropped = rows["given"] - sum(rows["used"]) - rows["weightless"]
         notes.append(f"Dropped {_rows(dropped)} with missing values in {tally(lost)}.")
     if rows["weightless"]:
         notes.append(f"Dropped {_rows(rows['weightless'])} with zero weight.")
-    if gaps:
-        notes.append(
-            f"Filled missing values in {tally(gaps)} with the mean and a dummy, or for a factor "
-            "with a level of their own."
-        )
     for place, count in found.about("passed").items():
         notes.append(
             f"Kept {_rows(count)} on which {recipe.factors[place].name} gives a value although "

@@ -13,7 +13,6 @@ from itertools import combinations
 from econreg.design.factors import Term
 from econreg.design.recipe import Recipe
 from econreg.design.specification import Specification
-from econreg.errors import listing
 
 Key = frozenset[object]
 
@@ -93,6 +92,3 @@ def keep_margins(spec: Specification, recipe: Recipe) -> None:
                 spec.terms.append(margin)
             spec.margins.append(written.get(key, margin))
             spec.roles["keep"].append((spec.margins[-1], None))
-    if spec.margins:
-        names_kept = listing([registry.name(term) for term in spec.margins])
-        spec.notes.append(f"Kept {names_kept} unpenalized, as part of an interacted treatment.")

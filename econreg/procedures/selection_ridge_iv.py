@@ -116,7 +116,7 @@ class FirstStage(NamedTuple):
 def _lasso_stage(form: ReducedForm, roles: Roles, j: int, lasso: Combo) -> FirstStage:
     """Least squares on the unpenalized instruments, plus the lasso's fit on the others."""
     space, sure = form.controls.space, np.arange(len(form.sums)) < form.sure
-    fit, derivative = form.sums[:, j] * sure, np.diag(sure * 1.0)
+    fit, derivative = form.sums[:, j] * sure, np.diag(sure.astype(float))
     active = np.isin(lasso.cols, roles.instruments)
     if not active.any():
         return FirstStage(fit, derivative)
@@ -129,7 +129,8 @@ def _lasso_stage(form: ReducedForm, roles: Roles, j: int, lasso: Combo) -> First
     moves = loads @ slopes
     # The covariances count only the real rows of the instruments, and the lasso sees them whole.
     moves /= np.sqrt(space.real_share(form.basis @ moves))
-    return FirstStage(fit + loads @ lasso.coefs[active], np.add(derivative, square(moves.T)))
+    derivative += square(moves.T)
+    return FirstStage(fit + loads @ lasso.coefs[active], derivative)
 
 
 def _pooled_stage(stage: FirstStage, sums: Floats, cov: Floats, free: Floats) -> FirstStage:

@@ -29,7 +29,7 @@ from econreg.report.table import Panel, Table
 from econreg.results.citation import Citation, cite
 from econreg.results.equation import Equation, identified
 from econreg.results.habits import attribute_advice, check_options
-from econreg.results.summary import Style, sample_facts
+from econreg.results.summary import Style, sample_caveats, sample_facts
 from econreg.typing import Floats, Ints
 
 P = ParamSpec("P")
@@ -348,7 +348,7 @@ class Results:
 
         The summary and `compare` both print them, so they must not refer to the layout of either.
         """
-        return []
+        return sample_caveats(self._layout)
 
     @property
     def _clustered_errors(self) -> bool | None:

@@ -181,7 +181,7 @@ class PenalizedResults(Results):
     def _caveats(self) -> list[str]:
         layout = self._layout
         kept = [layout.names[col] for col in layout.keep]
-        notes = [f"Not penalized: {listing(kept)}."] * bool(kept) + self._idle
+        notes = [f"Not penalized: {listing(kept)}."] * bool(kept) + self._idle + super()._caveats()
         if getattr(self, "p", 1) < 1:
             notes.append(
                 "Below p = 1 the problem is not convex: no single coefficient can improve this "

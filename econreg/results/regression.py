@@ -199,7 +199,7 @@ class InferenceResults(Results):
         return self._kind.clustered(self._layout)
 
     def _caveats(self) -> list[str]:
-        notes = covariance_caveats(self._kind, self._layout)
+        notes = covariance_caveats(self._kind, self._layout) + super()._caveats()
         if "_parent" in vars(self):  # the last regression of a double lasso
             valid = "After selection, only the treatments' estimates and standard errors are valid."
             return list(dict.fromkeys([valid, *notes, *vars(self)["_parent"]._caveats()]))

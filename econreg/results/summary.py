@@ -166,6 +166,27 @@ def covariance_caveats(kind: CovType, layout: Layout) -> list[str]:
     notes = ["Tests and intervals use the normal distribution."] * (not kind.use_t)
     if layout.clusters and not kind.clustered(layout):
         notes.append(f"The standard errors ignore the clusters ({' and '.join(layout.clusters)}).")
+    advice = " In a panel, name the unit in cluster=." if layout.periods < layout.nobs else ""
+    if kind.adjusted and layout.time_blocks:
+        notes.append(f"The errors are taken to be independent between blocks of time.{advice}")
+    elif kind.adjusted and layout.periods > 1 and not layout.clusters:
+        notes.append(f"The errors are taken to be independent over time.{advice}")
+    return notes
+
+
+def sample_caveats(layout: Layout) -> list[str]:
+    """What was done to the data or the model that changes how a coefficient reads."""
+    notes = []
+    if layout.filled:
+        counts = listing([f"{name} ({count:,})" for name, count in layout.filled.items()])
+        notes.append(
+            f"Filled missing values in {counts} with the mean and a dummy, or for a factor with a "
+            "level of their own."
+        )
+    if layout.margins:
+        notes.append(
+            f"Kept {listing(list(layout.margins))} unpenalized, as part of an interacted treatment."
+        )
     return notes
 
 
@@ -175,7 +196,8 @@ def frame_attrs(layout: Layout, kind: CovType) -> dict[str, Any]:
         "endog": layout.endog, "nobs": layout.nobs, "cov_type": kind.name,
         "effects": dict(layout.effects), "clusters": dict(layout.clusters),
         "clustered": kind.clustered(layout), "errors": kind.describe(), "weights": layout.weights,
-        "dummies": dummies_in(layout, "Candidates"), "caveats": covariance_caveats(kind, layout),
+        "dummies": dummies_in(layout, "Candidates"),
+        "caveats": [*covariance_caveats(kind, layout), *sample_caveats(layout)],
     }  # fmt: skip
 
 

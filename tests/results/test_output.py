@@ -224,3 +224,13 @@ def test_the_manuals_translation_of_lasso_path():
     (y, x), alphas = regression(60, 5), np.array([1.0, 0.3, 0.05])
     ours = er.Lasso(y, x, intercept=False, standardize=False).fit_path(2 * alphas)
     assert_allclose(ours.params, lasso_path(x, y, alphas=alphas, tol=1e-12)[1].T, atol=1e-8)
+
+
+def test_a_comparison_says_what_was_filled_or_kept_for_an_interaction(tmp_path):
+    gappy = DATA.assign(x2=DATA.x2.mask(DATA.index < 3))
+    filled = er.ols("y ~ d + x2", gappy, keep="d", missing="indicator").fit()
+    interacted = er.double_lasso("y ~ x1 + x2", DATA, treatment="d + d:x1").fit()
+    lasso = er.lasso("y ~ d + x2", gappy, missing="indicator").fit()
+    for fit in (filled, reloaded(filled, tmp_path), lasso, lasso.debiased()):
+        assert "Filled missing values in x2 (3)" in " ".join(er.compare(fit).notes)
+    assert "Kept x1 unpenalized" in " ".join(er.compare(interacted).notes)
