@@ -316,12 +316,12 @@ def test_a_partition_sends_sums_for_its_own_groups_only():
 @pytest.mark.parametrize(
     ("model", "options", "job", "expected"),
     [
-        (er.ols, {}, lambda m: m.fit().params, 3),
-        (er.ols, {}, lambda m: m.fit(cov_type="HC1").conf_int(), 4),
-        (er.lasso, {}, lambda m: m.fit(lam="cv").params, 3),
-        (er.lasso, {}, lambda m: m.fit().params, 5),
-        (er.ridge, {}, lambda m: m.fit(lam="loo").params, 4),
-        (er.double_lasso, {"treatment": "d"}, lambda m: m.fit(cov_type="CR1").conf_int(), 6),
+        (er.ols, {}, lambda m: m.fit().params, (3, 4)),
+        (er.ols, {}, lambda m: m.fit(cov_type="HC1").conf_int(), (4, 5)),
+        (er.lasso, {}, lambda m: m.fit(lam="cv").params, (3, 7)),
+        (er.lasso, {}, lambda m: m.fit().params, (5, 7)),
+        (er.ridge, {}, lambda m: m.fit(lam="loo").params, (4, 5)),
+        (er.double_lasso, {"treatment": "d"}, lambda m: m.fit(cov_type="CR1").conf_int(), (6, 8)),
     ],
 )
 @pytest.mark.parametrize("effects", ["", " | firm + year"])
@@ -329,7 +329,7 @@ def test_passes(model, options, job, expected, effects):
     built = model(FORMULA + effects, cut(FRAME), cluster="state", **options)
     assert passes(built) == 1
     job(built)
-    assert passes(built) == expected + bool(effects)
+    assert passes(built) == expected[bool(effects)]
 
 
 class TestRefusals:

@@ -9,6 +9,7 @@ from sklearn.model_selection import KFold
 from support import panel
 
 import econreg as er
+from econreg.design.training import Folds
 from econreg.procedures import sup_score_null
 
 
@@ -80,7 +81,9 @@ def within(data, effects, columns, rows):
 
 @pytest.mark.parametrize("shape", [(150, 6), (80, 260)], ids=["tall", "wide"])
 @pytest.mark.parametrize("effects", [["firm"], ["firm", "year"]], ids="+".join)
-def test_cross_validation_fits_the_effects_to_each_training_set(shape, effects):
+@pytest.mark.parametrize("budget", [Folds.BUDGET, 500])
+def test_cross_validation_fits_effects_to_each_training_set(shape, effects, budget, monkeypatch):
+    monkeypatch.setattr(Folds, "BUDGET", budget)
     data, splits = (
         panel(*shape),
         list(KFold(4, shuffle=True, random_state=0).split(range(shape[0]))),

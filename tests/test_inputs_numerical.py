@@ -112,6 +112,9 @@ def test_nothing_selected(each_way, firms):
     noise = firms.assign(y=5 + firms.y - x @ np.linalg.lstsq(x, firms.y, rcond=None)[0])
     result = each_way.fit(noise)
     assert_valid(result, noise)
+    if hasattr(result, "first_stage"):  # which is corrected for the errors that it has seen
+        assert abs(result.tvalues.iloc[0]) < 0.05
+        result = result.model.fit(method="double_selection")
     assert_allclose(result.fittedvalues, 5)
     if hasattr(result, "post_lasso"):
         assert result.selected == []

@@ -23,6 +23,9 @@ BLOCKS = 8
 #: would triple the length of every interval.
 SHORTEST, FEWEST = 5, 4
 
+#: Up to this many cells of a cluster and an effect, a table of them all is no burden.
+FEW_CELLS = 100_000
+
 
 def count_blocks(periods: int) -> int:
     """How many blocks a series is cut into, or 0. In a long one they grow as its square root."""
@@ -88,6 +91,8 @@ def _cells(sample: Sample, groups: Grouping, effect: int) -> tuple[Grouping, Int
     def keys(chunk: Chunk) -> Ints:
         return groups.codes(chunk) * levels.size + levels.codes(chunk)
 
+    if (size := groups.size * levels.size) <= FEW_CELLS:
+        return Grouping(keys, size), np.arange(size) % levels.size
     seen = np.unique(np.concatenate(sample.reduce(lambda chunk: [np.unique(keys(chunk))], 4)))
     return Grouping(lambda chunk: np.searchsorted(seen, keys(chunk)), len(seen)), seen % levels.size
 
@@ -96,10 +101,11 @@ def _taken(sample: Sample, cols: Ints, groups: Grouping | None, effect: int) -> 
     """``sum_g x_g' P_gg x_g`` for each column, where ``P`` projects on one effect's dummies."""
     inverse_mass = reciprocal(sample.effects.mass[effect])
     if groups is not None:
+        if groups.way is not None and effect in sample.groups.nested(groups.way):
+            return np.zeros(len(cols))  # a column sums to 0 within each level
         cells, level = _cells(sample, groups, effect)
-        if cells.size == len(inverse_mass):  # each level lies in one group, and sums to 0 there
-            return np.zeros(len(cols))
-    if groups is None or cells.size == sample.layout.nobs:
+    # Where all the cells are listed and they are as many as the rows, each row is one of them.
+    if groups is None or cells.size == sample.layout.nobs > FEW_CELLS:
         return sample.sweep(lambda c, x: c.weights * inverse_mass[c.effect(effect)] @ (x * x), cols)
 
     def batch(some: Ints) -> Floats:

@@ -21,17 +21,19 @@ T = TypeVar("T")
 
 
 class Grouping(NamedTuple):
-    """A code below ``size`` for each row of a chunk."""
+    """A code below ``size`` for each row of a chunk; ``way`` says which cluster it is, if any."""
 
     codes: Callable[[Chunk], Ints]
     size: int
+    way: int | None = None
 
     def totals(self, chunk: Chunk, values: Floats, factors: Floats | None = None) -> Totals:
         return Totals(self.codes(chunk), values, self.size, factors)
 
 
 def by_cluster(sample: Sample, which: int) -> Grouping:
-    return Grouping(methodcaller("cluster", which), list(sample.layout.clusters.values())[which])
+    size = list(sample.layout.clusters.values())[which]
+    return Grouping(methodcaller("cluster", which), size, which)
 
 
 def by_effect(sample: Sample, which: int) -> Grouping:

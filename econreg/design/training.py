@@ -9,10 +9,9 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 
 from econreg import parallel
-from econreg.design.chunks import Totals
+from econreg.design.fold_effects import CellEffects, split_effects
 from econreg.design.folds import Scheme
 from econreg.design.projected import Projected
-from econreg.design.sample import Sample
 from econreg.design.scores import Grouping, cell_products
 from econreg.design.space import independent
 from econreg.design.view import Chunk, Combo, positions
@@ -93,6 +92,17 @@ def _of_rows(
     weight = test[one, one]
     train = np.subtract(total, test, out=test)
     return _Split(train, lambda c: np.sum(product(c, read(rows).T) ** 2, axis=1), weight)
+
+
+def _net_of_effects(
+    effects: CellEffects, split: Callable[..., _Split], total: Floats, one: int,
+    sides: tuple[Bools, Bools],
+) -> _Split:  # fmt: skip
+    """A split whose training rows have their own effects removed, and so have means of 0."""
+    found, kept = split(total, one, sides), np.arange(len(total)) == one
+    train = found.train - effects.explained(sides[0])
+    train[one] = train[:, one] = found.train[one] * kept
+    return found._replace(train=train)
 
 
 def _from_products(
@@ -182,18 +192,6 @@ def _inside(cells: Grouping, side: Bools, chunk: Chunk) -> Bools:
     return side[cells.codes(chunk)]
 
 
-def _splits_levels(sample: Sample, cells: Grouping) -> bool:
-    """Whether some level of an absorbed effect has rows in two cells."""
-    sizes = list(sample.layout.effects.values())
-
-    def sums(chunk: Chunk) -> tuple[Totals, ...]:
-        powers = np.vander(cells.codes(chunk), 3) * (chunk.weights > 0)[:, None] * 1.0
-        return tuple(Totals(chunk.effect(f), powers, size) for f, size in enumerate(sizes))
-
-    tables = sample.reduce(sums, 4) if sizes else ()
-    return any((table[:, 0] * table[:, 2] != table[:, 1] ** 2).any() for table in tables)
-
-
 def _merged(scheme: Scheme, splits: slice) -> Scheme:
     """Some of the splits, with the cells that they do not tell apart made one."""
     roles = np.vstack([scheme.train[splits], scheme.test[splits]])
@@ -232,8 +230,11 @@ class Folds:
 
     def _maker(self, scheme: Scheme) -> Callable[[tuple[Bools, Bools]], Fold | None]:
         projected, sample = self.projected, self.projected.sample
-        if _splits_levels(base := projected.base, scheme.cells):
-            each, products = base.every, None
+        crossing, sizes = split_effects(sample, scheme.cells), list(sample.layout.effects.values())
+        # Each cell holds a sum of each column for the split levels, and a weight for every level.
+        held = sum(sizes[f] for f in crossing) * len(sample.every) + sum(sizes)
+        if crossing and (not projected.by_gram or scheme.cells.size * held > self.BUDGET):
+            base, each, products = projected.base, sample.every, None
             if projected.by_gram and scheme.cells.size * len(each) ** 2 <= self.BUDGET:
                 products = cell_products(base, lambda c: c.take(each), len(each), scheme.cells)
             return partial(_beside_effects, projected, scheme.cells, products)
@@ -259,6 +260,9 @@ class Folds:
         else:
             cells = cell_products(sample, values, width, scheme.cells)
             split, total = partial(_of_cells, cells), cells.sum(axis=0)
+        if crossing:
+            effects = CellEffects(sample, scheme.cells, crossing, values, width)
+            split = partial(_net_of_effects, effects, split)
         if every and total[-1, -1] > sample.nobs * (1 - 1e-13):
             vars(sample).setdefault("gram", total)  # the whole fit then needs no pass of its own
         return partial(_from_products, projected, split, total)
