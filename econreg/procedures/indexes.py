@@ -1,32 +1,34 @@
 """The indexes whose powers the default specification test scores: one ridge fit in each fold.
 
 Everything here works on cross-products of the columns ``Setup.cols``, whose last two are the
-outcome and the ones. A vector over those columns stands for that combination of them.
+outcome and the ones. A vector over those columns stands for that combination of them. The first
+axis of an array runs over all the folds of all the splits.
 """
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
-from scipy import linalg
 
 from econreg.design.projected import Projected
 from econreg.design.sample import Sample
 from econreg.design.space import independent
 from econreg.design.view import Chunk, positions
-from econreg.solvers.products import quadratic
+from econreg.solvers.powers import solve_each
 from econreg.solvers.spectral import decompose
 from econreg.typing import Bools, Floats, Ints
-
-FOLDS = 4
 
 #: Where the outcome and the ones stand among the columns.
 Y, ONE = -2, -1
 
 #: A regressor must add this share of its squares to those before it.
 DISTINCT = 1e-11
+
+#: Outside a fold, a rare dummy may be all zeros. Adding this share of each regressor's squares in
+#: all the rows to the normal equations drops it, and is too little to move any other slope.
+JITTER = DISTINCT / 10
 
 
 class Undefined(Exception):
@@ -57,14 +59,14 @@ class Shape(NamedTuple):
         The square of a skewed column, such as a rare dummy, is largely the column itself. Left in
         the powers, that would let whatever the index misses of a linear mean pass for curvature.
         """
-        b = slopes if self.axes is None else self.axes @ slopes
-        parts = self.cumulants * b ** [[2], [3]]
+        b = slopes if self.axes is None else slopes @ self.axes.T
+        parts = self.cumulants * np.stack([b * b, b * b * b], axis=1)
         return parts if self.axes is None else parts @ self.axes
 
 
 @dataclass(frozen=True)
 class Setup:
-    """The index is learned from ``cols[learn] * scale``, with a penalty of ``ridge``.
+    """The index is learned from the first of ``cols`` times ``scale``, with the penalty ``ridge``.
 
     ``fixed`` marks the regressors. If ``wide``, they are too many to fit: only some are marked,
     and the index itself stands in for the rest, with the linear part of its powers that ``shape``
@@ -73,7 +75,6 @@ class Setup:
 
     sample: Sample
     cols: Ints
-    learn: Ints
     scale: Floats
     fixed: Bools
     ridge: int
@@ -83,13 +84,6 @@ class Setup:
     def wide(self) -> bool:
         return self.shape is not None
 
-    def distinct(self, total: Floats) -> Setup:
-        """Without columns that add nothing to the regression, which would still sway the ridge."""
-        if self.wide:
-            return self
-        kept = independent(total[:Y, :Y], DISTINCT * total.diagonal()[:Y])
-        return replace(self, learn=self.learn[kept], scale=self.scale[kept], ridge=int(kept.sum()))
-
 
 def _lengths(sample: Sample, cols: Ints) -> Floats:
     """`Sample.lengths`, which for a few of many columns is filled in only for those and y."""
@@ -98,6 +92,26 @@ def _lengths(sample: Sample, cols: Ints) -> Floats:
     lengths, some = np.zeros(len(sample.every)), positions(cols, [sample.y])
     lengths[some] = np.sqrt(sample.cross(some).diagonal())
     return np.where(lengths > sample.floor, lengths, 0.0)
+
+
+def _wide(sample: Sample, cols: Ints) -> bool:
+    """Whether a regression on the columns would leave too little of three quarters of the rows."""
+    return len(cols) > (sample.nobs - sample.df_absorbed) / 2
+
+
+def regressors(sample: Sample, cols: Ints) -> tuple[Ints, Floats]:
+    """Those of ``cols`` that add to the regression, and the lengths of the sample's columns.
+
+    A redundant column would still sway the ridge.
+    """
+    lengths = _lengths(sample, cols)
+    cols = cols[lengths[cols] > 0]
+    if not len(cols) or not lengths[sample.y]:
+        raise Undefined("the fitted values are constant")
+    if not _wide(sample, cols):
+        products = sample.cross(cols)
+        cols = cols[independent(products, DISTINCT * products.diagonal())]
+    return cols, lengths
 
 
 def _strong(projected: Projected) -> Ints:
@@ -120,13 +134,10 @@ def _turned(projected: Projected, axes: Floats, scale: Floats, plain: Ints) -> S
 
 def set_up(sample: Sample, cols: Ints, keep: Ints) -> Setup:
     """For the regression on ``cols``. Those in ``keep`` stay regressors however many there are."""
-    n, lengths = sample.nobs, _lengths(sample, cols)
-    cols = cols[lengths[cols] > 0]
-    p, scale = len(cols), np.sqrt(n) / lengths[cols]
-    if not p or not lengths[sample.y]:
-        raise Undefined("the fitted values are constant")
+    n, p = sample.nobs, len(cols)
+    scale = np.sqrt(n) / _lengths(sample, cols)[cols]
     fixed, shape = np.ones(p, bool), None
-    if p > (n - sample.df_absorbed) / 2:
+    if _wide(sample, cols):
         projected, fixed = Projected(sample, [], cols), np.isin(cols, keep)
         fixed[_strong(projected)] = True
         shape = Shape.of(sample, cols, scale)
@@ -137,57 +148,80 @@ def set_up(sample: Sample, cols: Ints, keep: Ints) -> Setup:
             cols, scale = np.arange(sample.y), np.ones(sample.y - fixed.sum())
             fixed = cols >= len(scale)
     cols, fixed = positions(cols, [sample.y, sample.one]), np.append(fixed, [False, sample.centred])
-    return Setup(sample, cols, np.arange(len(scale)), scale, fixed, p, shape)
+    return Setup(sample, cols, scale, fixed, p, shape)
 
 
-def regress_outcome(products: Floats, regressors: Floats, total: Floats) -> tuple[Floats, Floats]:
-    """An orthonormal basis of some combinations, and y's residual on it, under ``products``.
+class Outside(NamedTuple):
+    """For each fold, least squares in the rows outside it.
 
-    A regressor counts by what it adds as a share of its squares in all the rows, ``total``.
+    The regressors are the columns marked ``fixed`` and then the fold's ``extra`` combinations, and
+    ``factors`` are the Cholesky factors of their cross-products.
     """
-    inner = regressors.T @ products @ regressors
-    kept = independent(inner, DISTINCT * quadratic(regressors, total))
-    basis = regressors[:, kept]
-    if kept.any():
-        root = np.linalg.cholesky(inner[np.ix_(kept, kept)])
-        basis = linalg.solve_triangular(root, basis.T, lower=True).T
-    resid = -basis @ (products[Y] @ basis)
-    resid[Y] += 1.0
-    return basis, resid
+
+    fixed: Ints
+    extra: Floats
+    factors: Floats
+
+    @classmethod
+    def of(cls, products: Floats, fixed: Ints, extra: Floats, total: Floats) -> Outside:
+        """From the cross-products outside each fold, and in all the rows."""
+        k, loads = len(fixed), extra @ products
+        inner = np.zeros((len(products), k + extra.shape[1], k + extra.shape[1]))
+        inner[:, :k, :k] = products[:, fixed[:, None], fixed]
+        inner[:, k:] = np.concatenate([loads[..., fixed], loads @ extra.swapaxes(1, 2)], axis=2)
+        diagonal = np.einsum("kii->ki", inner)
+        diagonal[:, :k] += JITTER * total.diagonal()[fixed]
+        # The extras are on the scale of a standardized index, so one far below it is rounding.
+        diagonal[:, k:] += JITTER * np.maximum(diagonal[:, k:], total[ONE, ONE]) * 100
+        return cls(fixed, extra, np.linalg.cholesky(inner))
+
+    def fit(self, products: Floats) -> Floats:
+        """The fitted combinations for some outcomes, from their products with the columns."""
+        right = [products[..., self.fixed], products @ self.extra.swapaxes(1, 2)]
+        slopes = solve_each(self.factors, np.concatenate(right, axis=2))
+        fitted = slopes[..., len(self.fixed) :] @ self.extra
+        fitted[..., self.fixed] += slopes[..., : len(self.fixed)]
+        return fitted
 
 
-class Fold(NamedTuple):
-    """What one fold learned, and the regression in the other folds that it is tested against.
+class Folds(NamedTuple):
+    """What each fold learned, and the regression in the other rows that it is tested against.
 
     ``slopes`` give the index: the ridge fit over its ``spread``. ``mean`` holds the column means,
-    and ``ridge`` the factor of its ridge system.
+    and ``ridge`` the Cholesky factor of the ridge system. ``resid`` is y's residual ``outside``.
     """
 
     slopes: Floats
-    spread: float
+    spread: Floats
     mean: Floats
-    ridge: Any
-    basis: Floats
+    ridge: Floats
+    outside: Outside
     resid: Floats
 
 
-def learn(setup: Setup, own: Floats, total: Floats) -> Fold:
-    """From the cross-products in one fold and in all."""
-    used, scale, n = setup.learn, setup.scale, setup.sample.nobs
-    mean = own[ONE] / own[ONE, ONE] * setup.sample.centred
-    centred = own - np.outer(mean, own[ONE])
-    matrix = centred[np.ix_(used, used)] * np.outer(scale, scale)
-    ridge = linalg.cho_factor(matrix + setup.ridge * np.eye(len(used)), check_finite=False)
-    index = np.zeros(len(own))
-    index[used] = scale * linalg.cho_solve(ridge, centred[used, Y] * scale, check_finite=False)
-    squares = index @ total @ index
+def learn(setup: Setup, own: Floats, total: Floats) -> Folds:
+    """From the cross-products in each fold, which are overwritten, and in all the rows."""
+    scale, k = setup.scale, len(setup.scale)
+    # Rows draw their folds one by one, so in a small sample a fold may be empty.
+    mean = own[:, ONE] / np.maximum(own[:, ONE, ONE, None], 1e-300) * setup.sample.centred
+    matrix = own[:, :k, :k] - mean[:, :k, None] * own[:, None, ONE, :k]
+    matrix *= np.outer(scale, scale)
+    np.einsum("kii->ki", matrix)[:] += setup.ridge
+    ridge, index = np.asarray(np.linalg.cholesky(matrix), float), np.zeros(mean.shape)
+    right = (own[:, Y, :k] - mean[:, :k] * own[:, ONE, Y, None]) * scale
+    index[:, :k] = solve_each(ridge, right[:, None])[:, 0] * scale
+    squares = np.einsum("ki,ki->k", index @ total, index)
     # An infinite spread turns an index that is only rounding into zeros.
-    spread = float(np.sqrt(squares / n)) if squares > 1e-20 * total[Y, Y] else np.inf
-    regressors = np.eye(len(own))[:, setup.fixed]
+    spread = np.sqrt(np.where(squares > 1e-20 * total[Y, Y], squares / setup.sample.nobs, np.inf))
+    index /= spread[:, None]
+    extra = np.zeros((len(own), 3 * setup.wide, len(total)))
     if setup.shape is not None:
-        parts = np.zeros((len(own), 2))
-        parts[used] = (setup.shape.linear_parts(index[used] / scale / spread) * scale).T
-        regressors = np.column_stack([regressors, index, parts])
-    return Fold(
-        index / spread, spread, mean, ridge, *regress_outcome(total - own, regressors, total)
-    )
+        extra[:, 0], extra[:, 1:, :k] = (
+            index,
+            setup.shape.linear_parts(index[:, :k] / scale) * scale,
+        )
+    others = np.subtract(total, own, out=own)
+    outside = Outside.of(others, np.flatnonzero(setup.fixed), extra, total)
+    resid = -outside.fit(others[:, None, Y])[:, 0]
+    resid[:, Y] += 1.0
+    return Folds(index, spread, mean, ridge, outside, resid)

@@ -1,8 +1,10 @@
 """The default specification test: a cross-fitted score test for powers of an index.
 
-Each of four folds learns an index by ridge, and the other three score its powers against their
-own residuals. A row's error thus enters twice, in its own score and through its fold's index, and
-the variance counts both.
+One fold of four learns an index by ridge, and the other three score its powers against their own
+residuals. No row's error is in the index that it meets, so the score has a mean of 0 under any
+heteroskedasticity, however many the regressors. The scores of every fold of many splits are added
+up. A row's error thus enters twice, in its own score and through the indexes that it helps to
+learn, and the variance counts both.
 """
 
 from __future__ import annotations
@@ -15,68 +17,45 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import linalg, special
 
-from econreg import parallel
-from econreg.design.folds import FEWEST, coarsest, deal, stretches
+from econreg.design.folds import FEWEST
 from econreg.design.sample import Sample
-from econreg.design.scores import (
-    Grouping,
-    by_effect,
-    cell_products,
-    clusterings,
-    sum_scores,
-)
+from econreg.design.scores import Grouping, cell_products, clusterings, sum_scores
 from econreg.design.space import independent
 from econreg.design.view import Chunk
 from econreg.procedures.indexes import (
-    FOLDS,
+    JITTER,
     ONE,
-    Fold,
+    Folds,
     Setup,
     Undefined,
     Y,
     learn,
-    regress_outcome,
+    regressors,
     set_up,
 )
-from econreg.solvers.kernels import frozen
-from econreg.solvers.powers import (
-    add_scores,
-    inflate,
-    leave_own_fold_out,
-    raise_to_powers,
-    sum_moments,
-)
+from econreg.procedures.splits import FOLDS, blocks_of, split, variance_kept
+from econreg.solvers.powers import add_scores, leave_own_fold_out, raise_to_powers, solve_each
+from econreg.solvers.problem import reciprocal
 from econreg.solvers.products import inner, times
 from econreg.typing import Bools, Floats, Ints
 
 NOTHING_ADDED = "the powers of the fitted values add nothing to the regressors"
 EXACT = "the fit is exact"
 
-#: Leverages, and a block's share of the weight, count as at most this.
+#: A leverage counts as at most this, so that a residual of 0 is not divided by 0.
 MOST_LEVERAGE = 0.99
 
+#: A power must add this share of its squares to the regressors. Less could be `JITTER`'s doing.
+NEW = 1e-10
 
-def _blocks(sample: Sample, lags: int | None) -> tuple[Grouping | None, int]:
-    """What is dealt into folds, and the degrees of freedom of the effects nested in it."""
-    sizes, groups = list(sample.layout.effects.values()), sample.groups
-    if sample.n_clusters:
-        blocks, at = coarsest(sample), groups.sizes.index(sample.n_clusters, len(sizes))
-    elif max(sizes, default=0) >= 20:
-        blocks, at = by_effect(sample, sample.effects.largest), sample.effects.largest
-    else:
-        return stretches(sample, lags), 0
-    nested = [f for f in range(len(sizes)) if groups.inside(f, at)]
-    return blocks, sample.effects.only(nested).rank
+#: Up to this many blocks have leverages of their own, from a table with a few numbers for each
+#: regressor and block. More have small ones, and their rows' leverages stand in.
+MOST_BLOCKS = 10_000
 
-
-def _fold_products(sample: Sample, cols: Ints, folds: Grouping) -> Floats:
-    """If the cross-products of all the rows are at hand, the first fold has what the rest leave."""
-    known = int(sample.has_gram)
-    others = Grouping(lambda chunk: folds.codes(chunk) - known, FOLDS - known)
-    products = cell_products(sample, lambda chunk: chunk.take(cols), len(cols), others)
-    if known:
-        return np.concatenate([[sample.cross(cols) - products.sum(axis=0)], products])
-    return products
+#: With wide data the regressors are not all partialled out, so a linear mean leaves some bias in
+#: the score, which averaging would expose. This share of the variance between splits is put back.
+#: It is ours, from simulations with skewed regressors.
+SLACK = 0.05
 
 
 class _Rows(NamedTuple):
@@ -89,20 +68,31 @@ class _Rows(NamedTuple):
     powers: Floats
     sizes: Floats
     mapped: Floats
+    outside: Bools
 
 
 @dataclass(frozen=True)
 class _Powers:
-    """``count`` powers of each fold's index. ``tables`` holds the absorbed effects on them."""
+    """``count`` powers of each fold's index. ``tables`` holds the absorbed effects on them.
+
+    ``outside`` marks the ``cells`` that lie outside each fold.
+    """
 
     cols: Ints
-    folds: Grouping
+    cells: Grouping
+    outside: Bools
     indexes: Floats
     count: int
     tables: tuple[Floats, ...] = ()
 
+    @property
+    def width(self) -> int:
+        """About how many numbers are held for each row."""
+        return len(self.cols) + 2 * len(self.indexes) * self.count
+
     def _raised(self, chunk: Chunk, indexes: Floats) -> tuple[Floats, Floats]:
-        powers, sizes = np.empty((FOLDS * self.count, len(chunk))), np.empty(FOLDS * self.count)
+        sizes = np.empty(len(indexes) * self.count)
+        powers = np.empty((len(sizes), len(chunk)))
         raise_to_powers(indexes, chunk.weights, powers, sizes)
         return powers, sizes
 
@@ -115,25 +105,22 @@ class _Powers:
         centred = prepared = chunk.centred(self.cols)
         if self.tables or chunk.weighted:
             prepared = chunk.prepare(centred.copy(order="K"), self.cols)
-            indexes, mapped = times(centred, self.indexes.T).T, times(prepared, maps.T).T
-        else:
-            both = times(centred, np.vstack([self.indexes, maps]).T).T
-            indexes, mapped = both[:FOLDS], both[FOLDS:]
+        indexes, mapped = times(centred, self.indexes.T).T, times(prepared, maps.T).T
         powers, sizes = self._raised(chunk, indexes)
         chunk.weigh(chunk.demean(powers.T, self.tables))
-        return _Rows(centred, prepared, indexes, powers, sizes, mapped)
+        outside = self.outside.take(self.cells.codes(chunk), axis=1)
+        return _Rows(centred, prepared, indexes, powers, sizes, mapped, outside)
 
 
 class _Score(NamedTuple):
-    """The score of each power, and what its variance needs.
+    """The score of each fold and power, and what their variance needs.
 
-    ``usable`` marks the powers that add to the regressors in some fold, and ``adds`` the folds in
-    which some power does. For each fold and power, ``slopes`` is its fit on the regressors, and
-    ``pulls`` gives the score's derivative in the outcome of a row of that fold.
+    ``adds`` marks, for each fold, the powers that add to the regressors and to the lower powers.
+    For each fold and power, ``slopes`` is its fit on the regressors, and ``pulls`` gives the
+    score's derivative in the outcome of a row of that fold.
     """
 
-    score: Floats
-    usable: Bools
+    scores: Floats
     adds: Bools
     slopes: Floats
     pulls: Floats
@@ -145,79 +132,132 @@ def _power_sums(chunk: Chunk, powers: _Powers, resids: Floats) -> tuple[Floats, 
     They are the powers' products with the columns and with each other, and the next lower powers'
     with residual times column. Last come the powers' squares in all rows, before any projection.
     """
-    rows, squares = powers(chunk, resids), np.empty((FOLDS, powers.count, powers.count))
-    lower, shape = np.empty(rows.powers.shape), (FOLDS, powers.count, -1)
-    codes = frozen(powers.folds.codes(chunk))
-    leave_own_fold_out(rows.indexes, rows.mapped, chunk.root, codes, rows.powers, lower, squares)
+    rows, shape = powers(chunk, resids), (len(resids), powers.count, -1)
+    lower, squares = np.empty(rows.powers.shape), np.empty((*shape[:2], powers.count))
+    leave_own_fold_out(
+        rows.indexes, rows.mapped, chunk.root, rows.outside, rows.powers, lower, squares
+    )
     both, lower = inner(rows.powers.T, rows.prepared), inner(lower.T, rows.centred)
-    return both.reshape(shape), squares, lower.reshape(shape), rows.sizes.reshape(FOLDS, -1)
+    return both.reshape(shape), squares, lower.reshape(shape), rows.sizes.reshape(shape[:2])
 
 
-def _pull(setup: Setup, fold: Fold, total: Floats, score: Floats, lower: Floats) -> Floats:
+def _pulls(setup: Setup, folds: Folds, total: Floats, scores: Floats, lower: Floats) -> Floats:
     """The chain rule: from the score to the index, through its scaling, to the ridge's outcome."""
-    orders = np.arange(2, len(score) + 2)[:, None]
-    change = orders * (lower - np.outer(score, total @ fold.slopes) / setup.sample.nobs)
-    change = change[:, setup.learn] * setup.scale / fold.spread
-    pull = np.zeros(lower.shape)
-    pull[:, setup.learn] = linalg.cho_solve(fold.ridge, change.T).T * setup.scale
-    pull[:, ONE] = -pull @ fold.mean
-    return pull
+    k, orders = len(setup.scale), np.arange(2, scores.shape[1] + 2)[:, None]
+    stretch = (folds.slopes @ total / setup.sample.nobs)[:, None]
+    change = (orders * (lower - scores[..., None] * stretch))[..., :k] * setup.scale
+    pulls = np.zeros(lower.shape)
+    pulls[..., :k] = solve_each(folds.ridge, change / folds.spread[:, None, None]) * setup.scale
+    pulls[..., ONE] = -np.einsum("kqi,ki->kq", pulls, folds.mean)
+    return pulls
 
 
-def _score(setup: Setup, powers: _Powers, folds: list[Fold], total: Floats) -> _Score:
-    sums = partial(_power_sums, powers=powers, resids=np.array([fold.resid for fold in folds]))
-    both, squares, lower, sizes = setup.sample.reduce(sums, len(total) + 8 * powers.count)
-    scores, adds = np.zeros(sizes.shape), np.zeros(sizes.shape, bool)
-    slopes, pulls = np.zeros((2, *both.shape))
-    for k, fold in enumerate(folds):
-        loads = both[k] @ fold.basis
-        adds[k] = independent(squares[k] - loads @ loads.T, 1e-10 * sizes[k])
-        if adds[k].any():
-            scores[k], slopes[k] = both[k] @ fold.resid, loads @ fold.basis.T
-            pulls[k] = _pull(setup, fold, total, scores[k], lower[k])
+def _new_powers(left: Floats, sizes: Floats) -> Bools:
+    """Gram-Schmidt in every fold at once, on the products of what the regressors leave."""
+    adds = np.zeros(sizes.shape, bool)
+    for j in range(sizes.shape[1]):
+        adds[:, j] = left[:, j, j] > NEW * sizes[:, j]
+        pivot = np.where(adds[:, j], left[:, j, j], np.inf)[:, None, None]
+        left = left - left[:, :, j, None] * left[:, None, j] / pivot
+    return adds
+
+
+def _score(setup: Setup, powers: _Powers, folds: Folds, total: Floats) -> _Score:
+    sums = partial(_power_sums, powers=powers, resids=folds.resid)
+    both, squares, lower, sizes = setup.sample.reduce(sums, powers.width)
+    slopes = folds.outside.fit(both)
+    adds = _new_powers(squares - both @ slopes.swapaxes(1, 2), sizes)
     if not adds.any():
         raise Undefined(NOTHING_ADDED)
-    return _Score(scores.sum(axis=0), adds.sum(axis=0) > 0, adds.sum(axis=1) > 0, slopes, pulls)
+    scores = np.einsum("kqi,ki->kq", both, folds.resid) * adds.max(axis=1, keepdims=True)
+    return _Score(scores, adds, slopes, _pulls(setup, folds, total, scores, lower))
 
 
 def _row_scores(
-    setup: Setup, powers: _Powers, folds: list[Fold], total: Floats, found: _Score, nested: int
-) -> tuple[Callable[[Chunk], Floats], float]:
-    """For each row: its own scores, its influence through its fold's index, and its weight.
+    setup: Setup, powers: _Powers, folds: Folds, total: Floats, found: _Score, pooled: bool,
+    by_block: bool,
+) -> Callable[[Chunk], Floats]:  # fmt: skip
+    """For each row: its own scores, and then its influence through the indexes.
 
-    The outcome is taken in units of its own length. The rows' mean leverage comes second.
+    The outcome is taken in units of its own length. As in HC2, a residual is divided by
+    sqrt(1 - h) for its leverage h. With ``pooled``, the terms of `_pooled` come next. If leverage
+    is counted ``by_block``, w'w and Q'w come last, for the residual powers w and the orthonormal
+    regressors Q.
     """
-    sample, n, q, wide = setup.sample, setup.sample.nobs, powers.count, setup.wide
-    basis, resid = regress_outcome(total, np.eye(len(total))[:, setup.fixed], total)
-    resids = np.array([fold.resid for fold in folds] if wide else [resid]) / np.sqrt(total[Y, Y])
+    sample, q, fixed, wide = setup.sample, powers.count, folds.outside.fixed, setup.wide
+    if wide:  # every fold has its own regressors, and each row counts their average leverage
+        basis, resids = np.empty((0, len(total))), folds.resid
+    else:
+        gram = total[np.ix_(fixed, fixed)]
+        root = np.linalg.cholesky(gram + JITTER * np.diag(gram.diagonal()))
+        basis = linalg.solve_triangular(root, np.eye(len(total))[fixed], lower=True)
+        resids = np.eye(len(total))[[Y]] - basis @ total[Y] @ basis
+    resids = resids / np.sqrt(total[Y, Y])
     if (np.einsum("ki,ki->k", resids @ total, resids) <= 1e-13).all():
         raise Undefined(EXACT)
-    crossed = (sample.df_absorbed - nested) / n if sample.layout.effects else 0.0
-    # Wide data count no leverage row by row: the index and its two linear parts add an average one.
-    given, loads = ((basis.shape[1] + 3) / n, basis[:, :0]) if wide else (0.0, basis)
-    maps = np.vstack([*found.slopes, *found.pulls, resids, np.zeros(len(total)), loads.T])
-    ends = np.cumsum([FOLDS * q, FOLDS * q, len(resids)])
+    # Leverage is a share of the room that the effects leave: with two periods, half of the rows.
+    live = sample.nobs - sample.groups.singletons.rows
+    crowding = live / max(sample.nobs - sample.df_absorbed, 1) if sample.layout.effects else 1.0
+    average = folds.outside.factors.shape[1] / live * wide
+    maps = np.vstack(
+        [*(m.reshape(-1, len(total)) for m in (found.slopes, found.pulls)), resids, basis]
+    )
+    size, adds = found.adds.size, found.adds.any(axis=1)
 
     def scores(chunk: Chunk) -> Floats:
-        rows, codes = powers(chunk, maps), frozen(powers.folds.codes(chunk))
-        fits, pulls, e, loads = np.split(rows.mapped, ends)
-        inflate(e, loads, given + crossed, 1 - nested / n, MOST_LEVERAGE)
-        own = e[0]
+        rows, values = powers(chunk, maps), np.zeros((2 * q, len(chunk)))
+        fits, pulls, e, loads = np.split(rows.mapped, [size, 2 * size, 2 * size + len(resids)])
+        each = e if wide else np.ones(e.shape)
+        add_scores(rows.powers, fits, pulls, each, rows.outside, adds, values)
+        w, more = values[:q], []
+        if pooled:
+            more += [_pairs(w / chunk.root), (e * chunk.root) ** 2, chunk.weights ** [[2], [4]]]
+        if by_block:
+            more += [(w * w).sum(axis=0), (w[:, None] * loads).reshape(-1, len(chunk))]
+        else:
+            leverage = crowding * (average + np.einsum("ki,ki->i", loads, loads))
+            values /= np.sqrt(1 - np.minimum(leverage, MOST_LEVERAGE))
         if wide:
-            own = found.adds @ (e * (codes != np.arange(FOLDS)[:, None])) / (FOLDS - 1)
-        values = np.zeros((2 * q + 1, len(chunk)))
-        add_scores(rows.powers, fits, pulls, e, own, codes, found.adds, values)
-        np.divide(chunk.weights, n, out=values[-1])
-        return values.T
+            values[q:] *= (e * rows.outside).mean(axis=0) * FOLDS / (FOLDS - 1)
+        else:
+            values *= e
+        return np.vstack([values, *more]).T
 
-    return scores, min((basis.shape[1] / n + crossed) / (1 - nested / n), MOST_LEVERAGE)
+    return scores
 
 
-def _moments(values: Floats) -> tuple[Any, ...]:
-    """Of blocks' sums: scores by scores and influences, fourth moments, and two plain squares."""
-    q = values.shape[1] // 2
-    sums = np.empty((q, 2 * q)), np.empty((q * q, q * q)), np.empty((q, q))
-    return *sums, sum_moments(np.ascontiguousarray(values.T), MOST_LEVERAGE, *sums)
+def _pairs(rows: Floats) -> Floats:
+    """The product of each row with each."""
+    return (rows[:, None] * rows).reshape(-1, rows.shape[1])
+
+
+def _pooled(sums: Floats, q: int, n: int) -> tuple[Floats, float]:
+    """The variance if weight times error is alike in all rows, and how far to trust it.
+
+    A large weight seldom meets an extreme index, so most samples understate a weighted variance.
+    The trust is 2 over the weights' effective number of rows (Satterthwaite's); the 2 is ours.
+    """
+    if not len(sums):
+        return np.zeros((q, q)), 0.0
+    squares, second, fourth = sums[-3:]
+    return sums[:-3].reshape(q, q) * squares / n, min(2 * fourth / second**2, 1.0)
+
+
+def _moments(values: Floats, q: int, pooled: bool, kept: float) -> tuple[Any, ...]:
+    """Of the blocks' scores: products with scores and influences, sums, and fourth moments.
+
+    A block's leverage is |Q'w|^2 / w'w. Unlike its rows' leverages, that is large if regressors
+    are constant within blocks. The absorbed effects leave the share ``kept`` of the variance.
+    """
+    values, terms, more = np.split(values, [2 * q, 2 * q + (q * q + 3) * pooled], axis=1)
+    left = np.array([kept])
+    if more.size:
+        leverage = (more[:, 1:] ** 2).sum(axis=1) * reciprocal(more[:, 0]) / kept
+        left = kept * (1 - np.minimum(leverage, MOST_LEVERAGE))
+    values = values / np.sqrt(left)[:, None]
+    own = values[:, :q]
+    pairs = _pairs(own.T)
+    return inner(own, values), own.sum(axis=0), pairs @ pairs.T, terms.sum(axis=0)
 
 
 def _groupings(sample: Sample, blocks: Grouping | None) -> list[Grouping | None]:
@@ -228,76 +268,93 @@ def _groupings(sample: Sample, blocks: Grouping | None) -> list[Grouping | None]
     return [blocks, max(filter(None, ways[1::-1]), key=lambda way: way.size), ways[2]]
 
 
-def _tail(statistic: float, q: int, blocks: int, shares: float) -> float:
-    """The p-value, given the sum of the squares of each block's share of the variance.
+def _as_chi2(statistic: float, q: int, blocks: int, shares: float) -> float:
+    """The value of chi-squared(q) that lies as far out in its tail as the score statistic does.
 
     If the blocks' signs were random, the statistic would lie in [0, blocks] with a mean of q and a
-    variance of 2 (q - shares). The beta with those moments tends to chi-squared as blocks multiply.
+    variance of 2 (q - shares), where ``shares`` sums the squares of each block's share of the
+    variance. The tail is that of the beta with those moments, which tends to chi-squared as blocks
+    multiply. Beyond the reach of floating point, the statistic stands as it is.
     """
     size = max(q * (blocks - q) / max(2 * (q - shares), 1e-12) - 1, 1e-3)
     mean = q / blocks
-    return float(special.betaincc(size * mean, size * (1 - mean), min(statistic / blocks, 1)))
+    tail = special.betaincc(size * mean, size * (1 - mean), min(statistic / blocks, 1))
+    value = float(special.chdtri(q, max(tail, 1e-300)))
+    return value if tail > 1e-300 else max(value, statistic)
 
 
 class ScoreTest:
     """The sums behind the test of powers 2 to ``power``; the quadratic test is their first.
 
-    The variance of ``score`` has three parts: ``own``, from each block's scores; ``between``, their
-    covariance with the block's influence on other folds; and ``extra``, from a second cluster.
-    ``share`` is the average row's block's share of the weight, and ``left`` what leverage leaves.
+    The variance of ``score`` is ``own``, from each block's scores, plus ``between``, their
+    covariance with the block's influence on the indexes. A second cluster adds ``extra``, wide data
+    add ``slack``, and weights move it toward ``pooled``.
     """
 
     def __init__(
-        self, sample: Sample, cols: Ints, keep: Ints, power: int, lags: int | None
+        self, sample: Sample, cols: Ints, keep: Ints, power: int, lags: int | None, seed: int
     ) -> None:
-        blocks, nested = _blocks(sample, lags)
+        cols, lengths = regressors(sample, cols)
+        blocks, q = blocks_of(sample, lags), power - 1
         self.n_blocks = sample.nobs if blocks is None else blocks.size
-        setup = set_up(sample, cols, keep)
         if self.n_blocks < FEWEST or sample.nobs < 20:
             raise Undefined(
                 "it needs 20 rows and, if clustered, 8 clusters; try cov_type='nonrobust'"
             )
-        sample, cols, q = setup.sample, setup.cols, power - 1
-        dealt = deal(sample.nobs, blocks, FOLDS, 0)
-        products = _fold_products(sample, cols, dealt)
+        kept, groupings = variance_kept(sample, blocks), _groupings(sample, blocks)
+        sample, cells, member = split(sample, cols, lengths, blocks, seed)
+        setup = set_up(sample, cols, keep)
+        sample, used = setup.sample, setup.cols
+        products = cell_products(sample, lambda chunk: chunk.take(used), len(used), cells)
         total = products.sum(axis=0)
-        setup = setup.distinct(total)
-        folds = parallel.run(partial(learn, setup, total=total), products, threads=len(cols) > 100)
-        powers = _Powers(cols, dealt, np.array([fold.slopes for fold in folds]), q)
-        powers = replace(powers, tables=sample.absorb(powers.unweighted, len(cols)))
+        products = np.tensordot(member * 1.0, products, 1)
+        folds = learn(setup, products, total)
+        powers = _Powers(used, cells, ~member, folds.slopes, q)
+        powers = replace(powers, tables=sample.absorb(powers.unweighted, powers.width))
         found = _score(setup, powers, folds, total)
-        scores, leverage = _row_scores(setup, powers, folds, total, found, nested)
-        (second, fourth, _, share), *others = sum_scores(
-            sample, scores, len(cols) + 16 * q, _moments, _groupings(sample, blocks)
-        )
-        self.score, self.usable = found.score / np.sqrt(total[Y, Y]), found.usable
-        self.own, self.between = second[:, :q], second[:, q:]
-        self.share, self.left = float(share), (1 - leverage) * (1 - min(share, MOST_LEVERAGE))
+        most = max((grouping.size for grouping in groupings if grouping), default=0)
+        by_block = 0 < most <= MOST_BLOCKS and not setup.wide
+        pooled = sample.layout.weights is not None and not setup.wide
+        scores = _row_scores(setup, powers, folds, total, found, pooled, by_block)
+        moments = partial(_moments, q=q, pooled=pooled, kept=kept)
+        width = powers.width + q * len(used) * by_block
+        sums_by_grouping = sum_scores(sample, scores, width, moments, groupings)
+        (second, sums, fourth, terms), *others = sums_by_grouping
+        each = found.scores.reshape(-1, FOLDS, q).sum(axis=1) / np.sqrt(total[Y, Y])
+        self.score, self.usable = each.sum(axis=0), found.adds.max(axis=0)
+        gaps = (each - each.mean(axis=0)) * len(each)
+        self.slack = SLACK * setup.wide * gaps.T @ gaps / max(len(each) - 1, 1)
+        self.pooled, self.trust = _pooled(terms, q, sample.nobs)
+        self.own, self.between, self.sums = second[:, :q], second[:, q:], sums
         self.fourth = fourth.reshape(q, q, q, q)
-        self.extra = others[0][2] - others[1][2] if others else np.zeros((q, q))
+        self.extra = (others[0][0] - others[1][0])[:, :q] if others else np.zeros((q, q))
 
     def result(self, count: int) -> tuple[float, float, int]:
-        """The statistic, p-value and degrees of freedom for the first ``count`` powers."""
-        used = np.flatnonzero(self.usable[:count])
-        used = used[independent(self.own[np.ix_(used, used)], 1e-10 * self.own.diagonal()[used])]
+        """The chi-squared statistic, p-value and degrees of freedom for the first powers."""
+        used, blocks = np.flatnonzero(self.usable[:count]), self.n_blocks
+        about_mean = self.own - np.outer(self.sums, self.sums) / blocks
+        used = used[independent(about_mean[np.ix_(used, used)], NEW * self.own.diagonal()[used])]
         q, pick = len(used), np.ix_(used, used)
         if not q:
             raise Undefined(NOTHING_ADDED)
-        if q >= self.n_blocks - 1:
-            raise Undefined(f"{self.n_blocks} blocks of rows are too few for so many powers")
-        turn = np.linalg.inv(np.linalg.cholesky(self.own[pick]))
+        if q >= blocks - 1:
+            raise Undefined(f"{blocks} blocks of rows are too few for so many powers")
+        turn = np.linalg.inv(np.linalg.cholesky(about_mean[pick]))
 
-        def clipped(matrix: Floats, low: float, high: float) -> Floats:
-            """A noisy part of the variance, relative to ``own`` and held within bounds."""
+        def clipped(matrix: Floats, high: float = np.inf) -> Floats:
+            """A noisy part of the variance, relative to the blocks' own, from 0 to ``high``."""
             values, vectors = np.linalg.eigh(turn @ (matrix[pick] + matrix[pick].T) @ turn.T / 2)
-            return vectors * np.clip(values, low, high) @ vectors.T
+            return vectors * np.clip(values, 0.0, high) @ vectors.T
 
-        variance = np.eye(q) + clipped(self.between, -0.25, 1.0) + clipped(self.extra, 0.0, np.inf)
-        score, inverse = turn @ self.score[used], turn.T @ turn
-        statistic = float(score @ np.linalg.solve(variance, score))
-        # Each block's score holds a share of their sum, which the regression never shrank. So the
-        # correction for leverage is taken off that part of the variance.
-        statistic /= max(1 - (1 / self.left - 1) * statistic * self.share, self.left)
+        # Where the index is all noise, each pair of errors enters twice, which at most doubles the
+        # variance. No part may lower it: one that is negative by chance makes false rejections.
+        variance = np.eye(q) + clipped(self.between, 1.0) + clipped(self.extra)
+        variance += clipped(self.slack) + self.trust * clipped(self.pooled - about_mean)
+        score, inverse = turn @ self.score[used], np.linalg.inv(self.own[pick])
+        # From the Wald form, whose variance is about the mean, to the score form, about 0. The
+        # regression never shrank the mean, so this way it gets no correction for leverage.
+        wald = float(score @ np.linalg.solve(variance, score))
         fourth = self.fourth[np.ix_(used, used, used, used)]
         shares = np.einsum("ab,cd,abcd", inverse, inverse, fourth)
-        return statistic, _tail(statistic, q, self.n_blocks, shares), q
+        statistic = _as_chi2(wald / (1 + wald / blocks), q, blocks, shares)
+        return statistic, float(special.chdtrc(q, statistic)), q

@@ -21,9 +21,20 @@ from econreg.lazy import Cache, lazy
 from econreg.procedures.indexes import Undefined
 from econreg.procedures.score_test import EXACT, NOTHING_ADDED, ScoreTest
 from econreg.procedures.selection import fit_of
+from econreg.procedures.textbook import textbook_tests
 from econreg.typing import Floats, Ints
 
 LINK_TERMS = ("constant", "fitted", "fitted squared")
+
+NAMES = ("RESET", "the quadratic test")
+ONLY_TEXTBOOK = (
+    "Only the textbook form of {} rejects at 5%. Unequal variances or correlated errors can cause "
+    "that, but so can curvature that the more cautious default misses."
+)
+ONLY_DEFAULT = (
+    "Only the default form of {} rejects at 5%. Take that as evidence of curvature: the textbook "
+    "F assumes independent errors of one variance, and loses power with many regressors."
+)
 
 
 @dataclass(frozen=True, repr=False)
@@ -50,13 +61,20 @@ class Diagnostics:
     """Both specification tests, and the collinearity of the regressors.
 
     ``condition_number`` is that of the regressors once centred and scaled to one length, and
-    ``vif`` holds their largest variance inflation factors.
+    ``vif`` holds their largest variance inflation factors. ``textbook_reset`` and
+    ``textbook_quadratic`` are the F tests of ``cov_type="nonrobust"``, or ``None`` if undefined.
     """
 
     reset: TestResult
     quadratic: QuadraticTest
     condition_number: float
     vif: pd.Series
+    textbook_reset: TestResult | None
+    textbook_quadratic: TestResult | None
+
+    @property
+    def _pairs(self) -> list[tuple[TestResult, TestResult | None]]:
+        return [(self.reset, self.textbook_reset), (self.quadratic, self.textbook_quadratic)]
 
     def lines(self) -> list[tuple[str, str]]:
         """A label and a finding for each."""
@@ -65,11 +83,31 @@ class Diagnostics:
             collinearity += f"; largest VIF {self.vif.iloc[0]:.3g} ({self.vif.index[0]})"
         if np.isnan(self.condition_number):
             collinearity = "not computed (no regressors, or over 2,000)"
-        tests = [(test.name, test.verdict) for test in (self.reset, self.quadratic)]
+        tests = []
+        for test, textbook in self._pairs:
+            tests.append((test.name, test.verdict))
+            if textbook is not None:
+                tests.append((f"{test.name}, textbook", textbook.verdict))
         return [*tests, ("Collinearity", collinearity)]
 
+    def notes(self) -> list[str]:
+        """What it means if a default test and its textbook form disagree at 5%."""
+        notes = []
+        for rejects, meaning in ((False, ONLY_TEXTBOOK), (True, ONLY_DEFAULT)):
+            names = [
+                name
+                for name, (test, textbook) in zip(NAMES, self._pairs, strict=True)
+                if textbook is not None
+                and test.reason is None
+                and (test.pvalue < 0.05) == rejects != (textbook.pvalue < 0.05)
+            ]
+            if names:
+                notes.append(meaning.format(" and ".join(names)))
+        return notes
+
     def __repr__(self) -> str:
-        return "\n".join(textwrap.fill(f"{label}: {text}", 80) for label, text in self.lines())
+        lines = [f"{label}: {text}" for label, text in self.lines()] + self.notes()
+        return "\n".join(textwrap.fill(line, 80) for line in lines)
 
 
 class Specification:
@@ -84,23 +122,23 @@ class Specification:
     ) -> None:
         self.sample, self.cols, self.keep, self.resid, self.kind = sample, cols, keep, resid, kind
         self.null = f"{subject} is linear in its regressors"
-        self._scores: dict[int, ScoreTest | str] = Cache()
+        self._scores: dict[tuple[int, int], ScoreTest | str] = Cache()
 
-    def _default(self, name: str, power: int) -> TestResult:
-        most = max(power, 3)
-        if most not in self._scores:
+    def _default(self, name: str, power: int, seed: int) -> TestResult:
+        key = most, _ = max(power, 3), seed
+        if key not in self._scores:
             try:
-                self._scores[most] = ScoreTest(
-                    self.sample, self.cols, self.keep, most, self.kind.lags
+                self._scores[key] = ScoreTest(
+                    self.sample, self.cols, self.keep, most, self.kind.lags, seed
                 )
             except Undefined as reason:
-                self._scores[most] = str(reason)
+                self._scores[key] = str(reason)
         try:
-            if isinstance(test := self._scores[most], str):
+            if isinstance(test := self._scores[key], str):
                 raise Undefined(test)
-            return TestResult(name, self.null, *test.result(power - 1), "score")
+            return TestResult(name, self.null, *test.result(power - 1))
         except Undefined as reason:
-            return TestResult(name, self.null, np.nan, np.nan, 0, "score", reason=str(reason))
+            return TestResult(name, self.null, np.nan, np.nan, 0, reason=str(reason))
 
     @lazy
     def _ols(self) -> Regression | None:
@@ -152,16 +190,18 @@ class Specification:
             Sandwich(regression, kind), weights, weights @ regression.params, name, self.null
         )
 
-    def reset(self, power: int = 3, cov_type: str | None = None) -> TestResult:
+    def reset(self, power: int = 3, cov_type: str | None = None, seed: int = 0) -> TestResult:
+        seed = check_count("seed", seed)
         if check_count("power", power, 2) > 8:
             raise EconregError(f"power={power} is too high to test reliably. Use 2 to 8.")
         if cov_type is None:
-            return self._default("RESET", power)
+            return self._default("RESET", power, seed)
         return self._textbook("RESET", power, self.cols, cov_type)
 
-    def quadratic(self, cov_type: str | None = None) -> QuadraticTest:
+    def quadratic(self, cov_type: str | None = None, seed: int = 0) -> QuadraticTest:
+        seed = check_count("seed", seed)
         if cov_type is None:
-            test = self._default("Quadratic test", 2)
+            test = self._default("Quadratic test", 2, seed)
         else:
             test = self._textbook("Quadratic test", 2, self.cols[:0], cov_type)
         return QuadraticTest(**vars(test), link=partial(self._link, cov_type))
@@ -211,4 +251,5 @@ class Specification:
         return float(condition), pd.Series(vif[top], names, name="vif")
 
     def diagnostics(self) -> Diagnostics:
-        return Diagnostics(self.reset(), self.quadratic(), *self.collinearity())
+        textbook = (None, None) if self._ols is None else textbook_tests(self._ols, self.null)
+        return Diagnostics(self.reset(), self.quadratic(), *self.collinearity(), *textbook)

@@ -1,13 +1,18 @@
 """RESET, the quadratic test and collinearity."""
 
+from dataclasses import replace
+
+import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pytest
 import statsmodels.api as sm
+from scipy import stats
 from statsmodels.stats.outliers_influence import variance_inflation_factor
 from support import panel
 
 import econreg as er
+from econreg.procedures import splits
 
 X = ["d", "x1", "x2", "x3"]
 FORMULA = "y ~ " + " + ".join(X)
@@ -119,11 +124,159 @@ def test_undefined_tests_say_why(data, cov_type, formula, reason):
 
 
 def test_a_series_is_tested_by_stretches_of_time(data):
-    data = data.assign(t=np.arange(240), stretch=np.arange(240) // 20)
+    data = data.assign(t=np.arange(240), stretch=np.arange(240) // 30)
     expected = pvalues(er.ols(FORMULA, data, cluster="stretch").fit())
     for model in (er.ols(FORMULA, data), er.ols(FORMULA, data.iloc[::-1], time="t")):
-        fit = model.fit(cov_type="HAC", cov_kwds={"maxlags": 19})
+        fit = model.fit(cov_type="HAC", cov_kwds={"maxlags": 29})
         np.testing.assert_allclose(pvalues(fit), expected, rtol=1e-8)
+
+
+def survey(n=300, discrete=False):
+    """Two periods of each unit. If ``discrete``, most rows and most units have exact copies."""
+    rng = np.random.default_rng(0)
+    x = rng.integers(3, size=(n, 3)) if discrete else rng.standard_normal((n, 3))
+    y = x @ [0.6, 0.3, 0.0] + rng.standard_normal(n)
+    return pd.DataFrame(x * 1.0, columns=X[1:]).assign(
+        y=1.0 * (y > 1) if discrete else y,
+        unit=np.arange(n) // 2,
+        region=rng.integers(5, size=n),
+        town=np.minimum(rng.integers(40, size=n), 20),  # the last holds half of the rows
+        w=rng.integers(1, 3, size=n) * 1.0,
+    )
+
+
+SETTINGS = {
+    "rows": ("", {}),
+    "weights and a small effect": (" | region", {"weights": "w"}),
+    "two periods": (" | unit", {}),
+    "a huge cluster": ("", {"cluster": "town"}),
+    "crossed": (" | unit", {"cluster": "town"}),
+}
+
+
+@pytest.mark.parametrize("discrete", [False, True], ids=["continuous", "discrete"])
+@pytest.mark.parametrize(("effects", "options"), SETTINGS.values(), ids=SETTINGS)
+def test_default_tests_are_free_of_order_labels_units_and_partitions(effects, options, discrete):
+    data = survey(discrete=discrete)
+    expected = pvalues(er.ols("y ~ x1 + x2 + x3" + effects, data, **options).fit())
+    assert np.isfinite(expected).all()
+    other = data.sample(frac=1, random_state=1).reset_index(drop=True)
+    other = other.assign(
+        y=7 - 0.3 * other.y, x1=1990 - other.x1 / 7, unit=other.unit * 37 % 151, town=-other.town
+    )
+    for frame in (other, dd.from_pandas(other, npartitions=3)):
+        found = pvalues(er.ols("y ~ x3 + x1 + x2" + effects, frame, **options).fit())
+        np.testing.assert_allclose(found, expected, rtol=1e-7)
+
+
+def test_wide_tests_are_free_of_order_and_arrays_agree_with_formulas():
+    data = panel(60, 90)
+    other = data.sample(frac=1, random_state=1)
+    np.testing.assert_allclose(
+        pvalues(er.Ridge(other.y.to_numpy(), other.filter(regex="^x").to_numpy()).fit(lam=1.0)),
+        pvalues(er.ridge("y ~ cols('x*')", data).fit(lam=1.0)),
+        rtol=1e-7,
+    )
+
+
+def test_too_many_rows_to_number_copies_matter_only_if_there_are_copies(monkeypatch):
+    monkeypatch.setattr(splits, "MOST_KINDS", 10)
+
+    def found(data, parts):
+        return pvalues(er.ols("y ~ x1 + x2", dd.from_pandas(data, npartitions=parts)).fit())
+
+    plain, copies = survey(), survey(discrete=True)
+    np.testing.assert_allclose(found(plain[::-1].reset_index(), 3), found(plain, 2), rtol=1e-8)
+    np.testing.assert_allclose(found(copies, 3), found(copies, 2), rtol=1e-8)
+
+
+@pytest.mark.parametrize("options", [{}, {"cluster": "town"}])
+def test_absorbed_effects_do_not_move_the_tests(options):
+    data = survey()
+    other = data.assign(y=data.y + 10 * np.sin(data.unit))
+    first, second = (er.ols("y ~ x1 + x2 | unit", d, **options).fit() for d in (data, other))
+    np.testing.assert_allclose(pvalues(first), pvalues(second), rtol=1e-7)
+
+
+def test_the_seed_moves_the_pvalue_little():
+    fit = er.ols("price ~ lotsize + sqrft + bdrms", er.datasets.load("hprice1")).fit()
+    fit.diagnostics()  # its saved tests are for the seed 0 alone
+    for test in (fit.reset_test, fit.quadratic_test):
+        found = [test(seed=seed).pvalue for seed in range(10)]
+        assert len(set(found)) == 10
+        assert max(found) < 1.5 * min(found)
+
+
+def huge_cluster(rng):
+    g = np.append(np.zeros(150, int), 1 + np.arange(150) % 29)
+    values = rng.standard_normal((300, 11)) + 0.65 * rng.standard_normal((30, 11))[g]
+    return er.OLS(values[:, 0] + values[:, 1], values[:, 1:], cluster=g)
+
+
+def copies(rng):
+    x = rng.integers(2, size=(300, 2)) * 1.0
+    return er.OLS(1.0 * (rng.random(300) < 0.1 + 0.2 * x[:, 0] + 0.4 * x[:, 1]), x)
+
+
+def regressors_by_cluster(rng):
+    g = np.arange(120) // 4
+    x = rng.lognormal(size=(30, 6))[g]
+    y = 0.3 * x[:, 0] + 2 * rng.standard_normal(30)[g] + rng.standard_normal(120)
+    return er.OLS(y, x, cluster=g)
+
+
+@pytest.mark.parametrize(
+    ("draw", "draws"), [(huge_cluster, 400), (copies, 200), (regressors_by_cluster, 400)]
+)
+def test_size(draw, draws):
+    rng = np.random.default_rng(0)
+    rate = np.mean([draw(rng).fit().reset_test().pvalue < 0.05 for _ in range(draws)])
+    assert 0.02 <= rate <= 0.08
+
+
+def test_a_table_gives_the_pvalue(data):
+    curved = data.assign(y=data.y + 0.1 * data.y**2)
+    for options in ({}, {"cluster": "firm"}):
+        fit = er.ols(FORMULA, curved, **options).fit()
+        for test, df in ((fit.reset_test(4), 3), (fit.reset_test(), 2), (fit.quadratic_test(), 1)):
+            assert (test.distribution, test.df, test.df_denom) == ("chi2", df, None)
+            assert test.pvalue == pytest.approx(stats.chi2.sf(test.statistic, df), rel=1e-10)
+
+
+def test_overwhelming_curvature_has_a_finite_statistic():
+    x = np.random.default_rng(0).random((20_000, 1))
+    test = er.OLS(np.exp(3 * x[:, 0]), x).fit().reset_test()
+    assert test.pvalue < 1e-300 and 1400 < test.statistic < 20_000
+
+
+@pytest.mark.parametrize("options", [{}, {"weights": "w", "cluster": "firm"}])
+@pytest.mark.parametrize(
+    "formula",
+    [FORMULA, FORMULA + " - 1", FORMULA + " | firm + year", "y ~ np.sign(np.round(x1))"],
+)
+def test_diagnostics_hold_the_textbook_tests(data, formula, options):
+    fit = er.ols(formula, data, **options).fit()
+    found, text = fit.diagnostics(), str(fit.summary())
+    for ours, theirs in (
+        (found.textbook_reset, fit.reset_test(cov_type="nonrobust")),
+        (found.textbook_quadratic, fit.quadratic_test("nonrobust")),
+    ):
+        assert (ours.df, ours.df_denom) == (theirs.df, theirs.df_denom)
+        np.testing.assert_allclose(ours.statistic, theirs.statistic, rtol=1e-8)
+        assert theirs.verdict in text
+
+
+def test_a_disagreement_is_explained(tmp_path):
+    homes = er.datasets.load("hprice1")
+    fit = er.ols("price ~ lotsize + sqrft + bdrms", homes).fit()
+    fit.save(tmp_path / "fit.json")
+    for each in (fit, er.load(tmp_path / "fit.json")):
+        assert "Only the textbook form of RESET" in str(each.summary())
+        assert "F(2, 82) = 4.668" in repr(each.diagnostics())
+    found = fit.diagnostics()
+    swapped = replace(found, reset=found.textbook_reset, textbook_reset=found.reset)
+    assert "Only the default form of RESET rejects" in swapped.notes()[-1]
+    assert not replace(found, textbook_reset=found.reset, textbook_quadratic=None).notes()
 
 
 def test_too_few_clusters_point_to_the_textbook_test(data):
@@ -134,6 +287,8 @@ def test_too_few_clusters_point_to_the_textbook_test(data):
 def test_refusals(data):
     with pytest.raises(er.EconregError, match="power"):
         er.ols(FORMULA, data).fit().reset_test(power=1)
+    with pytest.raises(er.EconregError, match="seed"):
+        er.ols(FORMULA, data).fit().quadratic_test(seed=-1)
     with pytest.raises(er.EconregError, match="needs residual degrees of freedom"):
         er.ridge("y ~ cols('x*')", panel(60, 70)).fit(lam=1.0).reset_test(cov_type="nonrobust")
 
