@@ -281,22 +281,22 @@ class Results:
         return "the mean of the outcome"
 
     @uses_data
-    def reset_test(self, power: int = 3, cov_type: str | None = None) -> TestResult:
+    def reset_test(self, power: int = 3, cov_type: str | None = None, seed: int = 0) -> TestResult:
         """Ramsey's RESET: whether powers 2 to ``power`` of the fit add to the regression.
 
-        The default is a cross-fitted score test. ``cov_type="nonrobust"`` gives the textbook F
-        test, and any other covariance its Wald test.
+        The default is a cross-fitted score test, averaged over random splits that ``seed`` draws.
+        ``cov_type="nonrobust"`` gives the textbook F test, and any other covariance its Wald test.
         """
-        if power == 3 and cov_type is None and "_diagnostics" in self.__dict__:
+        if (power, cov_type, seed) == (3, None, 0) and "_diagnostics" in self.__dict__:
             return self._diagnostics.reset
-        return self._specification.reset(power, cov_type)
+        return self._specification.reset(power, cov_type, seed)
 
     @uses_data
-    def quadratic_test(self, cov_type: str | None = None) -> QuadraticTest:
-        """The link test: whether the squared fit adds to the fit. ``cov_type`` is as for RESET."""
-        if cov_type is None and "_diagnostics" in self.__dict__:
+    def quadratic_test(self, cov_type: str | None = None, seed: int = 0) -> QuadraticTest:
+        """The link test: whether the squared fit adds to the fit. The options are RESET's."""
+        if (cov_type, seed) == (None, 0) and "_diagnostics" in self.__dict__:
             return self._diagnostics.quadratic
-        return self._specification.quadratic(cov_type)
+        return self._specification.quadratic(cov_type, seed)
 
     @lazy
     def _diagnostics(self) -> Diagnostics:
@@ -360,7 +360,8 @@ class Results:
         panels, notes = self._body(style)
         tests = Panel(self._diagnostics.lines(), title="Diagnostics", facts=True)
         panels = [Panel(facts + self._facts(), facts=True), *panels, tests]
-        return Table(panels, title or f"{self.title} results", [*notes, *self._layout.notes])
+        notes = [*notes, *self._diagnostics.notes(), *self._layout.notes]
+        return Table(panels, title or f"{self.title} results", notes)
 
     def save(self, path: str | os.PathLike[str], data: bool = False) -> None:
         """Write this result to a JSON file, which `econreg.load` opens.

@@ -124,8 +124,8 @@ class _Writer:
         of = " of the reduced form" * self.roles.instrumented
         yield (
             f"The specification tests{of} are econreg's cross-fitted score forms of RESET "
-            f"{self.aside('reset')} and of the link test {self.aside('link_test')}, not the "
-            "original statistics."
+            f"{self.aside('reset')} and of the link test {self.aside('link_test')}, averaged over "
+            "random splits of the sample, not the original statistics."
         )
         yield f"Computations use the Python package econreg {self.aside('econreg')}."
 

@@ -173,6 +173,8 @@ DIAGNOSTICS = record(
     quadratic=QUADRATIC,
     condition_number=NUMBER,
     vif=converted(pairs("value", NUMBER), dict, partial(pd.Series, dtype=float, name="vif")),
+    textbook_reset=optional(nullable(TEST), None),
+    textbook_quadratic=optional(nullable(TEST), None),
 )
 
 # The splits themselves list rows, so only the fact that there were some is saved here.
