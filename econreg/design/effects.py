@@ -1,7 +1,8 @@
 """Absorbed effects, solved for in the space of their levels.
 
 The rows are needed only for sums by level and for the table of each pair of effects. The largest
-effect is eliminated exactly, and conjugate gradients solve for the others.
+effect is eliminated exactly. Conjugate gradients solve for the others where their levels are well
+linked; where that is slow, and for ranks and leverages, their equations are factored.
 """
 
 from __future__ import annotations
@@ -16,10 +17,14 @@ from scipy import sparse
 
 from econreg import parallel
 from econreg.design.rows import Block
-from econreg.errors import ConvergenceError
 from econreg.lazy import lazy
+from econreg.solvers.elimination import Factor, conjugate_gradients
 from econreg.solvers.problem import reciprocal
 from econreg.typing import Bools, Floats, Ints
+
+#: Well-linked effects take 5 to 50 steps of conjugate gradients. After this many, which cost about
+#: as much as a factor does, the factor takes over.
+PATIENCE = 200
 
 
 def tabulate(block: Block, sizes: Sequence[int], unit: float) -> tuple[tuple[Any, ...], ...]:
@@ -87,80 +92,110 @@ class Effects:
         return int(np.argmax([len(mass) for mass in self.mass]))
 
     @lazy
-    def _reduced(self) -> tuple[list[int], Any, Any, Floats]:
-        """The other effects, their cells with the largest and each other, and a preconditioner."""
-        others = [a for a in range(len(self.mass)) if a != self.largest]
+    def _reduced(self) -> tuple[Any, Any, Floats]:
+        """The other effects' cells with the largest and with each other, and a preconditioner."""
+        others = self.others
         link, inner = self.blocks([self.largest], others), self.blocks(others, others)
         left = inner.diagonal() - link.power(2).T @ reciprocal(self.mass[self.largest])
         left[left <= 1e-13 * inner.diagonal()] = 0.0  # the largest effect spans these levels
         if link.nnz > 0.15 * link.shape[0] * link.shape[1]:
             link = link.toarray()
-        return others, link, inner, reciprocal(left)[:, None]
+        return link, inner, reciprocal(left)[:, None]
+
+    @property
+    def others(self) -> list[int]:
+        """All the effects but the largest."""
+        return [a for a in range(len(self.mass)) if a != self.largest]
+
+    def complement(self) -> tuple[Any, Floats]:
+        """The cross-products of the `others`' dummies net of the largest effect, and their mass."""
+        if len(self.mass) == 1:
+            return sparse.csr_array((0, 0)), np.empty(0)
+        link, inner, _ = self._reduced
+        share = sparse.diags_array(reciprocal(self.mass[self.largest]))
+        return inner - sparse.csr_array(link.T @ (share @ link)), inner.diagonal()
+
+    @lazy
+    def factor(self) -> Factor:
+        """A generalized inverse of the `complement`."""
+        return Factor(*self.complement())
 
     def solve(self, sums: Sequence[Floats]) -> tuple[Floats, ...]:
         """Each level's effect on each column, from the columns' weighted sums by level."""
         big, share = self.largest, reciprocal(self.mass[self.largest])[:, None]
         if len(self.mass) == 1:
             return (sums[0] * share,)
-        others, link, _, _ = self._reduced
-        given = np.concatenate([sums[a] for a in others])
-        mass = reciprocal(np.concatenate([self.mass[a] for a in others]))[:, None]
-        size = (given**2 * mass).sum(axis=0) + (sums[big] ** 2 * share).sum(axis=0)
+        link, inner, scale = self._reduced
+        given, mass = np.concatenate([sums[a] for a in self.others]), inner.diagonal()[:, None]
+        size = (given**2 * reciprocal(mass)).sum(axis=0) + (sums[big] ** 2 * share).sum(axis=0)
+        right, enough = given - link.T @ (sums[big] * share), 1e-27 * size
 
-        def some(cols: slice) -> tuple[Floats, Floats]:
-            right = given[:, cols] - link.T @ (sums[big][:, cols] * share)
-            rest = self._conjugate_gradients(right, size[cols], mass)
-            return (sums[big][:, cols] - link @ rest) * share, rest
+        def apply(values: Floats) -> Floats:
+            return inner @ values - link.T @ (link @ values * share)
 
-        parts = parallel.run(some, parallel.spans(len(size), 1 + 200_000 // max(link.size, 1)))
-        main, rest = (np.hstack(part) for part in zip(*parts, strict=True))
-        tables = np.split(rest, np.cumsum([len(self.mass[a]) for a in others])[:-1])
-        return (*tables[:big], main, *tables[big:])
+        def some(cols: slice) -> Floats | None:
+            return conjugate_gradients(apply, right[:, cols], enough[cols], PATIENCE, scale, mass)
 
-    def _conjugate_gradients(self, right: Floats, size: Floats, mass: Floats) -> Floats:
-        _, link, inner, scale = self._reduced
-        share = reciprocal(self.mass[self.largest])[:, None]
-        solution, resid = np.zeros_like(right), right * (scale > 0)
-        direction, before = np.zeros_like(right), np.zeros(len(size))
-        for _ in range(1000 + 20 * len(right)):
-            open_ = (resid**2 * mass).sum(axis=0) > 1e-27 * size
-            if not open_.any():
-                return solution
-            now = (resid**2 * scale).sum(axis=0) * open_
-            direction = resid * scale + direction * (now * reciprocal(before))
-            image = inner @ direction - link.T @ (link @ direction * share)
-            curve = (direction * image).sum(axis=0)
-            # A direction that the equations do not see is only rounding: that column is done.
-            seen = curve > 1e-13 * (direction**2 * reciprocal(mass)).sum(axis=0)
-            step = now * reciprocal(curve * seen)
-            solution += step * direction
-            resid = (resid - step * image) * seen * (scale > 0)
-            before = now
-        raise ConvergenceError(
-            "The absorbed effects could not be solved for: their levels are barely connected. "
-            "Absorb fewer effects, or keep the largest connected set of levels."
-        )
+        spans = parallel.spans(len(size), 1 + 200_000 // max(link.size, 1))
+        parts = [part for part in parallel.run(some, spans) if part is not None]
+        if len(parts) == len(spans):
+            rest = np.hstack(parts)
+        else:
+            rest = self.factor.solve(right, enough)
+            rest += self.factor.solve(right - apply(rest), enough)  # removes the factor's rounding
+        tables = np.split(rest, np.cumsum([len(self.mass[a]) for a in self.others])[:-1])
+        return (*tables[:big], (sums[big] - link @ rest) * share, *tables[big:])
 
     @lazy
     def rank(self) -> int:
-        """How many of the dummies are independent.
+        """How many of the dummies are independent. Two effects lose one for each connected set."""
+        if len(self.mass) < 2:
+            return sum(int(np.count_nonzero(mass)) for mass in self.mass)
+        if len(self.mass) == 2:
+            sets = max((int(max(map(np.max, each.sets))) + 1 for each in self.islands), default=1)
+            return sum(map(len, self.mass)) - sets
+        rank = int(np.count_nonzero(self.mass[self.largest])) + self.factor.rank
+        return rank if self.factor.inverse is not None else rank + self._rank_of_core()
 
-        Two effects lose one for each connected set of levels. For more, that is exact only up to
-        a size, and past it the count may be a little high, which widens intervals.
+    def _redundancies(self) -> Any:
+        """Combinations of dummies that are 0, as columns, with a row for each level of `others`.
+
+        Within a connected set of two effects, the dummies of each add up to the same column.
         """
-        sizes = [len(mass) for mass in self.mass]
-        if len(sizes) < 2:
-            return sum(sizes)
-        _, link, inner, _ = self._reduced
-        if len(sizes) > 2 and inner.shape[0] <= 1000:
-            share = sparse.diags_array(reciprocal(self.mass[self.largest]))
-            left = inner.toarray() - sparse.csr_array(link.T @ (share @ link)).toarray()
-            unit = inner.diagonal() ** -0.5
-            return max(sizes) + int((np.linalg.eigvalsh(left * np.outer(unit, unit)) > 1e-11).sum())
-        sets = np.ones(len(sizes) - 1, int)
-        for (_, b), (labels, _) in self.islands:
-            sets[b - 1] = max(sets[b - 1], labels.max() + 1)
-        return sum(sizes) - int(sets.sum())
+        found = {each.effects: each.sets for each in self.islands}
+        columns = []
+        for pair in combinations(range(len(self.mass)), 2):
+            sets = found.get(pair) or tuple(np.zeros(len(self.mass[f]), int) for f in pair)
+            count, blocks = max(map(np.max, sets)) + 1, []
+            for f in self.others:
+                size, sign = len(self.mass[f]), (f == pair[0]) - (f == pair[1])
+                at = (np.arange(size), sets[f == pair[1]] if sign else np.zeros(size, int))
+                blocks.append(sparse.csr_array((np.full(size, 1.0 * sign), at), (size, count)))
+            columns.append(sparse.vstack(blocks))
+        return sparse.csr_array(sparse.hstack(columns))
+
+    def _rank_of_core(self) -> int:
+        """The rank of a core that is too large to invert: its size less its null space's.
+
+        As a rule the `_redundancies` span that space. Any more of it is in what solving for a
+        random vector fails to give back, and a few more vectors than its dimension find it all.
+        """
+        factor, size = self.factor, len(self.factor.kept)
+        known = self._redundancies()[factor.kept]
+        spanned = Factor(products := known.T @ known, products.diagonal())
+        if spanned.inverse is None:  # their own rank is unknown, so the vectors must find them
+            known, spanned = known[:, :0], Factor(sparse.csr_array((0, 0)), np.empty(0))
+        rng, lost = np.random.default_rng(0), np.empty((size, 0))
+        while True:
+            probes = rng.standard_normal((size, int(np.clip(lost.shape[1], 4, 128))))
+            enough = np.full(probes.shape[1], 1e-26 * size)
+            probes -= factor.solve_core(factor.core @ probes, enough)
+            probes *= (factor.unit / np.median(factor.unit))[:, None]
+            lost = np.hstack([lost, probes - known @ spanned.solve(known.T @ probes, enough)])
+            # A true direction has a length of about 1, and the solver's error is under 1e-6.
+            more = int((np.linalg.svd(lost, compute_uv=False) > 1e-5).sum())
+            if more <= lost.shape[1] - 3:
+                return size - spanned.rank - more
 
     @lazy
     def islands(self) -> tuple[Islands, ...]:
@@ -168,8 +203,11 @@ class Effects:
         found = []
         for a, b in combinations(range(len(self.mass)), 2):
             cells = sparse.csr_array(self.block(a, b))
-            height, width = cells.shape
-            if np.diff(cells.indptr).max() == width:  # one level meets all of the other's
+            if not cells.data.all():  # rows without weight connect nothing
+                cells = cells.copy()
+                cells.eliminate_zeros()
+            (height, width), links = cells.shape, np.diff(cells.indptr)
+            if links.max() == width and links.all():  # one level meets all of the other's
                 continue
             from scipy.sparse.csgraph import connected_components
 

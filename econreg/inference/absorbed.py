@@ -1,211 +1,249 @@
-"""What absorbed effects add to the leverage of a row or a cluster.
+"""The absorbed effects' part of the hat matrix, ``P = D (D'D)^- D'`` for the weighted dummies ``D``.
 
-Effects nested in the clusters add nothing that matters, and the largest effect adds a row's share
-of its level. The other, "outer", effects are written out as columns where that is affordable and
-makes a difference; or, if that is fewer columns, all the effects but the largest of them.
-Otherwise their levels are taken to be orthogonal, which is exact in a balanced panel and close
-wherever each level is linked to many others; `deletion` then mends the clusters that matter most.
+Let ``B`` hold the other effects' dummies net of the largest effect, and then that effect's own
+dummies, scaled to length 1. With the `Factor` of their cross-products, ``P = F K F'`` for the
+sparse ``F = B T``, so any few entries of ``P`` are cheap. They are exact unless the factor's core
+is too large to invert. Each level of such a core has many links, so that they are nearly
+orthogonal: ``K`` is then taken to be the identity, but for the units that an estimate leans on.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 from scipy import sparse
 
-from econreg.design.chunks import Totals
 from econreg.design.effects import Effects, tabulate
 from econreg.design.rows import Block
 from econreg.design.sample import Sample
-from econreg.design.scores import Grouping, by_cluster, by_effect, check_table
 from econreg.design.view import Chunk
+from econreg.solvers.elimination import NULL, diagonal_blocks, iterate
 from econreg.solvers.problem import reciprocal
-from econreg.solvers.spectral import eigen
-from econreg.solvers.whiten import scale_rows
 from econreg.typing import Floats, Ints
 
-#: An effect whose cells all hold less than this share of a level is ignored. That moves a
-#: standard error by about half as much.
-SLIGHT = 0.004
-
-#: No approximate leverage exceeds this, since dividing by what it leaves would magnify its error.
-HIGHEST = 0.8
-
-#: An exact leverage above this is 1.
+#: A leverage above this is 1.
 WHOLE = 1 - 1e-8
 
+#: In a large sample, effects are left out of a unit's leverage if they surely take less than this
+#: share of what the rest leaves. That moves a standard error by at most half as much.
+SLIGHT = 0.02
 
-def written_out(effects: Effects, inner: list[int], outer: list[int]) -> tuple[Floats, ...]:
-    """Tables whose rows add up to an orthonormal basis of ``outer``'s dummies, net of ``inner``."""
-    products = effects.blocks(outer, outer).toarray()
-    unit = products.diagonal() ** -0.5
-    slopes: tuple[Floats, ...] = ()
-    if inner:
-        links = [sparse.csr_array(effects.blocks([f], outer)) for f in inner]
-        slopes = effects.only(inner).solve([link.toarray() for link in links])
-        products -= sum(link.T @ slope for link, slope in zip(links, slopes, strict=True))
-    values, vectors = eigen(products * np.outer(unit, unit))
-    basis = vectors[:, values > 1e-10] * unit[:, None] / np.sqrt(values[values > 1e-10])
-    pieces = np.split(-basis, np.cumsum([len(effects.mass[f]) for f in outer])[:-1])
-    tables = dict(zip([*outer, *inner], [*pieces, *(s @ basis for s in slopes)], strict=True))
-    return tuple(np.ascontiguousarray(tables[f]) for f in range(len(tables)))
+#: That bound takes the eigenvalues of all the effects but the largest: 0.3 s at this many levels.
+MOST_BOUNDED = 1500
 
+#: Beside a core that is not inverted, a unit with this leverage from the regressors is still
+#: exact, at the cost of solving for the effects. Each regressor has at most 1 / 0.02 such units.
+LEANED_ON = 0.02
 
-def _tabulate(block: Block, way: int, effect: int, sizes: list[int], unit: float) -> tuple:
-    pair = (block.clusters[way], block.effects[effect])
-    return tabulate(replace(block, effects=pair), sizes, unit)
+#: Levels taken as orthogonal get at most this share of what the others leave. More would mean that
+#: they are not, and dividing by the remainder would magnify the error.
+HIGHEST = 0.8
+
+_IDENTITY = np.empty((0, 0))
 
 
-@dataclass(frozen=True)
-class Cells:
-    """An outer effect, crossed with groups: the clusters, or the levels of an inner effect.
+def _used(matrix: Any) -> tuple[Any, Ints]:
+    """A sparse matrix without its empty columns, and the numbers of the others."""
+    if matrix.nnz < matrix.shape[1] // 8:
+        cols, places = np.unique(matrix.indices, return_inverse=True)
+    else:
+        seen = np.bincount(matrix.indices, minlength=matrix.shape[1]) > 0
+        cols, places = np.flatnonzero(seen), (np.cumsum(seen) - 1)[matrix.indices]
+    parts = (matrix.data, places, matrix.indptr)
+    return sparse.csr_array(parts, shape=(matrix.shape[0], len(cols))), cols
 
-    Attributes
-    ----------
-    crowding
-        The share of its level that the average row's cell holds.
-    slight
-        Whether the effect's leverage is too small to count.
-    by_level, by_group, inverse_mass
-        The inverse of what the groups' own effects leave of each level's weight; that averaged
-        over each group by squared shares; and the inverse of each group's weight. Without effects
-        of their own, the groups have 0 for the last two.
-    keys, mass
-        Each cell's sorted code and weight, or ``None`` where a row may stand for its cell.
-    """
 
-    effect: int
-    groups: Grouping
-    crowding: float
-    slight: bool
-    by_level: Floats
-    by_group: Floats
-    inverse_mass: Floats
-    keys: Ints | None = None
-    mass: Floats | None = None
+def _quick(matrix: Any) -> Any:
+    """Dense products are about ten times as fast for each number."""
+    return matrix.toarray() if matrix.nnz > 0.1 * matrix.shape[0] * matrix.shape[1] else matrix
 
-    @classmethod
-    def of(
-        cls, sample: Sample, effect: int, inner: int | None, way: int | None, every: bool = False
-    ) -> Cells:
-        """Crossed with the effect ``inner`` or, if there is none, with the cluster ``way``.
 
-        With ``every``, the cells are listed however slight or small they are.
+class Projection:
+    """``P``, for rows that are given by their ``levels`` and the ``root`` of their weight."""
+
+    def __init__(self, effects: Effects) -> None:
+        self.main, self.others, self.factor = effects.largest, effects.others, effects.factor
+        self.starts = np.cumsum([0, *(len(effects.mass[f]) for f in self.others)])
+        self.core, self.exact = len(self.factor.kept), self.factor.inverse is not None
+        mass = effects.mass[self.main]
+        self.basis = sparse.diags_array(np.sqrt(reciprocal(mass)), format="csr")
+        if self.others:
+            self.basis = sparse.csr_array(sparse.block_diag([self.factor.basis, self.basis]))
+            means = sparse.diags_array(reciprocal(mass)) @ effects.blocks([self.main], self.others)
+            own = sparse.eye_array(len(mass))
+            self.net = sparse.csr_array(sparse.hstack([-means, own]))
+
+    def loads(self, levels: Sequence[Ints], root: Floats, sums: Any = None) -> Any:
+        """The rows of ``B``; or the combinations of them that the sparse ``sums`` gives."""
+
+        def dummies(cols: Ints, width: int) -> Any:
+            count = cols.shape[1]
+            parts = (root.repeat(count), cols.ravel(), np.arange(len(root) + 1) * count)
+            rows = sparse.csr_array(parts, shape=(len(root), width))
+            return rows if sums is None else sums @ rows
+
+        own = dummies(levels[self.main][:, None], self.basis.shape[0] - self.starts[-1])
+        if not self.others:
+            return own
+        cols = np.column_stack([levels[f] for f in self.others]) + self.starts[:-1]
+        rows = sparse.csr_array(own @ self.net + dummies(cols, self.basis.shape[0]))
+        if sums is None:  # the dummies of a worker who never moves leave only rounding
+            rows.data *= np.abs(rows.data) > 1e-15 * root.repeat(np.diff(rows.indptr))
+            rows.eliminate_zeros()
+        return rows
+
+    def blocks(self, loads: Any, size: int) -> Floats:
+        """The block of ``P`` for each run of ``size`` rows."""
+        step = size * max(20_000 // size, 1)  # a row of F can have hundreds of entries
+        tops = range(0, loads.shape[0], step)
+        return np.concatenate([self._blocks(loads[i : i + step] @ self.basis, size) for i in tops])
+
+    def _blocks(self, rows: Any, size: int) -> Floats:
+        if self.factor.inverse is not None:
+            return diagonal_blocks(rows, self.factor.inverse, size)
+        known = diagonal_blocks(rows[:, self.core :], _IDENTITY, size)
+        guess = diagonal_blocks(rows[:, : self.core], _IDENTITY, size)
+        # Cap the guess where what the known part leaves is the identity.
+        h, axes = np.linalg.eigh(known)
+        root = np.sqrt((1 - h) * (h < WHOLE))[:, None]
+        inward = axes * reciprocal(root)
+        shares, turn = np.linalg.eigh(inward.swapaxes(1, 2) @ guess @ inward)
+        outward = axes * root @ turn
+        return known + outward * np.clip(shares, 0, HIGHEST)[:, None] @ outward.swapaxes(1, 2)
+
+    def products(self, loads: Any, tolerance: float = 1e-10) -> Floats:
+        """All of ``F K F'`` for a few rows; exact to ``tolerance`` however large the core."""
+        rows, cols = _used(loads @ self.basis)
+        count = int(np.searchsorted(cols, self.core))
+        rest, products = rows[:, count:], np.zeros((rows.shape[0],) * 2)
+        step = max(4_000_000 // len(products), 1)
+        for left in range(0, rest.shape[1], step):
+            some = _quick(rest[:, left : left + step])
+            products += some @ some.T if isinstance(some, np.ndarray) else (some @ some.T).toarray()
+        core, cols = _quick(rows[:, :count]), cols[:count]
+        if self.factor.inverse is not None:
+            return products + core @ (core @ self.factor.inverse[np.ix_(cols, cols)]).T
+        for left in range(0, len(products) if count else 0, 32):
+            some = rows[left : left + 32][:, :count].toarray().T
+            right = np.zeros((self.core, some.shape[1]))
+            right[cols] = some
+            enough = tolerance**2 * (some**2).sum(axis=0)
+            products[:, left : left + 32] += core @ self.factor.solve_core(right, enough)[cols]
+        return products
+
+    def inflated(self, loads: Any, values: Floats, enough: Floats, leaned_on: bool) -> Floats:
+        """``(I - P_gg)^-1 values`` for one cluster's rows, by conjugate gradients.
+
+        Beside a core that is not inverted, the core's levels that the cluster does not reach are
+        held fixed, unless the cluster is ``leaned_on``.
         """
-        level = sample.effects.mass[effect]
-        if inner is not None:
-            groups, table = by_effect(sample, inner), sample.effects.block(inner, effect)
-            inverse_mass = reciprocal(sample.effects.mass[inner])
-            rank = sample.effects.only(sorted([inner, effect])).rank - groups.size
+        loads, levels = _used(loads)
+        basis, cols = _used(self.basis[levels])
+        loads, count = _quick(loads), int(np.searchsorted(cols, self.core))
+        back, basis_back, cols = loads.T, basis.T, cols[:count]
+        if self.factor.inverse is not None:
+            inverse = self.factor.inverse[np.ix_(cols, cols)]
+
+            def left(some: Floats) -> Floats:
+                sums = basis_back @ (back @ some)
+                sums[:count] = inverse @ sums[:count]
+                return some - loads @ (basis @ sums)
+
+            return iterate(left, values, enough)
+        # By Woodbury's identity, the answer is values + F (K^-1 - F'F)^-1 F' values. The matrix
+        # in brackets is that of the normal equations without the cluster.
+        core, size = self.factor.core, basis.shape[1]
+        if leaned_on:
+            order = np.append(cols, np.setdiff1d(np.arange(self.core), cols))
+            core = core[order][:, order]
         else:
-            assert way is not None
-            groups, rank = by_cluster(sample, way), len(level)
-            sizes, inverse_mass = [groups.size, len(level)], np.zeros(groups.size)
-            count = partial(_tabulate, way=way, effect=effect, sizes=sizes, unit=sample.view.unit)
-            _, (table,) = sample.rows.reduce(count)
-        squares = table.power(2)
-        left = level - squares.T @ inverse_mass
-        by_level = reciprocal(left * (left > 1e-10 * level))
-        by_level *= rank / max(int(np.count_nonzero(by_level)), 1)  # leverages add up to the rank
-        crowding = float(np.sum(squares @ reciprocal(level)) / level.sum())
-        by_group = squares @ by_level * inverse_mass**2
-        slight = bool(table.data.max() * by_level.max() < SLIGHT)
-        cells = cls(effect, groups, crowding, slight, by_level, by_group, inverse_mass)
-        if not every and (slight or table.nnz > 0.9 * sample.nobs):
-            return cells
-        table = sparse.csr_array(table).sorted_indices().tocoo()
-        return replace(cells, keys=table.row * np.intp(len(level)) + table.col, mass=table.data)
+            core = core[cols][:, cols]
+        at = np.append(np.arange(count), np.arange(size, size + core.shape[0] - count))
 
-    def codes(self, chunk: Chunk) -> Ints:
-        assert self.keys is not None
-        key = self.groups.codes(chunk) * len(self.by_level) + chunk.effect(self.effect)
-        return np.searchsorted(self.keys, key)
+        def without(some: Floats) -> Floats:
+            image = some.copy()
+            image[at] = core @ some[at]
+            image[:size] -= basis_back @ (back @ (loads @ (basis @ some[:size])))
+            return image
 
-    def _density(self, group: Ints, level: Ints, mass: Floats) -> Floats:
-        """The leverage of a unit of weight in a cell of weight ``mass``."""
-        part = mass * self.inverse_mass[group]
-        return (1 - 2 * part) * self.by_level[level] + self.by_group[group]
-
-    def row_share(self, chunk: Chunk) -> Floats:
-        """Each row's leverage, as a share of what its group's own effect leaves."""
-        group, weights = self.groups.codes(chunk), chunk.weights
-        mass = weights if self.mass is None else self.mass[self.codes(chunk)]
-        leverage = weights * self._density(group, chunk.effect(self.effect), mass)
-        return _share(leverage, weights * self.inverse_mass[group])
-
-    def cell_share(self) -> Floats:
-        """The same for each cell's mean."""
-        assert self.keys is not None and self.mass is not None
-        group, level = np.divmod(self.keys, len(self.by_level))
-        leverage = self.mass * self._density(group, level, self.mass)
-        return _share(leverage, self.mass * self.inverse_mass[group])
+        right = np.pad(basis_back @ (back @ values), [(0, len(at) - count), (0, 0)])
+        return values + loads @ (basis @ iterate(without, right, enough)[:size])
 
 
-def _share(leverage: Floats, own: Floats) -> Floats:
-    return np.clip(leverage / np.maximum(1 - own, 1e-8), 0.0, HIGHEST)
+def _magnification(effects: Effects) -> float:
+    """How many times its value for orthogonal levels a leverage can be; inf if that is unknown.
 
-
-@dataclass(frozen=True)
-class Stretch:
-    """Multiplies each cluster's rows by a power of what an outer effect leaves of the identity.
-
-    Only a cell's mean has leverage from the effect; it gains ``gain`` times the cell's ``sums``.
-    An exact stretch also has ``reach``, for `between`, and ``top``, the largest leverage below 1.
+    It is the inverse of the least positive eigenvalue of the cosines between the other effects'
+    dummies, net of the largest effect.
     """
+    if sum(len(effects.mass[f]) for f in effects.others) > MOST_BOUNDED:
+        return np.inf
+    matrix, mass = effects.complement()
+    unit = np.sqrt(reciprocal(mass))
+    values = np.linalg.eigvalsh(matrix.toarray() * unit * unit[:, None])
+    return float(1 / values[values > NULL].min(initial=1.0))
 
-    cells: Cells
-    power: float
-    sums: Floats | None = None
-    gain: Floats | None = None
-    reach: Floats | None = None
-    top: float = 0.0
 
-    @classmethod
-    def of(
-        cls, sample: Sample, values: Callable[[Chunk], Floats], width: int, cells: Cells,
-        power: float,
-    ) -> Stretch:  # fmt: skip
-        if cells.mass is None:
-            return cls(cells, power)
-        check_table(sample, size := len(cells.mass), width)
-        sums = sample.reduce(lambda c: Totals(cells.codes(c), c.weigh(values(c)), size), width)
-        return cls(cells, power, sums, ((1 - cells.cell_share()) ** power - 1) / cells.mass)
+class RowLeverage:
+    """Each row's leverage from two or more effects. With ``screened``, the slight are left out."""
 
-    @classmethod
-    def exact(
-        cls, sample: Sample, values: Callable[[Chunk], Floats], width: int, effect: int, way: int
-    ) -> Stretch:
-        """For the inverse of ``I - H``, where ``values`` span all of ``H`` but for the effect."""
-        cells = Cells.of(sample, effect, None, way, every=True)
-        assert cells.keys is not None and cells.mass is not None
-        level = sample.effects.mass[effect][cells.keys % len(cells.by_level)]
-        left = 1 - cells.mass / level
-        inverse = reciprocal(left * (left > 1 - WHOLE))
-        return replace(
-            cls.of(sample, values, width, cells, -0.5),
-            gain=(np.sqrt(inverse) - 1) / cells.mass,
-            reach=inverse / np.sqrt(level),
-            top=float(1 - 1 / inverse.max(initial=1.0)),
-        )
+    def __init__(self, effects: Effects, screened: bool) -> None:
+        self.projection, self.main = Projection(effects), effects.largest
+        self.count, self.bounds = len(effects.mass), list[Floats]()
+        if screened and (most := _magnification(effects)) < np.inf:
+            # A row of B is its dummies less their means in its level of the largest effect, and
+            # its squared length is at most the sum of theirs.
+            self.bounds = [most * reciprocal(mass) for mass in effects.mass]
+            others = np.concatenate([self.bounds[f] for f in effects.others])
+            self.bounds[self.main] = self.projection.net[:, : len(others)].power(2) @ others
 
-    def between(self, weights: Floats) -> Floats:
-        """For each cluster, ``(I - H_gg)^-1 Q a`` on the effect's orthonormal dummies.
+    def __call__(self, chunk: Chunk, own: Floats, fitted: Floats) -> Floats:
+        """From the leverages of the largest effect, ``own``, and of the regressors, ``fitted``."""
+        projection, h, wanted = self.projection, own.copy(), np.arange(len(own))
+        levels = [chunk.effect(f) for f in range(self.count)]
+        if self.bounds:
+            bound = chunk.weights * sum(b[at] for b, at in zip(self.bounds, levels, strict=True))
+            wanted = np.flatnonzero((bound > SLIGHT * (1 - own - fitted)) & (own < WHOLE))
+        if not wanted.size:
+            return h
+        loads = projection.loads([at[wanted] for at in levels], chunk.root[wanted])
+        h[wanted] = projection.blocks(loads, 1).ravel()
+        if not projection.exact:
+            leaned_on = np.flatnonzero((fitted > LEANED_ON * np.maximum(1 - h, 1e-8))[wanted])
+            for top in range(0, len(leaned_on), 32):
+                some = leaned_on[top : top + 32]
+                h[wanted[some]] = projection.products(loads[some]).diagonal()
+        return h
 
-        ``weights`` has a row for each cluster: ``(I - Q'Q)^-1 a``, over its stretched rows.
-        """
-        keys, levels = self.cells.keys, len(self.cells.by_level)
-        assert self.sums is not None and keys is not None
-        table = np.zeros(len(weights) * levels)
-        table[keys] = np.einsum("ij,ij->i", self.sums[:, :-1], weights[keys // levels]) * self.reach
-        return table.reshape(-1, levels)
 
-    def apply(self, chunk: Chunk, values: Floats) -> None:
-        if self.sums is not None and self.gain is not None:
-            codes = self.cells.codes(chunk)
-            scale_rows(shifts := self.sums[codes], self.gain[codes] * chunk.root, shifts)
-            values += shifts
-        elif not self.cells.slight:
-            values *= ((1 - self.cells.row_share(chunk)) ** self.power)[:, None]
+def _tabulate(block: Block, way: int, sizes: dict[int, list[int]], unit: float) -> tuple[Any, ...]:
+    pairs = {f: replace(block, effects=(block.clusters[way], block.effects[f])) for f in sizes}
+    return tuple(tabulate(pair, sizes[f], unit)[1][0] for f, pair in pairs.items())
+
+
+def cluster_bounds(sample: Sample, way: int, crossing: list[int], fewest: int) -> Floats:
+    """For each cluster, a bound on the leverage that the ``crossing`` effects give it.
+
+    One effect alone gives the largest share ``s`` of a level that the cluster holds. Net of the
+    largest effect, whose share is ``s0``, the ``k`` others add at most `_magnification` times
+    ``(sqrt(sum s) + sqrt(k s0))^2``. The bound is 1 if there are not ``fewest`` cells to spare.
+    """
+    effects, size = sample.effects, list(sample.layout.clusters.values())[way]
+    sizes = {f: [size, len(effects.mass[f])] for f in crossing}
+    if size * sum(levels for _, levels in sizes.values()) < fewest:
+        return np.ones(size)
+    if (most := _magnification(effects)) == np.inf:
+        return np.ones(size)
+    tables = sample.rows.reduce(partial(_tabulate, way=way, sizes=sizes, unit=sample.view.unit))
+    if sum(table.nnz for table in tables) < fewest:
+        return np.ones(size)
+    shares = np.zeros((len(effects.mass), size))
+    for f, table in zip(crossing, tables, strict=True):
+        clusters = np.arange(size).repeat(np.diff(table.indptr))
+        np.maximum.at(shares[f], clusters, table.data * reciprocal(effects.mass[f])[table.indices])
+    own, others = shares[effects.largest], shares[effects.others]
+    return own + most * (np.sqrt(others.sum(axis=0)) + np.sqrt(len(others) * own)) ** 2

@@ -6,17 +6,22 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from econreg.design.chunks import CHUNK, Totals, total
 from econreg.design.view import Chunk
 from econreg.inference.leverage import Leverage
-from econreg.inference.rotation import Units
+from econreg.inference.rotation import Units, inflation
 from econreg.solvers.products import column_squares, inner
 from econreg.solvers.whiten import scale_rows
 from econreg.typing import Floats, Ints
 
 #: Each unit's part in each of some contrasts.
 Influence = Callable[[Units, Floats], Floats]
+
+#: The most units whose links through the effects are found pair by pair, which takes 0.05 s for
+#: each contrast; a fifth as many where each costs an iteration, to a relative error of `TOLERANCE`.
+MOST_PAIRED, TOLERANCE = 1000, 1e-5
 
 
 def _dots(a: Floats, b: Floats) -> Floats:
@@ -41,34 +46,18 @@ def between_clusters(
     """Light clusters are left out: their part is at most their leverage."""
     if not leverage.heavy:
         return np.zeros(len(pairs))
-    number, read = np.cumsum(~leverage.light) - 1, leverage.read
-    size, width, implicit = number[-1] + 1, leverage.width, read.deletions or read.largest
-    known = number[read.deletions.clusters] if read.deletions else slice(None)
+    number = np.cumsum(~leverage.light) - 1
+    size, width = number[-1] + 1, leverage.width
 
     def sums(some: Floats) -> Floats:
         each = (Totals(number[p.group], p.values, size, influence(p, some)) for p in leverage.heavy)
         return total(each).reshape(size, -1, width)[..., :-1].swapaxes(0, 1)
 
-    def with_effects(tables: Floats, which: Ints) -> Floats:
-        """For the ``known`` clusters, with the effects' directions too."""
-        assert implicit is not None
-        padded = np.pad(contrasts[:, which].T, [(0, 0), (0, width - 1 - len(contrasts))])
-        levels = [implicit.between(each) for each in tables[:, known] + padded[:, None]]
-        return np.concatenate([tables[:, known], levels], axis=2)
-
     def between(some: Ints) -> Floats:
         a, same = sums(contrasts[:, some[:, 0]]), (some[:, 0] == some[:, 1]).all()
-        b = a if same else sums(contrasts[:, some[:, 1]])
-        found = _between(a, b)
-        if implicit is not None:
-            fuller = with_effects(a, some[:, 0])
-            found += _between(fuller, fuller if same else with_effects(b, some[:, 1]))
-            found -= _between(a[:, known], b[:, known])
-        return found
+        return _between(a, a if same else sums(contrasts[:, some[:, 1]]))
 
-    held = size * (width + (len(read.largest.cells.by_level) if read.largest else 0))
-    held += read.deletions.reach[:, 0].size if read.deletions else 0
-    batches = min(len(pairs), 1 + len(pairs) * held // CHUNK)
+    batches = min(len(pairs), 1 + len(pairs) * size * width // CHUNK)
     return np.concatenate([between(some) for some in np.array_split(pairs, batches)])
 
 
@@ -94,3 +83,92 @@ def between_rows(
 
     parts = leverage.sample.reduce(sums, leverage.width)
     return 2 * np.array([np.sum(a**2) + np.sum(b**2) - own for a, b, own in parts])
+
+
+def _pairs(products: Floats, count: int) -> float:
+    """The variance between units, from ``u_g'H_gh u_h`` for each of ``count`` contrasts in turn."""
+    size = len(products) // count
+    w = products.reshape(count, size, count, size)
+    each = np.einsum("sgth,tgsh->gh", w, w) + np.einsum("sgsh->gh", w) ** 2
+    np.fill_diagonal(each, 0.0)
+    return float(each.sum())
+
+
+def _sums(group: Ints, size: int, factors: Floats) -> Any:
+    """The sparse matrix that sums rows by group, times each column of ``factors`` in turn."""
+    rows, count = factors.shape
+    at = (group[:, None] + size * np.arange(count)).ravel()
+    parts = (factors.ravel(), at, np.arange(rows + 1) * count)
+    return sparse.csr_array(sparse.csc_array(parts, shape=(size * count, rows)))
+
+
+def _among_rows(leverage: Leverage, contrasts: Floats, tests: Ints, least: float) -> Floats:
+    read, power, projection = leverage.read, leverage.power, leverage.projection
+    effects, found = range(len(leverage.sample.layout.effects)), np.zeros(len(tests))
+    assert projection is not None
+
+    def fetch(chunk: Chunk) -> tuple[list[Any], ...]:
+        units = read(chunk)
+        u = units.q[:, : len(contrasts)] @ contrasts * inflation(units.h, power)[:, None]
+        chosen = (u**2 * (1 - units.h)[:, None])[:, tests].mean(axis=2) > least
+        at, levels = chosen.any(axis=1), np.column_stack([chunk.effect(f) for f in effects])
+        assert units.own is not None
+        return tuple([each[at]] for each in (chosen, u, units.q, units.own, levels, chunk.root))
+
+    fetched = leverage.sample.reduce(fetch, leverage.width + contrasts.shape[1])
+    chosen, u, q, own, levels, root = map(np.concatenate, fetched)
+    before = None
+    for j in np.flatnonzero(chosen.sum(axis=0) > 1):
+        rows = np.flatnonzero(chosen[:, j])
+        if before is None or not np.array_equal(rows, before):
+            level, fitted, before = levels[rows, projection.main], q[rows] @ q[rows].T, rows
+            assumed = fitted + np.outer(own[rows], own[rows]) * (level[:, None] == level)
+            loads = projection.loads(list(levels[rows].T), root[rows])
+            change = (fitted + projection.products(loads, TOLERANCE)) ** 2 - assumed**2
+            np.fill_diagonal(change, 0.0)
+        some = u[np.ix_(rows, tests[j])]
+        found[j] = 2 * np.sum((some @ some.T) ** 2 * change)
+    return found
+
+
+def _among_clusters(leverage: Leverage, contrasts: Floats, tests: Ints, least: float) -> Floats:
+    projection, size, power = leverage.projection, leverage.size, leverage.power
+    assert projection is not None
+    units = [part for part in leverage.heavy if part.group is not None]
+    u = [p.q[:, : len(contrasts)] @ contrasts * inflation(p.h, power)[:, None] for p in units]
+    group, h = (np.concatenate([getattr(p, name) for p in units]) for name in ("group", "h"))
+    q, influence = np.concatenate([p.q for p in units]), np.concatenate(u)
+    shares = Totals(group, influence**2 * (1 - h)[:, None], size).table()
+    cells = [each._replace(values=each.values @ contrasts) for each in leverage.cells]
+    values, owner, levels, root = map(np.concatenate, zip(*cells, strict=True))
+    crossed, found = np.bincount(owner, minlength=size) > 0, np.zeros(len(tests))
+    for j, test in enumerate(tests):
+        chosen = crossed & (shares[:, test].mean(axis=1) > least)
+        number, count = np.cumsum(chosen) - 1, int(chosen.sum())
+        if count < 2:
+            continue
+        at = np.flatnonzero(chosen[group])
+        fitted = _sums(number[group[at]], count, influence[np.ix_(at, test)]) @ q[at]
+        fitted = fitted @ fitted.T
+        at = np.flatnonzero(chosen[owner])
+        sums = _sums(number[owner[at]], count, values[np.ix_(at, test)])
+        absorbed = projection.products(projection.loads(list(levels[at].T), root[at], sums), TOLERANCE)
+        found[j] = _pairs(fitted + absorbed, len(test)) - _pairs(fitted, len(test))
+    return found
+
+
+def through_effects(leverage: Leverage, contrasts: Floats, jointly: bool) -> Floats:
+    """What the effects add to `between_rows` or `between_clusters`, for each contrast or for all.
+
+    The contrasts have ``tr W = 1``. Pairs count if both units hold enough of that, or if the units
+    are few. The others each hold so little that their degrees of freedom are in the hundreds.
+    """
+    tests = np.arange(contrasts.shape[1]).reshape((1, -1) if jointly else (-1, 1))
+    if leverage.projection is None or (leverage.size and not leverage.cells):
+        return np.zeros(len(tests))
+    most = MOST_PAIRED if leverage.projection.exact else MOST_PAIRED // 5
+    if leverage.size:  # a joint test pairs each contrast of each cluster
+        most = min(most, 3 * most // tests.shape[1])
+    # The half keeps equal units from lying on the threshold.
+    least = 1 / (most + 0.5) if (leverage.size or leverage.sample.nobs) > most else 0.0
+    return (_among_clusters if leverage.size else _among_rows)(leverage, contrasts, tests, least)

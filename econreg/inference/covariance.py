@@ -16,11 +16,14 @@ from econreg.inference.meats import count_clusters, plain_meats, score_sums
 from econreg.inference.regression import Regression
 from econreg.lazy import lazy
 from econreg.solvers.problem import reciprocal
-from econreg.solvers.products import product, quadratic, square
+from econreg.solvers.products import column_squares, product, quadratic, square
 from econreg.typing import Bools, Floats
 
 #: An estimate rests on units of leverage 1 if they hold this share of its variance.
 RESTING = 0.05
+
+RESTS = "it rests on one row or cluster, so no standard error is valid"
+CANCELS = "its scores cancel within each row, cluster or period, so no standard error is valid"
 
 
 class Joint(NamedTuple):
@@ -53,6 +56,10 @@ class Covariance(ABC):
     @abstractmethod
     def joint(self, weights: Floats) -> Joint:
         """What a test of all the combinations at once needs."""
+
+    def reason(self, weights: Floats) -> str:
+        """Why one combination, given as a matrix of one row, has no standard error."""
+        return RESTS
 
 
 def _power(matrix: Floats, power: float) -> Floats:
@@ -113,15 +120,51 @@ class Sandwich(Covariance):
             return layout.periods - 1
         return self.regression.df_resid
 
+    def _rounding(self, contrasts: Floats) -> Floats:
+        """The variance that rounding alone can give each contrast, if its scores are all 0.
+
+        They are 0, whatever y is, where each unit's part of the estimate is itself a regressor: for
+        one treated and one untreated cluster, or for a period's own coefficient under HAC.
+        """
+        regression, (cols, coefs) = self.regression, self.regression.resid
+        # Scores keep at least eight digits, and the residual's floor has a margin of a hundred.
+        floor = self.sample.floor[cols] @ np.abs(coefs) / 100
+        scores = (1e-16 * regression.rss + floor**2) / self.sample.nobs * column_squares(contrasts)
+        # A quadratic form loses the last digits of its largest terms.
+        sizes = np.sqrt(np.abs(sum(meat.diagonal() for meat in self._meats)))
+        return scores + 1e-14 * (sizes @ np.abs(contrasts)) ** 2
+
+    def _cancels(self, contrasts: Floats) -> Bools:
+        """Whether each contrast's variance is 0 although the fit is not perfect."""
+        if self.kind.name == "nonrobust" or not self.regression.rss:
+            return np.zeros(contrasts.shape[1], bool)
+        largest = np.max([quadratic(contrasts, meat) for meat in self._meats[:2]], axis=0)
+        return largest <= self._rounding(contrasts)
+
+    def reason(self, weights: Floats) -> str:
+        return RESTS if self.kind.power and not self._identified(weights)[1].all() else CANCELS
+
     def _valid(self, weights: Floats) -> tuple[Floats, Bools]:
         """The contrasts of the combinations, and whether each has a standard error."""
+        contrasts, valid = self._identified(weights)
+        valid &= ~self._cancels(contrasts)
+        if self._witness is not None:
+            valid &= self._witness._valid(self._for_witness(weights))[1]
+        return contrasts, valid
+
+    def _for_witness(self, weights: Floats) -> Floats:
+        assert self._witness is not None
+        before = len(self._witness.regression.params) - weights.shape[1]
+        return np.pad(weights, [(0, 0), (before, 0)])
+
+    def _identified(self, weights: Floats) -> tuple[Floats, Bools]:
+        """The contrasts, and whether each is estimable and rests on no unit of leverage 1."""
         contrasts = product(self.regression.contrast, weights.T)
         valid = ~(weights[:, ~self.regression.estimable] != 0).any(axis=1) & contrasts.any(axis=0)
         for corrected in self._corrected:
             valid &= quadratic(contrasts, corrected.pinned) < RESTING * (contrasts**2).sum(axis=0)
         if self._witness is not None:
-            before = len(self._witness.regression.params) - weights.shape[1]
-            valid &= self._witness._valid(np.pad(weights, [(0, 0), (before, 0)]))[1]
+            valid &= self._witness._identified(self._for_witness(weights))[1]
         return contrasts, valid
 
     def _parts(self, contrasts: Floats) -> list[Floats]:
@@ -139,7 +182,8 @@ class Sandwich(Covariance):
             # The difference can be negative; by default it may not fall below either cluster's.
             variances = parts[0] + parts[1] - parts[2]
             larger = np.maximum(parts[0], parts[1])
-            variances = np.where(variances > (larger if self.adjusted else 0), variances, larger)
+            least = larger if self.adjusted else self._rounding(contrasts)
+            variances = np.where(variances > least, variances, larger)
         return np.where(valid, variances, np.nan)
 
     def matrix(self, weights: Floats) -> Floats:
@@ -173,6 +217,10 @@ class Sandwich(Covariance):
         frame, triangle = np.linalg.qr(contrasts / lengths)
         turn = np.linalg.inv(triangle).T / lengths
         covs, each = [frame.T @ meat @ frame for meat in self._meats], []
+        # Some combination of the estimates may have no variance, although each of them has.
+        weakest = frame @ np.linalg.eigh(sum(covs[:2]))[1][:, :1]
+        if not self.kind.power and self._cancels(weakest)[0]:
+            return Joint(turn, [np.zeros((len(weights),) * 2)], self._common_df)
         for i, corrected in enumerate(self._corrected[: len(covs)]):
             if np.linalg.eigvalsh(frame.T @ corrected.pinned @ frame)[-1] >= RESTING:
                 return Joint(turn, [], np.nan)
@@ -184,7 +232,8 @@ class Sandwich(Covariance):
         df = each[0] if each else self._common_df
         if len(covs) == 3:
             sizes, three = [np.trace(cov) for cov in covs], covs[0] + covs[1] - covs[2]
-            usable = [three] if np.linalg.eigvalsh(three)[0] > 0 else []
+            rounding = self._rounding(frame).max()
+            usable = [three] if np.linalg.eigvalsh(three)[0] > rounding else []
             covs = [*usable, *covs[:2]] if self.adjusted or not usable else usable
             if each:
                 df = float(_pooled(sizes, each))
@@ -216,6 +265,10 @@ class Median(Covariance):
 
     def df(self, weights: Floats) -> Floats:
         return np.median([part.df(weights) for part in self.parts], axis=0)
+
+    def reason(self, weights: Floats) -> str:
+        lost = (part for part in self.parts if np.isnan(part.variances(weights)).any())
+        return next(lost, self.parts[0]).reason(weights)
 
     def joint(self, weights: Floats) -> Joint:
         each = [part.joint(weights) for part in self.parts]

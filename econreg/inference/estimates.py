@@ -45,9 +45,6 @@ def estimate_table(index: object, rows: Sequence[tuple[float, float, float, str]
     return EstimateTable({**columns, "reason": [row[3] for row in rows]}, index=index)
 
 
-RESTS = "it rests on one row or cluster, so no standard error is valid"
-
-
 @dataclass(frozen=True)
 class Estimates:
     """``values`` vary as ``weights`` times the estimates that ``covariance`` describes."""
@@ -79,8 +76,9 @@ class Estimates:
 
     def rows(self) -> list[tuple[float, float, float, str]]:
         """What `estimate_table` takes."""
-        each = zip(self.values, self.bse, self.df, strict=True)
-        return [(value, bse, df, RESTS if np.isnan(bse) else "") for value, bse, df in each]
+        lost = zip(self.weights, np.isnan(self.bse), strict=True)
+        reasons = [self.covariance.reason(row[None]) if nan else "" for row, nan in lost]
+        return list(zip(self.values, self.bse, self.df, reasons, strict=True))
 
 
 def ordered(layout: Layout, cols: Ints) -> tuple[tuple[str, ...], Ints]:

@@ -14,10 +14,11 @@ import numpy as np
 from scipy import special
 
 from econreg.design.chunks import Totals
-from econreg.inference.between import between_clusters, between_rows
+from econreg.inference.absorbed import WHOLE
+from econreg.inference.between import MOST_PAIRED, between_clusters, between_rows, through_effects
 from econreg.inference.leverage import LARGE, Leverage
 from econreg.inference.regression import Regression
-from econreg.inference.rotation import Units
+from econreg.inference.rotation import Units, inflation
 from econreg.lazy import lazy
 from econreg.solvers.problem import reciprocal
 from econreg.solvers.products import column_squares, quadratic, square, times
@@ -32,26 +33,20 @@ CHEAP, DEAR = 1e9, 2e10
 PLENTY = 250
 
 
-def _inflation(h: Floats, power: float, ceiling: float) -> Floats:
-    """``(1 - h)^-power``, by the pseudo-inverse where the leverage is 1."""
-    factor = (h < ceiling) / (1 - np.minimum(h, ceiling))
-    return factor if power == 1 else factor**power
-
-
-def _spread(units: Units, count: int, power: float, ceiling: float) -> Floats:
+def _spread(units: Units, count: int, power: float) -> Floats:
     """The first columns of ``Q``, scaled so that a contrast's squares are ``W``'s diagonal."""
-    scale = _inflation(units.h, power, ceiling) * np.sqrt(np.maximum(1 - units.h, 0.0))
+    scale = inflation(units.h, power) * np.sqrt(np.maximum(1 - units.h, 0.0))
     scale_rows(units.values, scale, spread := np.empty((len(scale), count)))
     return spread
 
 
 def _scored(
-    units: Units, ceiling: float, power: float, count: int, contrasts: Floats, size: int
+    units: Units, power: float, count: int, contrasts: Floats, size: int
 ) -> tuple[Floats, Any]:
     """The first ``count`` scores, and sums of ``W``'s diagonal, for ``size`` clusters if any."""
     u = times(units.values[:, : len(contrasts)], contrasts, by_row=True)
     scores, sums = np.empty((len(u), count)), np.zeros((3, 0 if size else u.shape[1]))
-    score_rows(units.values, units.h, _inflation(units.h, power, ceiling), scores, u, sums)
+    score_rows(units.values, units.h, inflation(units.h, power), scores, u, sums)
     return scores, sums if units.group is None else Totals(units.group, u, size)
 
 
@@ -84,9 +79,9 @@ class Corrected:
             usual = usual[:, :0]
         directions = _directions(usual)
 
-        def sums(units: Units, ceiling: float) -> tuple[Any, ...]:
-            scores, diagonal = _scored(units, ceiling, power, m, directions, size)
-            return scores, square(units.q[units.h >= ceiling, :m]), diagonal
+        def sums(units: Units) -> tuple[Any, ...]:
+            scores, diagonal = _scored(units, power, m, directions, size)
+            return scores, square(units.q[units.h >= WHOLE, :m]), diagonal
 
         self.meat, self.pinned, diagonal = self.leverage.collect(sums, square, m)
         self._known = dict(zip(_keys(usual), self._finished(diagonal).T, strict=True))
@@ -100,7 +95,7 @@ class Corrected:
 
     @lazy
     def _top(self) -> float:
-        return self.leverage.top(below=self.leverage.read.ceiling)
+        return self.leverage.top()
 
     def _measure(self, directions: Floats) -> Floats:
         size = self.leverage.size
@@ -123,8 +118,8 @@ class Corrected:
     def expected(self) -> Floats:
         m, power = len(self.meat), self.power
 
-        def sums(units: Units, ceiling: float) -> tuple[Floats, Floats]:
-            return units.values[:, :0], square(_spread(units, m, power, ceiling))
+        def sums(units: Units) -> tuple[Floats, Floats]:
+            return units.values[:, :0], square(_spread(units, m, power))
 
         return self.leverage.collect(sums, len, 0)[1]
 
@@ -133,13 +128,13 @@ class Corrected:
         """A quadratic form that bounds ``tr W^2``: no unit's part of ``W`` exceeds its trace."""
         m, power, shares = len(self.meat), self.power, np.empty(0)
 
-        def traces(units: Units, ceiling: float) -> tuple[Floats]:
-            return (column_squares(_spread(units, m, power, ceiling).T)[:, None],)
+        def traces(units: Units) -> tuple[Floats]:
+            return (column_squares(_spread(units, m, power).T)[:, None],)
 
-        def sums(units: Units, ceiling: float) -> tuple[Floats, Floats]:
-            spread = _spread(units, m, power, ceiling)
+        def sums(units: Units) -> tuple[Floats, Floats]:
+            spread = _spread(units, m, power)
             if units.group is None:
-                bound = column_squares(spread.T) * _inflation(units.h, 1, ceiling)
+                bound = column_squares(spread.T) * inflation(units.h, 1)
                 spread *= np.sqrt(bound)[:, None]
             else:
                 spread *= np.sqrt(shares[units.group])
@@ -162,6 +157,8 @@ class Corrected:
         if leverage.size:  # sums by cluster are far slower than products
             cost = 100 * (1 + sum(len(part.h) for part in leverage.heavy)) * leverage.width
         rows = leverage.sample.nobs
+        if leverage.projection is not None:  # `through_effects` takes about as long as this
+            cost += 100 * min(leverage.size or rows, MOST_PAIRED) ** 2
         if not _many(contrasts) or (rows < LARGE and count * rows * leverage.width <= CHEAP):
             return self._df(contrasts, cost * count > CHEAP)
         # With a prediction for every row, the work would grow as the square of the rows.
@@ -183,6 +180,7 @@ class Corrected:
         step = max(1, min(20_000_000 // held, 256))
         for some in np.array_split(wanted, -(-len(wanted) // step)) if wanted.size else ():
             off[some] = self._between(contrasts[:, some], [(j, j) for j in range(len(some))]) / 2
+            off[some] += through_effects(leverage, contrasts[:, some], jointly=False) / 2
         return np.maximum(1 / (least + np.maximum(off, 0.0)), 1.0)
 
     def joint_df(self, contrasts: Floats) -> float:
@@ -195,12 +193,12 @@ class Corrected:
         leverage, power = self.leverage, self.power
         q, rows = contrasts.shape[1], leverage.clusters is None
 
-        def diagonal(units: Units, ceiling: float) -> tuple[Any, Any]:
-            u = _spread(units, len(contrasts), power, ceiling) @ contrasts
+        def diagonal(units: Units) -> tuple[Any, Any]:
+            u = _spread(units, len(contrasts), power) @ contrasts
             if not rows:
                 return (u, u), 0.0
             size = np.einsum("ij,ij->i", u, u)
-            return size[:, None], 2 / q * size**2 @ (units.h * _inflation(units.h, 1, ceiling))
+            return size[:, None], 2 / q * size**2 @ (units.h * inflation(units.h, 1))
 
         def moments(w: Floats) -> Floats:
             return np.array([np.sum(w**2), np.sum(w[:, :: q + 1].sum(axis=1) ** 2)])
@@ -218,14 +216,15 @@ class Corrected:
                 self._between(contrasts, [(s, t) for t in range(s + 1)]) @ np.append([2] * s, 1)
                 for s in range(q)
             )
+            off += through_effects(leverage, contrasts, jointly=True)[0]
         return float(q * (q + 1) / (squares + traces + max(off, 0.0)) + q * squares / traces - 1)
 
     def _between(self, contrasts: Floats, pairs: list[tuple[int, int]]) -> Floats:
         """For each pair of contrasts, its part of the total variance that lies between units."""
-        power, ceiling = self.power, self.leverage.read.ceiling
+        power = self.power
 
         def influence(units: Units, some: Floats) -> Floats:
-            return units.q[:, : len(some)] @ some * _inflation(units.h, power, ceiling)[:, None]
+            return units.q[:, : len(some)] @ some * inflation(units.h, power)[:, None]
 
         between = between_clusters if self.leverage.size else between_rows
         return between(self.leverage, influence, contrasts, np.array(pairs))

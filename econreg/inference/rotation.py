@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from econreg.inference.absorbed import WHOLE
 from econreg.solvers.whiten import whiten
 from econreg.typing import Floats, Ints
 
@@ -33,6 +34,12 @@ class Units(NamedTuple):
         assert self.group is not None
         rest = ~np.isin(self.group, clusters)
         return self._replace(values=self.values[rest], h=self.h[rest], group=self.group[rest])
+
+
+def inflation(h: Floats, power: float) -> Floats:
+    """``(1 - h)^-power``, by the pseudo-inverse where the leverage is 1."""
+    factor = (h < WHOLE) / (1 - np.minimum(h, WHOLE))
+    return factor if power == 1 else factor**power
 
 
 def stand_ins(products: Floats) -> Floats:
