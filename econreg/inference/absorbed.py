@@ -9,7 +9,6 @@ orthogonal: ``K`` is then taken to be the identity, but for the units that an es
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -23,6 +22,7 @@ from econreg.design.sample import Sample
 from econreg.design.view import Chunk
 from econreg.solvers.elimination import NULL, diagonal_blocks, iterate
 from econreg.solvers.problem import reciprocal
+from econreg.solvers.products import column_squares
 from econreg.typing import Floats, Ints
 
 #: A leverage above this is 1.
@@ -46,7 +46,7 @@ HIGHEST = 0.8
 _IDENTITY = np.empty((0, 0))
 
 
-def _used(matrix: Any) -> tuple[Any, Ints]:
+def used_columns(matrix: Any) -> tuple[Any, Ints]:
     """A sparse matrix without its empty columns, and the numbers of the others."""
     if matrix.nnz < matrix.shape[1] // 8:
         cols, places = np.unique(matrix.indices, return_inverse=True)
@@ -63,38 +63,36 @@ def _quick(matrix: Any) -> Any:
 
 
 class Projection:
-    """``P``, for rows that are given by their ``levels`` and the ``root`` of their weight."""
+    """``P``, for rows that are given by their ``loads``: their part of ``B = dummies @ net``.
+
+    The levels of the other effects are numbered first, and those of the largest, ``main``, last.
+    ``means`` has the means of the other effects' dummies in each of its levels.
+    """
 
     def __init__(self, effects: Effects) -> None:
         self.main, self.others, self.factor = effects.largest, effects.others, effects.factor
-        self.starts = np.cumsum([0, *(len(effects.mass[f]) for f in self.others)])
+        order = [*self.others, self.main]
+        *starts, self.size = np.cumsum([0, *(len(effects.mass[f]) for f in order)])
+        self.starts = dict(zip(order, starts, strict=True))
         self.core, self.exact = len(self.factor.kept), self.factor.inverse is not None
-        mass = effects.mass[self.main]
-        self.basis = sparse.diags_array(np.sqrt(reciprocal(mass)), format="csr")
+        inverse_mass = reciprocal(effects.mass[self.main])
+        self.basis = sparse.diags_array(np.sqrt(inverse_mass), format="csr")
+        self.net = sparse.eye_array(self.size, format="csr")
         if self.others:
             self.basis = sparse.csr_array(sparse.block_diag([self.factor.basis, self.basis]))
-            means = sparse.diags_array(reciprocal(mass)) @ effects.blocks([self.main], self.others)
-            own = sparse.eye_array(len(mass))
-            self.net = sparse.csr_array(sparse.hstack([-means, own]))
+            self.means = means = sparse.csr_array(
+                effects.blocks([self.main], self.others), copy=True
+            )
+            means.data *= inverse_mass.repeat(np.diff(means.indptr))
+            means.data[means.data > 1 - 1e-14] = 1.0  # so a worker who never moves leaves no entry
+            rows = np.append(np.zeros(starts[-1], int), means.indptr)
+            self.net -= sparse.csr_array((means.data, means.indices, rows), shape=self.net.shape)
 
-    def loads(self, levels: Sequence[Ints], root: Floats, sums: Any = None) -> Any:
-        """The rows of ``B``; or the combinations of them that the sparse ``sums`` gives."""
-
-        def dummies(cols: Ints, width: int) -> Any:
-            count = cols.shape[1]
-            parts = (root.repeat(count), cols.ravel(), np.arange(len(root) + 1) * count)
-            rows = sparse.csr_array(parts, shape=(len(root), width))
-            return rows if sums is None else sums @ rows
-
-        own = dummies(levels[self.main][:, None], self.basis.shape[0] - self.starts[-1])
-        if not self.others:
-            return own
-        cols = np.column_stack([levels[f] for f in self.others]) + self.starts[:-1]
-        rows = sparse.csr_array(own @ self.net + dummies(cols, self.basis.shape[0]))
-        if sums is None:  # the dummies of a worker who never moves leave only rounding
-            rows.data *= np.abs(rows.data) > 1e-15 * root.repeat(np.diff(rows.indptr))
-            rows.eliminate_zeros()
-        return rows
+    def dummies(self, levels: dict[int, Ints], root: Floats) -> Any:
+        """Rows of ``D``, from their levels of each effect and the roots of their weights."""
+        cols = np.column_stack([at + self.starts[f] for f, at in levels.items()])
+        parts = (root.repeat(len(levels)), cols.ravel(), np.arange(len(root) + 1) * len(levels))
+        return sparse.csr_array(parts, shape=(len(root), self.size))
 
     def blocks(self, loads: Any, size: int) -> Floats:
         """The block of ``P`` for each run of ``size`` rows."""
@@ -106,7 +104,7 @@ class Projection:
         if self.factor.inverse is not None:
             return diagonal_blocks(rows, self.factor.inverse, size)
         known = diagonal_blocks(rows[:, self.core :], _IDENTITY, size)
-        guess = diagonal_blocks(rows[:, : self.core], _IDENTITY, size)
+        guess = diagonal_blocks(rows[:, : self.core] @ self.factor.apart, _IDENTITY, size)
         # Cap the guess where what the known part leaves is the identity.
         h, axes = np.linalg.eigh(known)
         root = np.sqrt((1 - h) * (h < WHOLE))[:, None]
@@ -117,7 +115,7 @@ class Projection:
 
     def products(self, loads: Any, tolerance: float = 1e-10) -> Floats:
         """All of ``F K F'`` for a few rows; exact to ``tolerance`` however large the core."""
-        rows, cols = _used(loads @ self.basis)
+        rows, cols = used_columns(loads @ self.basis)
         count = int(np.searchsorted(cols, self.core))
         rest, products = rows[:, count:], np.zeros((rows.shape[0],) * 2)
         step = max(4_000_000 // len(products), 1)
@@ -135,14 +133,16 @@ class Projection:
             products[:, left : left + 32] += core @ self.factor.solve_core(right, enough)[cols]
         return products
 
-    def inflated(self, loads: Any, values: Floats, enough: Floats, leaned_on: bool) -> Floats:
+    def inflated(self, loads: Any, values: Floats, leaned_on: bool) -> Floats:
         """``(I - P_gg)^-1 values`` for one cluster's rows, by conjugate gradients.
 
         Beside a core that is not inverted, the core's levels that the cluster does not reach are
         held fixed, unless the cluster is ``leaned_on``.
         """
-        loads, levels = _used(loads)
-        basis, cols = _used(self.basis[levels])
+        # Nine digits, of columns no longer than 1. One that is only rounding here needs none.
+        enough = 1e-18 * (column_squares(values) + 1e-4)
+        loads, levels = used_columns(loads)
+        basis, cols = used_columns(self.basis[levels])
         loads, count = _quick(loads), int(np.searchsorted(cols, self.core))
         back, basis_back, cols = loads.T, basis.T, cols[:count]
         if self.factor.inverse is not None:
@@ -199,7 +199,7 @@ class RowLeverage:
             # its squared length is at most the sum of theirs.
             self.bounds = [most * reciprocal(mass) for mass in effects.mass]
             others = np.concatenate([self.bounds[f] for f in effects.others])
-            self.bounds[self.main] = self.projection.net[:, : len(others)].power(2) @ others
+            self.bounds[self.main] = self.projection.means.power(2) @ others
 
     def __call__(self, chunk: Chunk, own: Floats, fitted: Floats) -> Floats:
         """From the leverages of the largest effect, ``own``, and of the regressors, ``fitted``."""
@@ -210,7 +210,10 @@ class RowLeverage:
             wanted = np.flatnonzero((bound > SLIGHT * (1 - own - fitted)) & (own < WHOLE))
         if not wanted.size:
             return h
-        loads = projection.loads([at[wanted] for at in levels], chunk.root[wanted])
+        dummies = projection.dummies(
+            dict(enumerate(at[wanted] for at in levels)), chunk.root[wanted]
+        )
+        loads = dummies @ projection.net
         h[wanted] = projection.blocks(loads, 1).ravel()
         if not projection.exact:
             leaned_on = np.flatnonzero((fitted > LEANED_ON * np.maximum(1 - h, 1e-8))[wanted])

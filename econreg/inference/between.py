@@ -10,6 +10,7 @@ from scipy import sparse
 
 from econreg.design.chunks import CHUNK, Totals, total
 from econreg.design.view import Chunk
+from econreg.inference.cells import Cells
 from econreg.inference.leverage import Leverage
 from econreg.inference.rotation import Units, inflation
 from econreg.solvers.products import column_squares, inner
@@ -123,7 +124,7 @@ def _among_rows(leverage: Leverage, contrasts: Floats, tests: Ints, least: float
         if before is None or not np.array_equal(rows, before):
             level, fitted, before = levels[rows, projection.main], q[rows] @ q[rows].T, rows
             assumed = fitted + np.outer(own[rows], own[rows]) * (level[:, None] == level)
-            loads = projection.loads(list(levels[rows].T), root[rows])
+            loads = projection.dummies(dict(enumerate(levels[rows].T)), root[rows]) @ projection.net
             change = (fitted + projection.products(loads, TOLERANCE)) ** 2 - assumed**2
             np.fill_diagonal(change, 0.0)
         some = u[np.ix_(rows, tests[j])]
@@ -134,13 +135,13 @@ def _among_rows(leverage: Leverage, contrasts: Floats, tests: Ints, least: float
 def _among_clusters(leverage: Leverage, contrasts: Floats, tests: Ints, least: float) -> Floats:
     projection, size, power = leverage.projection, leverage.size, leverage.power
     assert projection is not None
-    units = [part for part in leverage.heavy if part.group is not None]
+    units = leverage.heavy
     u = [p.q[:, : len(contrasts)] @ contrasts * inflation(p.h, power)[:, None] for p in units]
     group, h = (np.concatenate([getattr(p, name) for p in units]) for name in ("group", "h"))
     q, influence = np.concatenate([p.q for p in units]), np.concatenate(u)
     shares = Totals(group, influence**2 * (1 - h)[:, None], size).table()
     cells = [each._replace(values=each.values @ contrasts) for each in leverage.cells]
-    values, owner, levels, root = map(np.concatenate, zip(*cells, strict=True))
+    values, owner, dummies = Cells.join(cells)
     crossed, found = np.bincount(owner, minlength=size) > 0, np.zeros(len(tests))
     for j, test in enumerate(tests):
         chosen = crossed & (shares[:, test].mean(axis=1) > least)
@@ -152,7 +153,7 @@ def _among_clusters(leverage: Leverage, contrasts: Floats, tests: Ints, least: f
         fitted = fitted @ fitted.T
         at = np.flatnonzero(chosen[owner])
         sums = _sums(number[owner[at]], count, values[np.ix_(at, test)])
-        absorbed = projection.products(projection.loads(list(levels[at].T), root[at], sums), TOLERANCE)
+        absorbed = projection.products(sums @ dummies[at] @ projection.net, TOLERANCE)
         found[j] = _pairs(fitted + absorbed, len(test)) - _pairs(fitted, len(test))
     return found
 

@@ -20,7 +20,8 @@ from econreg.design.chunks import Totals, total
 from econreg.design.scores import Grouping, by_cluster, by_whole_groups, cell_products, check_table
 from econreg.design.view import Chunk, Combo
 from econreg.inference.absorbed import SLIGHT, WHOLE, Projection, RowLeverage, cluster_bounds
-from econreg.inference.crossing import Cells, Crossing
+from econreg.inference.cells import Cells
+from econreg.inference.crossing import Crossing
 from econreg.inference.regression import Regression
 from econreg.inference.rotation import Units, rotate, stand_ins
 from econreg.solvers.problem import reciprocal

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from econreg.inference.absorbed import WHOLE
+from econreg.solvers.problem import reciprocal
 from econreg.solvers.whiten import whiten
 from econreg.typing import Floats, Ints
 
@@ -54,6 +55,17 @@ def stand_ins(products: Floats) -> Floats:
     diagonal[:, -1] += diagonal[:, -1] + 1e-150
     roots = np.asarray(np.linalg.cholesky(products), float)
     return roots.transpose(0, 2, 1)[:, :size].reshape(-1, size + 1)
+
+
+def principal_rows(products: Floats) -> tuple[Floats, Floats, Floats]:
+    """Orthogonal rows whose ``Q'[Q, e]`` is ``products``, their squared lengths, and their axes.
+
+    Unlike `stand_ins` it allows for products that rounding has left a little indefinite.
+    """
+    squares, axes = np.linalg.eigh(products[..., :-1])
+    squares *= squares > 1e-15
+    rows = axes.swapaxes(-1, -2) @ products * reciprocal(np.sqrt(squares))[..., None]
+    return rows, squares, axes
 
 
 def rotate(values: Floats, group: Ints, most: float) -> list[Units]:

@@ -28,6 +28,9 @@ SMALL_CORE, LARGEST_CORE = 1000, 4000
 #: Adding up a million weights leaves rounding of about 1e-13.
 NULL = 1e-12
 
+#: Taking two levels with this cosine as orthogonal misstates a leverage by about its square.
+CLOSE = 0.1
+
 
 def conjugate_gradients(
     apply: Callable[[Floats], Floats], right: Floats, enough: Floats, steps: int,
@@ -188,6 +191,34 @@ class Factor:
             rows = diagonal(unit, len(order)) - slopes[:, order] @ basis
             basis, order = sparse.vstack([basis, rows], format="csr"), np.append(order, levels)
         return sparse.csr_array(basis)[np.argsort(order)]
+
+    @lazy
+    def apart(self) -> Any:
+        """A sparse ``R`` with ``K`` close to ``R R'``, for a core that is not inverted.
+
+        Levels with many links are nearly orthogonal, unless one heavy link dominates. So of two
+        levels that are each other's closest, one is replaced by its residual on the other.
+        """
+        cosines, turn = self.core, sparse.eye_array(len(self.kept), format="csr")
+        for _ in range(12):  # each round can halve a group of close levels
+            entries = cosines.tocoo()
+            size = np.round(np.abs(entries.data), 9)  # rounding must not break ties
+            close = np.flatnonzero((entries.row != entries.col) & (size > CLOSE) & (size < 1))
+            if not close.size:
+                break
+            close = close[np.lexsort((entries.col[close], -size[close], entries.row[close]))]
+            close = close[np.diff(entries.row[close], prepend=-1) > 0]
+            row, col, cosine = entries.row[close], entries.col[close], entries.data[close]
+            closest, unit = np.full(len(self.kept), -1), np.ones(len(self.kept))
+            closest[row] = col
+            row, col, cosine = (
+                each[(closest[col] == row) & (row < col)] for each in (row, col, cosine)
+            )
+            unit[col] = (1 - cosine**2) ** -0.5
+            slopes = sparse.csr_array((cosine * unit[col], (row, col)), shape=cosines.shape)
+            step = sparse.csr_array(sparse.diags_array(unit) - slopes)
+            cosines, turn = step.T @ cosines @ step, turn @ step
+        return turn
 
 
 @reordering_kernel
