@@ -18,13 +18,9 @@ from scipy import sparse
 from econreg import parallel
 from econreg.design.rows import Block
 from econreg.lazy import lazy
-from econreg.solvers.elimination import Factor, conjugate_gradients
+from econreg.solvers.elimination import PATIENCE, Factor, Products, conjugate_gradients
 from econreg.solvers.problem import reciprocal
 from econreg.typing import Bools, Floats, Ints
-
-#: Well-linked effects take 5 to 50 steps of conjugate gradients. After this many, which cost about
-#: as much as a factor does, the factor takes over.
-PATIENCE = 200
 
 
 def tabulate(block: Block, sizes: Sequence[int], unit: float) -> tuple[tuple[Any, ...], ...]:
@@ -107,18 +103,18 @@ class Effects:
         """All the effects but the largest."""
         return [a for a in range(len(self.mass)) if a != self.largest]
 
-    def complement(self) -> tuple[Any, Floats]:
-        """The cross-products of the `others`' dummies net of the largest effect, and their mass."""
+    def complement(self) -> Products:
+        """The cross-products of the `others`' dummies, net of the largest effect."""
         if len(self.mass) == 1:
-            return sparse.csr_array((0, 0)), np.empty(0)
-        link, inner, _ = self._reduced
-        share = sparse.diags_array(reciprocal(self.mass[self.largest]))
-        return inner - sparse.csr_array(link.T @ (share @ link)), inner.diagonal()
+            return Products.of(sparse.csr_array((0, 0)))
+        others, unit = self.others, np.sqrt(reciprocal(self.mass[self.largest]))
+        links = self.blocks(others, [self.largest]) @ sparse.diags_array(unit)
+        return Products(sparse.csr_array(self.blocks(others, others)), sparse.csr_array(links))
 
     @lazy
     def factor(self) -> Factor:
         """A generalized inverse of the `complement`."""
-        return Factor(*self.complement())
+        return Factor(self.complement())
 
     def solve(self, sums: Sequence[Floats]) -> tuple[Floats, ...]:
         """Each level's effect on each column, from the columns' weighted sums by level."""
@@ -154,8 +150,8 @@ class Effects:
         if len(self.mass) == 2:
             sets = max((int(max(map(np.max, each.sets))) + 1 for each in self.islands), default=1)
             return sum(map(len, self.mass)) - sets
-        rank = int(np.count_nonzero(self.mass[self.largest])) + self.factor.rank
-        return rank if self.factor.inverse is not None else rank + self._rank_of_core()
+        largest = int(np.count_nonzero(self.mass[self.largest]))
+        return largest + self.factor.rank(self._redundancies())
 
     def _redundancies(self) -> Any:
         """Combinations of dummies that are 0, as columns, with a row for each level of `others`.
@@ -173,29 +169,6 @@ class Effects:
                 blocks.append(sparse.csr_array((np.full(size, 1.0 * sign), at), (size, count)))
             columns.append(sparse.vstack(blocks))
         return sparse.csr_array(sparse.hstack(columns))
-
-    def _rank_of_core(self) -> int:
-        """The rank of a core that is too large to invert: its size less its null space's.
-
-        As a rule the `_redundancies` span that space. Any more of it is in what solving for a
-        random vector fails to give back, and a few more vectors than its dimension find it all.
-        """
-        factor, size = self.factor, len(self.factor.kept)
-        known = self._redundancies()[factor.kept]
-        spanned = Factor(products := known.T @ known, products.diagonal())
-        if spanned.inverse is None:  # their own rank is unknown, so the vectors must find them
-            known, spanned = known[:, :0], Factor(sparse.csr_array((0, 0)), np.empty(0))
-        rng, lost = np.random.default_rng(0), np.empty((size, 0))
-        while True:
-            probes = rng.standard_normal((size, int(np.clip(lost.shape[1], 4, 128))))
-            enough = np.full(probes.shape[1], 1e-26 * size)
-            probes -= factor.solve_core(factor.core @ probes, enough)
-            probes *= (factor.unit / np.median(factor.unit))[:, None]
-            lost = np.hstack([lost, probes - known @ spanned.solve(known.T @ probes, enough)])
-            # A true direction has a length of about 1, and the solver's error is under 1e-6.
-            more = int((np.linalg.svd(lost, compute_uv=False) > 1e-5).sum())
-            if more <= lost.shape[1] - 3:
-                return size - spanned.rank - more
 
     @lazy
     def islands(self) -> tuple[Islands, ...]:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from dataclasses import replace
 from functools import partial
-from itertools import combinations
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -32,7 +31,7 @@ def _left(block: Block, gone: list[Bools]) -> Bools:
     return ~np.any([lost[code] for lost, code in zip(gone, block.effects, strict=True)], axis=0)
 
 
-def _tabulate_left(block: Block, which: list[int], gone: list[Bools]) -> tuple[Any, ...]:
+def _tabulate_left(block: Block, which: tuple[int, ...], gone: list[Bools]) -> tuple[Any, ...]:
     left = _left(block, gone)
     rest = replace(block, effects=tuple(block.effects[f][left] for f in which), weights=None)
     return tabulate(rest, [len(gone[f]) for f in which], 1.0)
@@ -65,6 +64,7 @@ class Groups:
         self.rows, self.n_effects = rows, len(layout.effects)
         self.names = [*layout.effects, *layout.clusters]
         self.sizes = [*layout.effects.values(), *layout.clusters.values()]
+        self.weighted = layout.weights is not None
         self._inside: dict[tuple[int, int], bool] = Cache()
 
     @lazy
@@ -119,14 +119,28 @@ class Groups:
         rows = int(self.counts[0].sum() - counts[0].sum())
         return Singletons(rows, [count == 0 for count in counts[: self.n_effects]], clusters)
 
+    def _rank(self, which: tuple[int, ...], gone: list[Bools]) -> int:
+        """How many dummies of some effects are independent, on the rows in no level ``gone``."""
+        return Effects(*self.rows.reduce(partial(_tabulate_left, which=which, gone=gone))).rank
+
+    @lazy
+    def _counted_rank(self) -> int:
+        effects = tuple(range(self.n_effects))
+        return self._rank(effects, [np.zeros(self.sizes[f], bool) for f in effects])
+
+    def rank(self, effects: Effects) -> int:
+        """How many of the dummies are independent.
+
+        Weights do not change that, but very unequal ones would make a light link look like none.
+        So three or more effects, whose rank is found numerically, are counted without them.
+        """
+        return self._counted_rank if self.weighted and self.n_effects > 2 else effects.rank
+
     def rank_without_singletons(self, effects: Effects, which: list[int]) -> int:
         """How many dummies of some of the effects are independent on the other rows."""
         rows, gone, _ = self.singletons
         if len(which) < 2:
             return sum(int(np.count_nonzero(~gone[f])) for f in which)
-        if not rows:
-            return effects.only(which).rank
-        mass, pairs = self.rows.reduce(partial(_tabulate_left, which=which, gone=gone))
-        left = [np.flatnonzero(each) for each in mass]
-        pairs = [t[a][:, b] for t, (a, b) in zip(pairs, combinations(left, 2), strict=True)]
-        return Effects(tuple(each[each > 0] for each in mass), tuple(pairs)).rank
+        if rows or (self.weighted and len(which) > 2):
+            return self._rank(tuple(which), gone)
+        return effects.only(which).rank

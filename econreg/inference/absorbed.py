@@ -1,4 +1,4 @@
-"""The absorbed effects' part of the hat matrix, ``P = D (D'D)^- D'`` for the weighted dummies ``D``.
+"""The absorbed effects' part of the hat matrix: ``P = D (D'D)^- D'``, for weighted dummies ``D``.
 
 Let ``B`` hold the other effects' dummies net of the largest effect, and then that effect's own
 dummies, scaled to length 1. With the `Factor` of their cross-products, ``P = F K F'`` for the
@@ -20,10 +20,10 @@ from econreg.design.effects import Effects, tabulate
 from econreg.design.rows import Block
 from econreg.design.sample import Sample
 from econreg.design.view import Chunk
-from econreg.solvers.elimination import NULL, diagonal_blocks, iterate
+from econreg.solvers.elimination import NULL, diagonal_blocks, iterate, quickest, used_columns
 from econreg.solvers.problem import reciprocal
 from econreg.solvers.products import column_squares
-from econreg.typing import Floats, Ints
+from econreg.typing import Bools, Floats, Ints
 
 #: A leverage above this is 1.
 WHOLE = 1 - 1e-8
@@ -41,25 +41,19 @@ LEANED_ON = 0.02
 
 #: Levels taken as orthogonal get at most this share of what the others leave. More would mean that
 #: they are not, and dividing by the remainder would magnify the error.
-HIGHEST = 0.8
+HIGHEST = 0.9
 
 _IDENTITY = np.empty((0, 0))
 
 
-def used_columns(matrix: Any) -> tuple[Any, Ints]:
-    """A sparse matrix without its empty columns, and the numbers of the others."""
-    if matrix.nnz < matrix.shape[1] // 8:
-        cols, places = np.unique(matrix.indices, return_inverse=True)
-    else:
-        seen = np.bincount(matrix.indices, minlength=matrix.shape[1]) > 0
-        cols, places = np.flatnonzero(seen), (np.cumsum(seen) - 1)[matrix.indices]
-    parts = (matrix.data, places, matrix.indptr)
-    return sparse.csr_array(parts, shape=(matrix.shape[0], len(cols))), cols
+def matters(bound: Floats, fitted: Floats | float, left: Floats | float) -> Bools:
+    """Whether a leverage of up to ``bound`` from the effects is more than `SLIGHT`.
 
-
-def _quick(matrix: Any) -> Any:
-    """Dense products are about ten times as fast for each number."""
-    return matrix.toarray() if matrix.nnz > 0.1 * matrix.shape[0] * matrix.shape[1] else matrix
+    The regressors give the unit a leverage of ``fitted``, and all else leaves it ``left``. An
+    estimate that leans on it can have as few as ``1 / fitted`` degrees of freedom, and with one or
+    two an interval is about five times as sensitive as its standard error. The 50 covers that.
+    """
+    return bound * (1 + 50 * fitted) > SLIGHT * left
 
 
 class Projection:
@@ -74,7 +68,7 @@ class Projection:
         order = [*self.others, self.main]
         *starts, self.size = np.cumsum([0, *(len(effects.mass[f]) for f in order)])
         self.starts = dict(zip(order, starts, strict=True))
-        self.core, self.exact = len(self.factor.kept), self.factor.inverse is not None
+        self.core, self.exact = len(self.factor.kept), self.factor.invertible
         inverse_mass = reciprocal(effects.mass[self.main])
         self.basis = sparse.diags_array(np.sqrt(inverse_mass), format="csr")
         self.net = sparse.eye_array(self.size, format="csr")
@@ -104,14 +98,18 @@ class Projection:
         if self.factor.inverse is not None:
             return diagonal_blocks(rows, self.factor.inverse, size)
         known = diagonal_blocks(rows[:, self.core :], _IDENTITY, size)
-        guess = diagonal_blocks(rows[:, : self.core] @ self.factor.apart, _IDENTITY, size)
+        turn, *probes = self.factor.sketch
+        core = rows[:, : self.core] @ turn
+        left, right = ((core @ each).reshape(len(known), size, -1) for each in probes)
+        missing = left @ right.swapaxes(1, 2)
+        guess = diagonal_blocks(core, _IDENTITY, size) + (missing + missing.swapaxes(1, 2)) / 2
         # Cap the guess where what the known part leaves is the identity.
         h, axes = np.linalg.eigh(known)
         root = np.sqrt((1 - h) * (h < WHOLE))[:, None]
         inward = axes * reciprocal(root)
         shares, turn = np.linalg.eigh(inward.swapaxes(1, 2) @ guess @ inward)
         outward = axes * root @ turn
-        return known + outward * np.clip(shares, 0, HIGHEST)[:, None] @ outward.swapaxes(1, 2)
+        return known + outward * np.minimum(shares, HIGHEST)[:, None] @ outward.swapaxes(1, 2)
 
     def products(self, loads: Any, tolerance: float = 1e-10) -> Floats:
         """All of ``F K F'`` for a few rows; exact to ``tolerance`` however large the core."""
@@ -120,9 +118,9 @@ class Projection:
         rest, products = rows[:, count:], np.zeros((rows.shape[0],) * 2)
         step = max(4_000_000 // len(products), 1)
         for left in range(0, rest.shape[1], step):
-            some = _quick(rest[:, left : left + step])
+            some = quickest(rest[:, left : left + step])
             products += some @ some.T if isinstance(some, np.ndarray) else (some @ some.T).toarray()
-        core, cols = _quick(rows[:, :count]), cols[:count]
+        core, cols = quickest(rows[:, :count]), cols[:count]
         if self.factor.inverse is not None:
             return products + core @ (core @ self.factor.inverse[np.ix_(cols, cols)]).T
         for left in range(0, len(products) if count else 0, 32):
@@ -143,7 +141,7 @@ class Projection:
         enough = 1e-18 * (column_squares(values) + 1e-4)
         loads, levels = used_columns(loads)
         basis, cols = used_columns(self.basis[levels])
-        loads, count = _quick(loads), int(np.searchsorted(cols, self.core))
+        loads, count = quickest(loads), int(np.searchsorted(cols, self.core))
         back, basis_back, cols = loads.T, basis.T, cols[:count]
         if self.factor.inverse is not None:
             inverse = self.factor.inverse[np.ix_(cols, cols)]
@@ -156,17 +154,14 @@ class Projection:
             return iterate(left, values, enough)
         # By Woodbury's identity, the answer is values + F (K^-1 - F'F)^-1 F' values. The matrix
         # in brackets is that of the normal equations without the cluster.
-        core, size = self.factor.core, basis.shape[1]
         if leaned_on:
-            order = np.append(cols, np.setdiff1d(np.arange(self.core), cols))
-            core = core[order][:, order]
-        else:
-            core = core[cols][:, cols]
-        at = np.append(np.arange(count), np.arange(size, size + core.shape[0] - count))
+            cols = np.append(cols, np.setdiff1d(np.arange(self.core), cols))
+        core, size = self.factor.core.among(cols), basis.shape[1]
+        at = np.append(np.arange(count), np.arange(size, size + len(cols) - count))
 
         def without(some: Floats) -> Floats:
             image = some.copy()
-            image[at] = core @ some[at]
+            image[at] = core(some[at])
             image[:size] -= basis_back @ (back @ (loads @ (basis @ some[:size])))
             return image
 
@@ -182,9 +177,9 @@ def _magnification(effects: Effects) -> float:
     """
     if sum(len(effects.mass[f]) for f in effects.others) > MOST_BOUNDED:
         return np.inf
-    matrix, mass = effects.complement()
-    unit = np.sqrt(reciprocal(mass))
-    values = np.linalg.eigvalsh(matrix.toarray() * unit * unit[:, None])
+    products = effects.complement()
+    unit = np.sqrt(reciprocal(products.gross.diagonal()))
+    values = np.linalg.eigvalsh(products.written_out().toarray() * unit * unit[:, None])
     return float(1 / values[values > NULL].min(initial=1.0))
 
 
@@ -194,6 +189,8 @@ class RowLeverage:
     def __init__(self, effects: Effects, screened: bool) -> None:
         self.projection, self.main = Projection(effects), effects.largest
         self.count, self.bounds = len(effects.mass), list[Floats]()
+        # This is computed once, and not on each thread or on each of Dask's workers.
+        _ = effects.factor.inverse if self.projection.exact else effects.factor.sketch
         if screened and (most := _magnification(effects)) < np.inf:
             # A row of B is its dummies less their means in its level of the largest effect, and
             # its squared length is at most the sum of theirs.
@@ -207,7 +204,7 @@ class RowLeverage:
         levels = [chunk.effect(f) for f in range(self.count)]
         if self.bounds:
             bound = chunk.weights * sum(b[at] for b, at in zip(self.bounds, levels, strict=True))
-            wanted = np.flatnonzero((bound > SLIGHT * (1 - own - fitted)) & (own < WHOLE))
+            wanted = np.flatnonzero(matters(bound, fitted, 1 - own - fitted) & (own < WHOLE))
         if not wanted.size:
             return h
         dummies = projection.dummies(

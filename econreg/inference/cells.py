@@ -24,9 +24,9 @@ from econreg.design.sample import Sample
 from econreg.design.scores import Grouping, by_cluster, by_whole_groups, cell_products
 from econreg.design.view import Chunk, Combo
 from econreg.errors import EconregError
-from econreg.inference.absorbed import Projection, used_columns
+from econreg.inference.absorbed import Projection
 from econreg.inference.rotation import principal_rows
-from econreg.solvers.elimination import NULL
+from econreg.solvers.elimination import NULL, used_columns
 from econreg.solvers.problem import reciprocal
 from econreg.typing import Bools, Floats, Ints
 

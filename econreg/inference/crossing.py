@@ -15,10 +15,11 @@ import numpy as np
 from scipy import sparse
 
 from econreg.errors import EconregError
-from econreg.inference.absorbed import LEANED_ON, WHOLE, Projection, used_columns
+from econreg.inference.absorbed import LEANED_ON, WHOLE, Projection
 from econreg.inference.cells import Cells, Reduction
 from econreg.inference.regression import Regression
 from econreg.inference.rotation import Units, inflation, principal_rows
+from econreg.solvers.elimination import used_columns
 from econreg.solvers.products import column_squares
 from econreg.typing import Bools, Floats
 
@@ -37,6 +38,7 @@ class Crossing:
         self.power, self.count = power, len(regression.contrast)
         self.width = regression.columns.coefs.shape[1]
         self.projection = Projection(regression.sample.effects)
+        _ = self.projection.factor.inverse  # once, and not on each thread
         self.reduction = Reduction(regression.sample, regression.columns, way, self.projection)
 
     def parts(self, wanted: Bools) -> list[Part]:

@@ -19,7 +19,14 @@ from econreg import parallel
 from econreg.design.chunks import Totals, total
 from econreg.design.scores import Grouping, by_cluster, by_whole_groups, cell_products, check_table
 from econreg.design.view import Chunk, Combo
-from econreg.inference.absorbed import SLIGHT, WHOLE, Projection, RowLeverage, cluster_bounds
+from econreg.inference.absorbed import (
+    SLIGHT,
+    WHOLE,
+    Projection,
+    RowLeverage,
+    cluster_bounds,
+    matters,
+)
 from econreg.inference.cells import Cells
 from econreg.inference.crossing import Crossing
 from econreg.inference.regression import Regression
@@ -35,8 +42,9 @@ Summand = Callable[[Units], tuple[Any, ...]]
 #: That moves a standard error by less than half of `LIGHT`, and as a rule by far less.
 LARGE, LIGHT = 50_000, 0.005
 
-#: A cluster's leverage is found, and not just bounded, if it may be over this.
-DOMINANT = 0.2
+#: A cluster's leverage is found, and not just bounded, if it may be over `DOMINANT`; or, where it
+#: decides whether slight effects count, over `MARKED`, which leaves about 20 degrees of freedom.
+DOMINANT, MARKED = 0.2, 0.05
 
 
 @dataclass(frozen=True)
@@ -128,12 +136,12 @@ class Leverage:
         self.light, self.unsorted = light & ~crossed, False
         self.heavy = self._without_effects(~light & ~crossed)
         if self.bounds.any():
-            # What the regressors leave of a cluster may be so little that slight effects count.
+            # Slight effects can count in a cluster that the regressors give a high leverage.
             tops = np.zeros(self.size)
             for part in self.heavy:
                 assert part.group is not None
                 np.maximum.at(tops, part.group, part.h)
-            dominant = np.flatnonzero((tops > DOMINANT) & (self.bounds > SLIGHT * (1 - tops)))
+            dominant = np.flatnonzero(~crossed & matters(self.bounds, tops, 1 - tops))
             if dominant.size:
                 self.heavy = [part.without(dominant) for part in self.heavy]
                 crossed[dominant] = True
@@ -151,7 +159,8 @@ class Leverage:
         counts = sample.groups.counts[len(sample.layout.effects) + self.way]
         # Only a bound is known of the leverage of rows that are corrected directly. It must be too
         # small to matter to the degrees of freedom, which are fewer than the clusters.
-        turn = partial(rotate, most=min(clusters.size / 500, DOMINANT) * (self.power == 1))
+        most = min(clusters.size / 500, MARKED if self.bounds.any() else DOMINANT)
+        turn = partial(rotate, most=most * (self.power == 1))
         check_table(sample, int(np.minimum(counts, width) @ wanted), width)
         small = wanted & (counts < width * (1 if clusters.size < 200 else 3))
         big = np.flatnonzero(wanted & ~small)

@@ -8,6 +8,7 @@ outright. If it is large, each of its levels has many links, and there conjugate
 from __future__ import annotations
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,11 +19,16 @@ from econreg.errors import ConvergenceError
 from econreg.lazy import lazy
 from econreg.solvers.kernels import reordering_kernel
 from econreg.solvers.problem import reciprocal
+from econreg.solvers.products import mirror
 from econreg.typing import Bools, Floats, Ints
 
 #: A core of `SMALL_CORE` levels is inverted in 0.05 s, which no further elimination would beat.
 #: One of `LARGEST_CORE` takes 2 s and 128 MB; a larger one is not inverted.
 SMALL_CORE, LARGEST_CORE = 1000, 4000
+
+#: Well-linked effects take 5 to 50 steps of conjugate gradients. After this many, which cost about
+#: as much as a factor does, the factor takes over.
+PATIENCE = 200
 
 #: A combination of dummies is 0 if its sum of squares is below this share of that of its terms.
 #: Adding up a million weights leaves rounding of about 1e-13.
@@ -30,6 +36,10 @@ NULL = 1e-12
 
 #: Taking two levels with this cosine as orthogonal misstates a leverage by about its square.
 CLOSE = 0.1
+
+#: Random vectors in a `Factor.sketch`. They leave an error of about 2% in a row's leverage, with a
+#: mean of 0 over the rows.
+PROBES = 64
 
 
 def conjugate_gradients(
@@ -73,6 +83,66 @@ def iterate(apply: Callable[[Floats], Floats], right: Floats, enough: Floats) ->
     return solution
 
 
+def used_columns(matrix: Any) -> tuple[Any, Ints]:
+    """A sparse matrix without its empty columns, and the numbers of the others."""
+    if matrix.nnz < matrix.shape[1] // 8:
+        cols, places = np.unique(matrix.indices, return_inverse=True)
+    else:
+        seen = np.bincount(matrix.indices, minlength=matrix.shape[1]) > 0
+        cols, places = np.flatnonzero(seen), (np.cumsum(seen) - 1)[matrix.indices]
+    parts = (matrix.data, places, matrix.indptr)
+    return sparse.csr_array(parts, shape=(matrix.shape[0], len(cols))), cols
+
+
+def quickest(matrix: Any) -> Any:
+    """A sparse matrix, made dense if a tenth full: dense products are ten times as fast."""
+    return matrix.toarray() if matrix.nnz > 0.1 * matrix.shape[0] * matrix.shape[1] else matrix
+
+
+@dataclass(frozen=True)
+class Products:
+    """The cross-products ``gross - links links'`` of dummies, net of some orthonormal others.
+
+    Both parts are sparse, though their difference may not be.
+    """
+
+    gross: Any
+    links: Any
+
+    @classmethod
+    def of(cls, matrix: Any) -> Products:
+        return cls(sparse.csr_array(matrix), sparse.csr_array((matrix.shape[0], 0)))
+
+    def __call__(self, values: Floats) -> Floats:
+        return self.gross @ values - self.links @ (self.links.T @ values)
+
+    def diagonal(self) -> Floats:
+        return self.gross.diagonal() - self.links.power(2) @ np.ones(self.links.shape[1])
+
+    def among(self, levels: Ints) -> Products:
+        return Products(self.gross[levels][:, levels], used_columns(self.links[levels])[0])
+
+    def scaled(self, unit: Floats) -> Products:
+        scale = sparse.csr_array(
+            (unit, np.arange(len(unit)), np.arange(len(unit) + 1)), self.gross.shape
+        )
+        return Products(scale @ self.gross @ scale, scale @ self.links)
+
+    def written_out(self) -> Any:
+        links = quickest(self.links)
+        return sparse.csr_array(self.gross - sparse.csr_array(links @ links.T))
+
+    def crowded(self) -> bool:
+        """Whether the difference is too large both to invert and to hold, judging by some rows."""
+        size = self.gross.shape[0]
+        if size <= LARGEST_CORE:
+            return False
+        some = self.links[np.arange(0, size, max(size // 200, 1))]
+        return (some @ self.links.T).nnz / some.shape[
+            0
+        ] * size > LARGEST_CORE**2 + 5 * self.links.nnz
+
+
 def _unlinked(matrix: Any) -> Bools:
     """Levels with fewer links than all their neighbours, and so with none to each other."""
     links = np.diff(matrix.indptr)
@@ -96,8 +166,10 @@ def _invert(matrix: Floats) -> tuple[Floats, int]:
     combos[rest, np.arange(size - rank)] = 1.0
     if rank:
         combos[first] = -linalg.solve_triangular(root[:rank, :rank], root[:rank, rank:])
-        upper = np.triu(lapack.dpotri(root[:rank, :rank])[0])
-        inverse[np.ix_(first, first)] = upper + np.triu(upper, 1).T
+        inverse[:rank, :rank] = lapack.dpotri(root[:rank, :rank])[0]
+        mirror(inverse)
+        back = np.argsort(order)
+        inverse = inverse[back].take(back, axis=1)
     if rank < size:
         values, vectors = linalg.eigh(combos.T @ (matrix @ combos), combos.T @ combos)
         weak = combos @ (vectors[:, values > NULL] / np.sqrt(values[values > NULL]))
@@ -120,13 +192,73 @@ class Factor:
 
     ``T`` is the sparse `basis`. ``K`` is the identity, but for its first block: that inverts
     ``core``, the equations of the levels ``kept``, scaled by ``unit`` to a diagonal of 1.
-    ``mass`` is each dummy's sum of squares before anything was projected out of it.
     """
 
-    def __init__(self, matrix: Any, mass: Floats) -> None:
+    def __init__(self, products: Products) -> None:
+        mass = products.gross.diagonal()
         self.size, self.rounds = len(mass), list[_Round]()
-        matrix, kept = sparse.csr_array(matrix), np.arange(len(mass))
-        given = matrix.nnz
+        if products.crowded():  # every level has many links already
+            null = products.diagonal() <= NULL * mass
+            self.kept, none = np.flatnonzero(~null), sparse.csr_array((null.sum(), self.size))
+            self.rounds.append(_Round(np.flatnonzero(null), none, np.zeros(null.sum())))
+            products, mass = products.among(self.kept), mass[self.kept]
+        else:
+            self.kept, matrix, mass = self._eliminate(products.written_out(), mass)
+            products = Products.of(matrix)
+        self.unit = products.diagonal() ** -0.5
+        self.core = products.scaled(self.unit)
+        self._length = np.sqrt(mass) * self.unit  # of the scaled dummies, before any projection
+        self.invertible = len(self.kept) <= LARGEST_CORE
+        self.rank_outside_core = sum(int(np.count_nonzero(each.unit)) for each in self.rounds)
+
+    @lazy
+    def _inverted(self) -> tuple[Floats, int]:
+        inverse, rank = _invert(self.core.scaled(1 / self._length).written_out().toarray())
+        inverse /= self._length
+        inverse /= self._length[:, None]
+        return inverse, rank
+
+    @property
+    def inverse(self) -> Floats | None:
+        """The core's block of ``K``, if it is `invertible`."""
+        return self._inverted[0] if self.invertible else None
+
+    def rank(self, redundant: Any) -> int:
+        """The matrix's rank. The sparse columns ``redundant`` are known to be in its null space.
+
+        As a rule they span it. Any more of it is in what solving for a random vector fails to give
+        back, and a few more vectors than its dimension find it all, without the core's inverse.
+        """
+        size, known = len(self.kept), redundant[self.kept]
+        if size <= min(SMALL_CORE, LARGEST_CORE):
+            return self.rank_outside_core + self._inverted[1]
+        spanned = Factor(Products.of(known.T @ known))
+        if not spanned.invertible:  # their own rank is unknown, so the vectors must find them
+            known, spanned = known[:, :0], Factor(Products.of(sparse.csr_array((0, 0))))
+        rng, lost = np.random.default_rng(0), np.empty((size, 0))
+        while True:
+            probes = rng.standard_normal((size, int(np.clip(lost.shape[1], 4, 128))))
+            right, enough = self.core(probes), np.full(probes.shape[1], 1e-26 * size)
+            if not self.invertible:
+                probes -= iterate(self.core, right, enough)
+            elif (
+                lost.size
+                or (back := conjugate_gradients(self.core, right, enough, PATIENCE)) is None
+            ):
+                return self.rank_outside_core + self._inverted[1]
+            else:
+                probes -= back
+            probes *= (self.unit / np.median(self.unit))[:, None]
+            lost = np.hstack([lost, probes - known @ spanned.solve(known.T @ probes, enough)])
+            # A true direction has a length of about 1, and the solver's error is under 1e-6.
+            more = int((np.linalg.svd(lost, compute_uv=False) > 1e-5).sum())
+            if more <= lost.shape[1] - 3:
+                nullity = more + spanned.rank_outside_core + spanned._inverted[1]
+                return self.rank_outside_core + size - nullity
+
+    def _eliminate(self, matrix: Any, mass: Floats) -> tuple[Ints, Any, Floats]:
+        """Fill in ``rounds``. Returns the core's levels, its equations and its ``mass``."""
+        kept, given = np.arange(len(mass)), matrix.nnz
         while len(kept):
             pivots = matrix.diagonal()
             chosen = null = pivots <= NULL * mass
@@ -150,22 +282,13 @@ class Factor:
             slopes = sparse.csr_array(parts, shape=(len(inverse), self.size))
             self.rounds.append(_Round(kept[chosen], slopes, np.sqrt(inverse)))
             kept = kept[left]
-        self.kept, self.unit = kept, matrix.diagonal() ** -0.5
-        self.core = matrix.copy()
-        self.core.data *= np.repeat(self.unit, np.diff(matrix.indptr)) * self.unit[matrix.indices]
-        #: The rank of the levels outside the core, and of the core too if it is inverted.
-        self.rank = sum(int(np.count_nonzero(each.unit)) for each in self.rounds)
-        self.inverse: Floats | None = None
-        if len(kept) <= LARGEST_CORE:
-            share = np.sqrt(matrix.diagonal() / mass)
-            inverse, rank = _invert(self.core.toarray() * share * share[:, None])
-            self.inverse, self.rank = inverse * share * share[:, None], self.rank + rank
+        return kept, matrix, mass
 
     def solve_core(self, right: Floats, enough: Floats) -> Floats:
         """``K right``; if by iteration, until the squared residuals add up to ``enough``."""
         if self.inverse is not None:
             return self.inverse @ right
-        return iterate(self.core.__matmul__, right, enough)
+        return iterate(self.core, right, enough)
 
     def solve(self, right: Floats, enough: Floats) -> Floats:
         """``T K T' right``, by substitution forward and back."""
@@ -193,13 +316,19 @@ class Factor:
         return sparse.csr_array(basis)[np.argsort(order)]
 
     @lazy
-    def apart(self) -> Any:
-        """A sparse ``R`` with ``K`` close to ``R R'``, for a core that is not inverted.
+    def sketch(self) -> tuple[Any, Floats, Floats]:
+        """A sparse ``R`` and slim ``Z`` and ``Y`` with ``K`` close to ``R (I + Z Y') R'``.
 
-        Levels with many links are nearly orthogonal, unless one heavy link dominates. So of two
-        levels that are each other's closest, one is replaced by its residual on the other.
+        This serves a core that is not inverted. Levels with many links are nearly orthogonal,
+        unless one heavy link dominates. So of two levels that are each other's closest, ``R``
+        replaces one by its residual on the other. With the cosines ``C`` that remain, and random
+        signs ``Z``, ``Z Z'(C^+ - I)`` is an unbiased estimate of the little that is still missing.
         """
-        cosines, turn = self.core, sparse.eye_array(len(self.kept), format="csr")
+        turn, links = sparse.eye_array(len(self.kept), format="csr"), self.core.links.copy()
+        links.data *= np.abs(links.data) > 2 * CLOSE  # only heavy links make levels close
+        links.eliminate_zeros()
+        cosines = Products(self.core.gross, links).written_out()
+        cosines = cosines + sparse.diags_array(1 - cosines.diagonal())
         for _ in range(12):  # each round can halve a group of close levels
             entries = cosines.tocoo()
             size = np.round(np.abs(entries.data), 9)  # rounding must not break ties
@@ -218,7 +347,14 @@ class Factor:
             slopes = sparse.csr_array((cosine * unit[col], (row, col)), shape=cosines.shape)
             step = sparse.csr_array(sparse.diags_array(unit) - slopes)
             cosines, turn = step.T @ cosines @ step, turn @ step
-        return turn
+        signs = np.random.default_rng(0).choice([-1.0, 1.0], (len(self.kept), PROBES)) / PROBES**0.5
+        enough = np.full(PROBES, 1e-6 * len(signs) / PROBES)  # three digits
+
+        def apply(values: Floats) -> Floats:
+            return turn.T @ self.core(turn @ values)
+
+        signs = iterate(apply, apply(signs), enough)  # without their part in the null space
+        return turn, signs, iterate(apply, signs, enough) - signs
 
 
 @reordering_kernel

@@ -7,6 +7,9 @@ from numpy.testing import assert_allclose
 from support import panel
 
 import econreg as er
+from econreg.design.effects import Effects, tabulate
+from econreg.design.rows import Block
+from econreg.solvers import elimination
 
 
 def unbalanced():
@@ -130,3 +133,63 @@ def test_the_rank_of_three_large_effects(order):
     frame = chain(1100, link=100)
     fit = er.ols(f"y ~ d | {order}", frame.assign(group=frame.firm // 4)).fit()
     assert fit.df_resid == len(frame) - 1 - (2200 + frame.firm.nunique() - 11)
+
+
+def layouts():
+    """Codes of effects, some with redundancies that no pair of them shows."""
+    rng = np.random.default_rng(3)
+    origin, to, year = np.indices((8, 8, 6)).reshape(3, -1)[:, rng.random(384) < 0.6]
+    age, period, region = rng.integers([[7], [7], [9]], size=(3, 700))
+    linked = chain(60, link=7)
+    return {
+        "one": [age],
+        "two": [linked.worker, linked.firm],
+        "chain": [linked.worker, linked.firm, linked.year],
+        "trade": [origin * 6 + year, to * 6 + year, origin * 8 + to],
+        "cohorts": [region * 20 + each for each in (age, period, period - age + 6)],
+        "sparse": list(rng.integers(90, size=(3, 230))),
+    }
+
+
+@pytest.mark.parametrize(("small", "largest"), [(1000, 4000), (5, 4000), (5, 5)])
+@pytest.mark.parametrize("empty", [False, True])
+@pytest.mark.parametrize("name", layouts())
+def test_the_rank_and_the_solution_by_every_route(name, empty, small, largest, monkeypatch):
+    """With ``empty``, some levels have no weight, as in a training fold."""
+    monkeypatch.setattr(elimination, "SMALL_CORE", small)
+    monkeypatch.setattr(elimination, "LARGEST_CORE", largest)
+    monkeypatch.setattr("econreg.design.effects.PATIENCE", 200 if small > 5 else 1)
+    codes = tuple(np.unique(each, return_inverse=True)[1] for each in layouts()[name])
+    rng, dummies = np.random.default_rng(4), [np.eye(each.max() + 1)[each] for each in codes]
+    y, w = rng.standard_normal((len(codes[0]), 1)), rng.uniform(0.5, 2, len(codes[0]))
+    if empty:
+        w *= (codes[0] % 5 > 0) & (codes[-1] != 1)
+    block = Block(y[:, 0], y, w, effects=codes)
+    effects = Effects(*tabulate(block, [each.shape[1] for each in dummies], 1.0))
+    root = np.sqrt(w)[:, None]
+    x = np.hstack(dummies) * root
+    assert effects.rank == np.linalg.matrix_rank(x)
+    ours = np.vstack(effects.solve([each.T @ (y * root**2) for each in dummies]))
+    assert_allclose(x @ ours, x @ np.linalg.lstsq(x, y * root, rcond=1e-10)[0], atol=1e-9)
+
+
+@pytest.mark.parametrize(("countries", "years"), [(26, 22), (48, 45)])
+def test_the_rank_of_a_gravity_model(countries, years):
+    origin, to, year = np.indices((countries, countries, years)).reshape(3, -1)
+    x, y = np.random.default_rng(5).standard_normal((2, len(year)))
+    frame = pd.DataFrame({"o": origin, "d": to, "t": year, "x": x, "y": y})
+    fit = er.ols("y ~ x | o:t + d:t + o:d", frame).fit(cov_type="nonrobust")
+    assert fit.df_resid == (countries - 1) ** 2 * (years - 1) - 1
+
+
+def test_a_chain_with_weights_over_eight_decades():
+    frame = chain(150)
+    frame["w"] = 10 ** np.random.default_rng(6).uniform(0, 8, len(frame))
+    fit = er.ols("y ~ d | worker + firm + year", frame, weights="w").fit(cov_type="HC1")
+    dummies = [
+        pd.get_dummies(frame[f], drop_first=f != "worker") for f in ("worker", "firm", "year")
+    ]
+    x, root = np.column_stack([frame.d, *dummies]).astype(float), np.sqrt(frame.w.to_numpy())
+    expected = np.linalg.lstsq(x * root[:, None], frame.y * root, rcond=None)[0][0]
+    assert_allclose(fit.params["d"], expected, rtol=1e-8)
+    assert fit.df_resid == len(frame) - np.linalg.matrix_rank(x)

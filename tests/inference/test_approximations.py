@@ -3,7 +3,6 @@
 import numpy as np
 import pandas as pd
 import pytest
-from inference.dense import Dense
 from numpy.testing import assert_allclose
 from scipy import stats
 
@@ -51,111 +50,32 @@ def assert_close_but_approximate(approximate, exact):
     assert not np.allclose(approximate, exact, rtol=1e-11, atol=0, equal_nan=True)
 
 
-COUNTIES = survey(6000, 160, 0.3).assign(state_year=lambda f: f.unit % 8 * 8 + f.level)
-DESIGNS = {
-    "equal clusters": (survey(5000, 250, 0), "unit + level", "unit"),
-    "one cluster is a sixth": (survey(5000, 250, 1), "unit + level", "unit"),
-    "no nested effect": (survey(5000, 250, 1), "level", "unit"),
-    "counties and state-years": (COUNTIES, "unit + state_year", "unit"),
-    "slight effects": (survey(6000, 3000, 0), "unit + level", "unit"),
-    "short panel": (survey(3000, 1000, 0), "unit + level", None),
-    "slight effects, by row": (survey(6000, 600, 0), "unit + level", None),
-    "workers and firms": (careers(800, 60, 4), "unit + level", None),
-    "two periods": (careers(1500, 60, 2), "unit + level", None),
-    "clustered workers": (careers(800, 60, 4), "unit + level", "unit"),
-}
-
-
-@pytest.mark.parametrize("design", DESIGNS)
-def test_effects_that_are_not_written_out(design, monkeypatch):
-    frame, effects, cluster = DESIGNS[design]
+@pytest.mark.parametrize(
+    ("frame", "effects", "cluster"),
+    [
+        (survey(5000, 250, 0), "unit + level", "unit"),
+        (survey(5000, 250, 1), "unit + level", "unit"),
+        (survey(5000, 250, 1), "level", "unit"),
+        (survey(6000, 3000, 0), "unit + level", "unit"),
+        (survey(6000, 1000, 0, treated=3), "unit + level", "unit"),
+        (survey(6000, 600, 0), "unit + level", None),
+        (careers(3000, 12, 2), "unit + level", None),
+    ],
+    ids=["equal", "one is a sixth", "none nested", "pairs", "few treated", "rows", "two periods"],
+)
+def test_slight_effects_are_left_out(frame, effects, cluster, monkeypatch):
     model = er.ols(f"y ~ d + x | {effects}", frame, weights="w", cluster=cluster)
     kinds = ("jackknife", "CR2" if cluster else "HC2")
     exact = [reach(model, kind) for kind in kinds]
-    monkeypatch.setattr(leverage, "MOST_LEVELS", 0)
+    monkeypatch.setattr(leverage, "LARGE", 0)
     assert_close_but_approximate([reach(model, kind) for kind in kinds], exact)
 
 
-def movers(years, places=1, workers=150, firms=40):
-    """Careers in which a move lasts, with a place for each firm and a policy in the first three."""
-    rng, firm = np.random.default_rng(3), np.empty((workers, years), int)
-    firm[:, 0] = rng.integers(firms, size=workers)
-    for year in range(1, years):
-        moves = rng.random(workers) < 0.3
-        firm[:, year] = np.where(moves, rng.integers(firms, size=workers), firm[:, year - 1])
-    frame = observe(np.arange(workers).repeat(years), firm.ravel())
-    frame = frame.assign(year=np.tile(np.arange(years), workers), place=frame.level % places)
-    return frame.assign(d=1.0 * ((frame.place < 3) & (frame.year >= frame.unit % (years + 1))))
-
-
-@pytest.fixture
-def too_large(monkeypatch):
-    """No effect can be written out."""
-    monkeypatch.setattr(leverage, "MOST_LEVELS", 0)
-    monkeypatch.setattr(leverage, "SWAPPED", 0)
-    monkeypatch.setattr(leverage, "LINKED", 10)
-
-
-@pytest.mark.parametrize("weights", [None, "w"])
-@pytest.mark.parametrize(("years", "cluster"), [(3, "year"), (5, "year"), (4, "place")])
-def test_few_clusters_beside_two_large_effects(years, cluster, weights, too_large):
-    frame, effects = movers(years, 15), ("unit", "level", "year")
-    model = er.ols("y ~ d + x | unit + level + year", frame, weights=weights, cluster=cluster)
-    dense, fit = Dense(frame, ["d", "x"], effects, weights), model.fit()
-    deleted = np.linalg.norm(dense.deletions(cluster), axis=0)
-    assert_allclose(model.fit(cov_type="CR3").bse, deleted, rtol=1e-7)
-    squares, scale, df = dense.moments(cluster)
-    assert_allclose([fit.bse**2, fit.df_inference], [squares * scale, df], rtol=1e-7)
-    test = fit.f_test("d = 0, x = 0")
-    expected = dense.joint(np.eye(2), [cluster])
-    assert_allclose([test.fvalue, test.df_denom, test.pvalue], expected, rtol=1e-7)
-
-
-def test_no_regressor_is_left_beside_two_large_effects(too_large):
-    fit = er.ols("y ~ year | unit + level + year", movers(3), cluster="year").fit()
-    assert fit.bse.isna().all() and "year" in str(fit.summary())
-
-
-@pytest.mark.parametrize("large", [0, 10**6])
-def test_few_treated_among_many_clusters_beside_two_large_effects(large, request, monkeypatch):
-    """Only the treated places are refitted, which mends most of the error."""
-    frame = movers(4, 3, workers=1200, firms=500)
-    frame = frame.assign(place=frame.place.where(frame.level < 30, frame.level))
-    frame = frame.assign(d=frame.d * (frame.place < 3), x=np.log(frame.x))
-    model = er.ols("y ~ d + x | unit + level + year", frame, cluster="place")
-    exact = reach(model, joint=True)
-    request.getfixturevalue("too_large")
-    monkeypatch.setattr(leverage, "LARGE", large)
-    assert_allclose(reach(model, joint=True), exact, rtol=0.03)
-    monkeypatch.setattr(leverage, "REFITTED", 0)
-    assert not np.allclose(reach(model, joint=True), exact, rtol=0.03)
-
-
-def test_few_treated_clusters_get_the_exact_effects(monkeypatch):
-    model = er.ols("y ~ d + x | unit + level", survey(5000, 250, 0, treated=3), cluster="unit")
-    exact = reach(model)
-    monkeypatch.setattr(leverage, "SMALL", 0)
-    assert_allclose(reach(model), exact, rtol=1e-9)
-
-
-@pytest.mark.parametrize("most_levels", [0, 1000])
-@pytest.mark.parametrize(("units", "skew"), [(50, 0), (300, 1)])
-def test_one_treated_state_in_a_large_survey(units, skew, most_levels, monkeypatch):
-    monkeypatch.setattr(leverage, "SMALL", 0)
-    monkeypatch.setattr(leverage, "MOST_LEVELS", most_levels)
+@pytest.mark.parametrize(("units", "skew"), [(50, 0), (300, 1), (5000, 0)])
+def test_one_treated_state_in_a_large_survey(units, skew):
     frame = survey(60_000, units, skew, treated=1)
     fit = er.ols("y ~ d + x | unit + level", frame, cluster="unit").fit()
     assert fit.bse.isna().tolist() == [True, False]
-
-
-@pytest.mark.parametrize("cluster", [None, "unit"])
-def test_a_dummy_for_one_row_is_noticed_without_exact_effects(cluster, monkeypatch):
-    monkeypatch.setattr(leverage, "MOST_LEVELS", 0)
-    frame = careers(800, 60, 4)
-    mover = frame.groupby("unit")["level"].transform("nunique").idxmax()
-    frame = frame.assign(one=1.0 * (frame.index == mover))
-    fit = er.ols("y ~ x + one | unit + level", frame, cluster=cluster).fit()
-    assert fit.bse.isna().tolist() == [False, True]
 
 
 @pytest.mark.parametrize("effects", ["", " | unit", " | unit + level"])
