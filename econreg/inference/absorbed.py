@@ -4,7 +4,7 @@ Let ``B`` hold the other effects' dummies net of the largest effect, and then th
 dummies, scaled to length 1. With the `Factor` of their cross-products, ``P = F K F'`` for the
 sparse ``F = B T``, so any few entries of ``P`` are cheap. They are exact unless the factor's core
 is too large to invert. Each level of such a core has many links, so that they are nearly
-orthogonal: ``K`` is then taken to be the identity, but for the units that an estimate leans on.
+orthogonal: its `Factor.sketch` then serves, but for the units that an estimate leans on.
 """
 
 from __future__ import annotations
@@ -20,7 +20,14 @@ from econreg.design.effects import Effects, tabulate
 from econreg.design.rows import Block
 from econreg.design.sample import Sample
 from econreg.design.view import Chunk
-from econreg.solvers.elimination import NULL, diagonal_blocks, iterate, quickest, used_columns
+from econreg.solvers.elimination import (
+    NULL,
+    conjugate_gradients,
+    diagonal_blocks,
+    iterate,
+    quickest,
+    used_columns,
+)
 from econreg.solvers.problem import reciprocal
 from econreg.solvers.products import column_squares
 from econreg.typing import Bools, Floats, Ints
@@ -42,6 +49,9 @@ LEANED_ON = 0.02
 #: Levels taken as orthogonal get at most this share of what the others leave. More would mean that
 #: they are not, and dividing by the remainder would magnify the error.
 HIGHEST = 0.9
+
+#: Levels are held fixed if freeing them would raise a large cluster's leverage by under this share.
+HELD = 0.01
 
 _IDENTITY = np.empty((0, 0))
 
@@ -127,19 +137,20 @@ class Projection:
             some = rows[left : left + 32][:, :count].toarray().T
             right = np.zeros((self.core, some.shape[1]))
             right[cols] = some
-            enough = tolerance**2 * (some**2).sum(axis=0)
+            enough = tolerance**2 * (column_squares(some) + 1e-4)  # a row may be only rounding
             products[:, left : left + 32] += core @ self.factor.solve_core(right, enough)[cols]
         return products
 
-    def inflated(self, loads: Any, values: Floats, leaned_on: bool) -> Floats:
+    def inflated(self, loads: Any, values: Floats, leaned_on: bool, shortest: bool) -> Floats:
         """``(I - P_gg)^-1 values`` for one cluster's rows, by conjugate gradients.
 
-        Beside a core that is not inverted, the core's levels that the cluster does not reach are
-        held fixed, unless the cluster is ``leaned_on``.
+        Where ``I - P_gg`` is singular this is any solution, unless the ``shortest`` is asked for,
+        which needs an inverted core. Of another core, the levels that matter little to the cluster
+        are held fixed, unless it is ``leaned_on``.
         """
         # Nine digits, of columns no longer than 1. One that is only rounding here needs none.
         enough = 1e-18 * (column_squares(values) + 1e-4)
-        loads, levels = used_columns(loads)
+        given, (loads, levels) = loads, used_columns(loads)
         basis, cols = used_columns(self.basis[levels])
         loads, count = quickest(loads), int(np.searchsorted(cols, self.core))
         back, basis_back, cols = loads.T, basis.T, cols[:count]
@@ -151,22 +162,46 @@ class Projection:
                 sums[:count] = inverse @ sums[:count]
                 return some - loads @ (basis @ sums)
 
-            return iterate(left, values, enough)
+            if shortest:
+                return iterate(left, values, enough)
+            if (found := conjugate_gradients(left, values, enough, 12)) is not None:
+                return found
+            # The effects take much of some rows, so dividing by what they leave is worth its cost.
+            room = np.maximum(1 - self.blocks(given, 1)[:, 0], 1e-4)
+            return iterate(left, values, enough, 1 / room)
         # By Woodbury's identity, the answer is values + F (K^-1 - F'F)^-1 F' values. The matrix
         # in brackets is that of the normal equations without the cluster.
+        enough *= 1 if leaned_on else 1e8  # five digits are plenty beside `HELD`
+        size, right = basis.shape[1], basis_back @ (back @ values)
+        own = used_columns(given)[0] @ basis
+        room = np.maximum(1 - own.power(2).T @ np.ones(own.shape[0]), 1e-4)[:, None]
+
+        def among(levels: Ints) -> tuple[Floats, Floats]:
+            core, more = self.factor.core.among(levels), len(levels) - count
+            at = np.append(np.arange(count), size + np.arange(more))
+
+            def without(some: Floats) -> Floats:
+                image = some.copy()
+                image[at] = core(some[at])
+                image[:size] -= basis_back @ (back @ (loads @ (basis @ some[:size])))
+                return image
+
+            scale = np.vstack([1 / room, np.ones((more, 1))])
+            slopes = iterate(without, np.pad(right, [(0, more), (0, 0)]), enough, scale)
+            return values + loads @ (basis @ slopes[:size]), slopes[at]
+
         if leaned_on:
-            cols = np.append(cols, np.setdiff1d(np.arange(self.core), cols))
-        core, size = self.factor.core.among(cols), basis.shape[1]
-        at = np.append(np.arange(count), np.arange(size, size + len(cols) - count))
-
-        def without(some: Floats) -> Floats:
-            image = some.copy()
-            image[at] = core(some[at])
-            image[:size] -= basis_back @ (back @ (loads @ (basis @ some[:size])))
-            return image
-
-        right = np.pad(basis_back @ (back @ values), [(0, len(at) - count), (0, 0)])
-        return values + loads @ (basis @ iterate(without, right, enough)[:size])
+            return among(np.append(cols, np.setdiff1d(np.arange(self.core), cols)))[0]
+        while True:
+            found, slopes = among(cols)
+            # Freeing a level adds about its squared imbalance to the product of `values` and this.
+            gains = self.factor.core.image(cols, slopes) ** 2
+            gains[cols] = 0.0
+            gains /= np.einsum("ij,ij->j", values, found) + 1e-6
+            if gains.sum(axis=0).max() <= HELD:
+                return found
+            order = np.argsort(largest := gains.max(axis=1))
+            cols = np.append(cols, order[np.cumsum(largest[order]) > HELD / 4])
 
 
 def _magnification(effects: Effects) -> float:

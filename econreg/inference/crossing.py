@@ -7,6 +7,7 @@ gradients, which give the inverse of ``I - H_gg`` but not the root that CR2 need
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from functools import partial
 from itertools import chain
 from typing import Any
@@ -39,6 +40,8 @@ class Crossing:
         self.width = regression.columns.coefs.shape[1]
         self.projection = Projection(regression.sample.effects)
         _ = self.projection.factor.inverse  # once, and not on each thread
+        # Beside a core that is not inverted, an iteration takes as long as 500 rows' eigenvectors.
+        self.few = FEW_CELLS * (1 if self.projection.exact else 5) + self.width
         self.reduction = Reduction(regression.sample, regression.columns, way, self.projection)
 
     def parts(self, wanted: Bools) -> list[Part]:
@@ -56,11 +59,11 @@ class Crossing:
             for g in np.flatnonzero(traces > LEANED_ON):
                 q = cells.values[starts[g] : starts[g] + sizes[g], :-1]
                 leaned_on[g] = np.linalg.norm(q, 2) ** 2 > LEANED_ON
-        few, parts = (sizes <= FEW_CELLS + self.width) & ~leaned_on, []
+        few, parts = (sizes <= self.few) & ~leaned_on, []
         for size in np.unique(sizes[few]):
             rows = (starts[few & (sizes == size), None] + np.arange(size)).ravel()
             parts.append(self._rotated(cells.at(rows), self.projection.blocks(loads[rows], size)))
-        large = self._iterated if self.power == 1 else self._root
+        large: Callable[..., Part] = self._iterated if self.power == 1 else self._root
         for g in np.flatnonzero(~few):
             span = slice(starts[g], starts[g] + sizes[g])
             parts.append(large(cells.at(span), loads[span], leaned_on[g]))
@@ -85,7 +88,7 @@ class Crossing:
         size, (dummies, _) = len(cells.group), used_columns(loads)
         order = min(size, dummies.shape[1] + self.width)
         # Beside a core that is not inverted, each row costs a solution of the effects.
-        most = MOST_CELLS if self.projection.exact else FEW_CELLS + self.width
+        most = MOST_CELLS if self.projection.exact else self.few
         if order > most or size * order > 10 * MOST_CELLS**2:
             raise EconregError(
                 "cov_type='CR2' needs a matrix root for each cluster, and one cluster meets the "
@@ -98,20 +101,23 @@ class Crossing:
         blocks = self.projection.products(sparse.csr_array(frame.T) @ loads)[None]
         return self._rotated(cells, blocks, frame)
 
-    def _iterated(self, cells: Cells, loads: Any, leaned_on: bool) -> Part:
+    def _iterated(self, cells: Cells, loads: Any, leaned_on: bool, shortest: bool = False) -> Part:
         """With ``Y = (I - P_gg)^-1 Q_g``, Woodbury's identity gives ``u = Y (I - Q_g'Y)^-1 c``.
 
         So the cluster acts as one without effects whose cross-products are ``Y'[Q_g, e_g]``.
         """
-        inflate = partial(self.projection.inflated, loads, leaned_on=leaned_on)
+        inflate = partial(self.projection.inflated, loads, leaned_on=leaned_on, shortest=shortest)
         q = np.ascontiguousarray(cells.values[:, :-1])
         inflated = inflate(q)
         rows, h, axes = principal_rows(inflated.T @ cells.values)
         inverse = axes * inflation(h, 1) @ axes.T
         corrected = inflated @ inverse
-        if (h >= WHOLE).any():
+        if (h >= WHOLE).any() and self.projection.exact and not shortest:
+            return self._iterated(cells, loads, leaned_on, shortest=True)
+        if (h >= WHOLE).any() and shortest:
             # I - H_gg is singular. Moore and Penrose's inverse, which small clusters get, needs
-            # its null space projected out of both sides.
+            # its null space projected out of both sides. Any other inverse gives the same for the
+            # estimates that are identified without the cluster.
             null = np.linalg.qr(inflated @ axes[:, h >= WHOLE])[0]
             lost = null.T @ cells.values
             rest = inflated - inflate(null) @ lost[:, :-1]

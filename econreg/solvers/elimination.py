@@ -50,31 +50,40 @@ def conjugate_gradients(
 
     The equations may be singular. ``scale`` is the inverse of their diagonal, and a column is
     solved when its squared residuals, divided by ``mass``, add up to less than ``enough``.
+    Rounding can leave singular equations without so exact a solution. The steps then diverge, so
+    the best one is kept, and serves if it is within four digits of that.
     """
     live, unit = np.asarray(scale) > 0, reciprocal(np.atleast_1d(mass))
     solution, resid = np.zeros_like(right), right * live
     direction, before = np.zeros_like(right), np.zeros(right.shape[1])
+    best, least = np.zeros_like(right), np.full(right.shape[1], np.inf)
+    seen = np.ones(right.shape[1], bool)
     for _ in range(steps):
-        open_ = np.einsum("ij,ij->j", resid, resid * unit) > enough
+        squares = np.einsum("ij,ij->j", resid, resid * unit)
+        np.copyto(best, solution, where=seen & (squares < least))
+        least = np.where(seen, np.minimum(least, squares), least)
+        open_ = seen & (squares > enough)
         if not open_.any():
-            return solution
+            return best if (least <= 1e8 * enough).all() else None
         scaled = resid * scale
         now = np.einsum("ij,ij->j", resid, scaled) * open_
         direction = scaled + direction * (now * reciprocal(before))
         image = apply(direction)
         curve = np.einsum("ij,ij->j", direction, image)
         # A direction that the equations do not see is only rounding: that column is done.
-        seen = curve > 1e-13 * np.einsum("ij,ij->j", direction, direction * mass)
+        seen = open_ & (curve > 1e-13 * np.einsum("ij,ij->j", direction, direction * mass))
         step = now * reciprocal(curve * seen)
         solution += step * direction
-        resid = (resid - step * image) * seen * live
+        resid = (resid - step * image) * live
         before = now
     return None
 
 
-def iterate(apply: Callable[[Floats], Floats], right: Floats, enough: Floats) -> Floats:
-    """`conjugate_gradients` to the end, for equations whose diagonal is about 1."""
-    solution = conjugate_gradients(apply, right, enough, 1000 + 20 * len(right))
+def iterate(
+    apply: Callable[[Floats], Floats], right: Floats, enough: Floats, scale: Any = 1.0
+) -> Floats:
+    """`conjugate_gradients` to the end, for equations whose diagonal is at most about 1."""
+    solution = conjugate_gradients(apply, right, enough, 1000 + 20 * len(right), scale)
     if solution is None:
         raise ConvergenceError(
             "The absorbed effects could not be solved for: their levels are barely connected. "
@@ -115,6 +124,10 @@ class Products:
 
     def __call__(self, values: Floats) -> Floats:
         return self.gross @ values - self.links @ (self.links.T @ values)
+
+    def image(self, levels: Ints, values: Floats) -> Floats:
+        """The product with columns that hold ``values`` at some ``levels``, and 0 elsewhere."""
+        return self.gross[levels].T @ values - self.links @ (self.links[levels].T @ values)
 
     def diagonal(self) -> Floats:
         return self.gross.diagonal() - self.links.power(2) @ np.ones(self.links.shape[1])

@@ -173,6 +173,25 @@ def test_an_estimate_that_one_cluster_partly_identifies(eliminated):
     assert_allclose([test.sd[0] ** 2, test.df], [squares[0] * scale[0], df[0]], rtol=1e-7)
 
 
+def test_a_control_that_rests_on_one_large_cluster(not_inverted):
+    frame = DESIGNS["linked"][0].assign(d=lambda f: f.x * (f.place == 2))
+    fit = model("linked", "place", frame).fit()
+    squares, scale, df = Dense(frame, NAMES, ["unit", "firm"], "w").moments("place")
+    assert np.isnan(fit.bse["d"])
+    assert_allclose(
+        [fit.bse["x"] ** 2, fit.df_inference["x"]], [squares[1] * scale[1], df[1]], 1e-3
+    )
+
+
+def test_large_clusters_free_the_levels_that_matter(not_inverted, monkeypatch):
+    """No cluster counts as leaned on, as if there were hundreds."""
+    monkeypatch.setattr(crossing, "LEANED_ON", 2.0)
+    monkeypatch.setattr(crossing, "FEW_CELLS", 0)
+    fit = model("trade", "place").fit()
+    ours = half_width(fit.bse**2, fit.df_inference)
+    assert_allclose(ours, half_width(*exact("trade", "place", 1)), rtol=0.03)
+
+
 def test_cr2_is_refused_where_its_root_is_too_large(monkeypatch):
     monkeypatch.setattr(crossing, "FEW_CELLS", 10)
     monkeypatch.setattr(crossing, "MOST_CELLS", 20)
