@@ -40,8 +40,8 @@ class Crossing:
         self.width = regression.columns.coefs.shape[1]
         self.projection = Projection(regression.sample.effects)
         _ = self.projection.factor.inverse  # once, and not on each thread
-        # Beside a core that is not inverted, an iteration takes as long as 500 rows' eigenvectors.
-        self.few = FEW_CELLS * (1 if self.projection.exact else 5) + self.width
+        # A sketch's noise widens intervals by up to 1% for each `PROBES` cells of a cluster.
+        self.few = FEW_CELLS + self.width
         self.reduction = Reduction(regression.sample, regression.columns, way, self.projection)
 
     def parts(self, wanted: Bools) -> list[Part]:

@@ -39,7 +39,11 @@ CLOSE = 0.1
 
 #: Random vectors in a `Factor.sketch`. They leave an error of about 2% in a row's leverage, with a
 #: mean of 0 over the rows.
-PROBES = 64
+PROBES = 128
+
+#: A sketch's noise grows as one over the root of the least eigenvalue of the cosines, which are
+#: near 1 as a rule. This ridge bounds it, and takes 1% off the leverage of an eigenvalue of 0.5.
+RIDGE = 0.01
 
 
 def conjugate_gradients(
@@ -163,6 +167,26 @@ def _unlinked(matrix: Any) -> Bools:
     key = links + np.arange(len(links)) * 0.6180339887498949 % 1
     least = np.minimum.reduceat(key[matrix.indices], matrix.indptr[:-1])
     return (key <= least) & (links <= 2 * np.median(links))
+
+
+def _closest(cosines: Products) -> tuple[Ints, Ints, Floats]:
+    """The pairs of levels that are `CLOSE`, and each other's closest, with their cosines."""
+    heavy = cosines.links.copy()
+    heavy.data *= np.abs(heavy.data) > 2 * CLOSE  # the heavy links suffice to find the pairs
+    heavy.eliminate_zeros()
+    entries = Products(cosines.gross, heavy).written_out().tocoo()
+    size = np.round(np.abs(entries.data), 9)  # rounding must not break ties
+    at = np.flatnonzero((entries.row != entries.col) & (size > CLOSE))
+    at = at[np.lexsort((entries.col[at], -size[at], entries.row[at]))]
+    at = at[np.diff(entries.row[at], prepend=-1) > 0]
+    closest = np.full(entries.shape[0], -1)
+    closest[entries.row[at]] = entries.col[at]
+    at = at[(closest[entries.col[at]] == entries.row[at]) & (entries.row[at] < entries.col[at])]
+    row, col = entries.row[at].astype(np.intp), entries.col[at].astype(np.intp)
+    shared = cosines.links[row].multiply(cosines.links[col]) - heavy[row].multiply(heavy[col])
+    cosine = entries.data[at] - shared @ np.ones(shared.shape[1])
+    wanted = (np.abs(cosine) > CLOSE / 2) & (np.abs(cosine) < 1 - 1e-9)
+    return row[wanted], col[wanted], cosine[wanted]
 
 
 def _invert(matrix: Floats) -> tuple[Floats, int]:
@@ -335,38 +359,25 @@ class Factor:
         This serves a core that is not inverted. Levels with many links are nearly orthogonal,
         unless one heavy link dominates. So of two levels that are each other's closest, ``R``
         replaces one by its residual on the other. With the cosines ``C`` that remain, and random
-        signs ``Z``, ``Z Z'(C^+ - I)`` is an unbiased estimate of the little that is still missing.
+        signs ``Z``, ``Z Z'(C^-1 - I)`` estimates the little that is still missing.
         """
-        turn, links = sparse.eye_array(len(self.kept), format="csr"), self.core.links.copy()
-        links.data *= np.abs(links.data) > 2 * CLOSE  # only heavy links make levels close
-        links.eliminate_zeros()
-        cosines = Products(self.core.gross, links).written_out()
-        cosines = cosines + sparse.diags_array(1 - cosines.diagonal())
+        cosines, turn = self.core, sparse.eye_array(len(self.kept), format="csr")
         for _ in range(12):  # each round can halve a group of close levels
-            entries = cosines.tocoo()
-            size = np.round(np.abs(entries.data), 9)  # rounding must not break ties
-            close = np.flatnonzero((entries.row != entries.col) & (size > CLOSE) & (size < 1))
-            if not close.size:
+            row, col, cosine = _closest(cosines)
+            if not row.size:
                 break
-            close = close[np.lexsort((entries.col[close], -size[close], entries.row[close]))]
-            close = close[np.diff(entries.row[close], prepend=-1) > 0]
-            row, col, cosine = entries.row[close], entries.col[close], entries.data[close]
-            closest, unit = np.full(len(self.kept), -1), np.ones(len(self.kept))
-            closest[row] = col
-            row, col, cosine = (
-                each[(closest[col] == row) & (row < col)] for each in (row, col, cosine)
-            )
+            unit = np.ones(len(self.kept))
             unit[col] = (1 - cosine**2) ** -0.5
-            slopes = sparse.csr_array((cosine * unit[col], (row, col)), shape=cosines.shape)
+            slopes = sparse.csr_array((cosine * unit[col], (col, row)), shape=turn.shape)
             step = sparse.csr_array(sparse.diags_array(unit) - slopes)
-            cosines, turn = step.T @ cosines @ step, turn @ step
+            cosines = Products(step @ cosines.gross @ step.T, step @ cosines.links)
+            turn = turn @ step.T
         signs = np.random.default_rng(0).choice([-1.0, 1.0], (len(self.kept), PROBES)) / PROBES**0.5
         enough = np.full(PROBES, 1e-6 * len(signs) / PROBES)  # three digits
 
         def apply(values: Floats) -> Floats:
-            return turn.T @ self.core(turn @ values)
+            return (cosines(values) + RIDGE * values) / (1 + RIDGE)
 
-        signs = iterate(apply, apply(signs), enough)  # without their part in the null space
         return turn, signs, iterate(apply, signs, enough) - signs
 
 
