@@ -76,9 +76,6 @@ def estimate_table(index: object, rows: Sequence[Row]) -> EstimateTable:
     return table
 
 
-RESTS = "it rests on one row or cluster, so no standard error is valid"
-
-
 @dataclass(frozen=True)
 class Estimates:
     """``values`` vary as ``weights`` times the estimates that ``covariance`` describes.
@@ -115,7 +112,8 @@ class Estimates:
 
     def rows(self) -> list[Row]:
         """What `estimate_table` takes."""
-        reasons = [RESTS if np.isnan(bse) else "" for bse in self.bse]
+        lost = zip(self.weights, np.isnan(self.bse), strict=True)
+        reasons = [self.covariance.reason(row[None]) if nan else "" for row, nan in lost]
         each = zip_longest(self.values, self.bse, self.df, reasons, self.inversions)
         return [Row(*row) for row in each]
 

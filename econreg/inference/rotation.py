@@ -6,6 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from econreg.inference.absorbed import WHOLE
+from econreg.solvers.problem import reciprocal
 from econreg.solvers.whiten import whiten
 from econreg.typing import Floats, Ints
 
@@ -35,6 +37,12 @@ class Units(NamedTuple):
         return self._replace(values=self.values[rest], h=self.h[rest], group=self.group[rest])
 
 
+def inflation(h: Floats, power: float) -> Floats:
+    """``(1 - h)^-power``, by the pseudo-inverse where the leverage is 1."""
+    factor = (h < WHOLE) / (1 - np.minimum(h, WHOLE))
+    return factor if power == 1 else factor**power
+
+
 def stand_ins(products: Floats) -> Floats:
     """For each cluster, a row for each column of ``Q``, with its cross-products of ``[Q, e]``.
 
@@ -47,6 +55,17 @@ def stand_ins(products: Floats) -> Floats:
     diagonal[:, -1] += diagonal[:, -1] + 1e-150
     roots = np.asarray(np.linalg.cholesky(products), float)
     return roots.transpose(0, 2, 1)[:, :size].reshape(-1, size + 1)
+
+
+def principal_rows(products: Floats) -> tuple[Floats, Floats, Floats]:
+    """Orthogonal rows whose ``Q'[Q, e]`` is ``products``, their squared lengths, and their axes.
+
+    Unlike `stand_ins` it allows for products that rounding has left a little indefinite.
+    """
+    squares, axes = np.linalg.eigh(products[..., :-1])
+    squares *= squares > 1e-15
+    rows = axes.swapaxes(-1, -2) @ products * reciprocal(np.sqrt(squares))[..., None]
+    return rows, squares, axes
 
 
 def rotate(values: Floats, group: Ints, most: float) -> list[Units]:

@@ -1,0 +1,420 @@
+"""Gaussian elimination for the sparse, singular normal equations of dummies.
+
+Levels with few links are eliminated first, as long as that adds few links among the rest. What
+remains is the *core*. If links are local, as along a chain, the core is small and is inverted
+outright. If it is large, each of its levels has many links, and there conjugate gradients are fast.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import linalg, sparse
+from scipy.linalg import lapack
+
+from econreg.errors import ConvergenceError
+from econreg.lazy import lazy
+from econreg.solvers.kernels import reordering_kernel
+from econreg.solvers.problem import reciprocal
+from econreg.solvers.products import mirror
+from econreg.typing import Bools, Floats, Ints
+
+#: A core of `SMALL_CORE` levels is inverted in 0.05 s, which no further elimination would beat.
+#: One of `LARGEST_CORE` takes 2 s and 128 MB; a larger one is not inverted.
+SMALL_CORE, LARGEST_CORE = 1000, 4000
+
+#: Well-linked effects take 5 to 50 steps of conjugate gradients. After this many, which cost about
+#: as much as a factor does, the factor takes over.
+PATIENCE = 200
+
+#: A combination of dummies is 0 if its sum of squares is below this share of that of its terms.
+#: Adding up a million weights leaves rounding of about 1e-13.
+NULL = 1e-12
+
+#: Taking two levels with this cosine as orthogonal misstates a leverage by about its square.
+CLOSE = 0.1
+
+#: Random vectors in a `Factor.sketch`. They leave an error of about 2% in a row's leverage, with a
+#: mean of 0 over the rows.
+PROBES = 128
+
+#: A sketch's noise grows as one over the root of the least eigenvalue of the cosines, which are
+#: near 1 as a rule. This ridge bounds it, and takes 1% off the leverage of an eigenvalue of 0.5.
+RIDGE = 0.01
+
+
+def conjugate_gradients(
+    apply: Callable[[Floats], Floats], right: Floats, enough: Floats, steps: int,
+    scale: Any = 1.0, mass: Any = 1.0,
+) -> Floats | None:  # fmt: skip
+    """Solve ``apply(x) = right`` for each column, or give ``None`` after so many ``steps``.
+
+    The equations may be singular. ``scale`` is the inverse of their diagonal, and a column is
+    solved when its squared residuals, divided by ``mass``, add up to less than ``enough``.
+    Rounding can leave singular equations without so exact a solution. The steps then diverge, so
+    the best one is kept, and serves if it is within four digits of that.
+    """
+    live, unit = np.asarray(scale) > 0, reciprocal(np.atleast_1d(mass))
+    solution, resid = np.zeros_like(right), right * live
+    direction, before = np.zeros_like(right), np.zeros(right.shape[1])
+    best, least = np.zeros_like(right), np.full(right.shape[1], np.inf)
+    seen = np.ones(right.shape[1], bool)
+    for _ in range(steps):
+        squares = np.einsum("ij,ij->j", resid, resid * unit)
+        np.copyto(best, solution, where=seen & (squares < least))
+        least = np.where(seen, np.minimum(least, squares), least)
+        open_ = seen & (squares > enough)
+        if not open_.any():
+            return best if (least <= 1e8 * enough).all() else None
+        scaled = resid * scale
+        now = np.einsum("ij,ij->j", resid, scaled) * open_
+        direction = scaled + direction * (now * reciprocal(before))
+        image = apply(direction)
+        curve = np.einsum("ij,ij->j", direction, image)
+        # A direction that the equations do not see is only rounding: that column is done.
+        seen = open_ & (curve > 1e-13 * np.einsum("ij,ij->j", direction, direction * mass))
+        step = now * reciprocal(curve * seen)
+        solution += step * direction
+        resid = (resid - step * image) * live
+        before = now
+    return None
+
+
+def iterate(
+    apply: Callable[[Floats], Floats], right: Floats, enough: Floats, scale: Any = 1.0
+) -> Floats:
+    """`conjugate_gradients` to the end, for equations whose diagonal is at most about 1."""
+    solution = conjugate_gradients(apply, right, enough, 1000 + 20 * len(right), scale)
+    if solution is None:
+        raise ConvergenceError(
+            "The absorbed effects could not be solved for: their levels are barely connected. "
+            "Absorb fewer effects, or keep the largest connected set of levels."
+        )
+    return solution
+
+
+def used_columns(matrix: Any) -> tuple[Any, Ints]:
+    """A sparse matrix without its empty columns, and the numbers of the others."""
+    if matrix.nnz < matrix.shape[1] // 8:
+        cols, places = np.unique(matrix.indices, return_inverse=True)
+    else:
+        seen = np.bincount(matrix.indices, minlength=matrix.shape[1]) > 0
+        cols, places = np.flatnonzero(seen), (np.cumsum(seen) - 1)[matrix.indices]
+    parts = (matrix.data, places, matrix.indptr)
+    return sparse.csr_array(parts, shape=(matrix.shape[0], len(cols))), cols
+
+
+def quickest(matrix: Any) -> Any:
+    """A sparse matrix, made dense if a tenth full: dense products are ten times as fast."""
+    return matrix.toarray() if matrix.nnz > 0.1 * matrix.shape[0] * matrix.shape[1] else matrix
+
+
+@dataclass(frozen=True)
+class Products:
+    """The cross-products ``gross - links links'`` of dummies, net of some orthonormal others.
+
+    Both parts are sparse, though their difference may not be.
+    """
+
+    gross: Any
+    links: Any
+
+    @classmethod
+    def of(cls, matrix: Any) -> Products:
+        return cls(sparse.csr_array(matrix), sparse.csr_array((matrix.shape[0], 0)))
+
+    def __call__(self, values: Floats) -> Floats:
+        return self.gross @ values - self.links @ (self.links.T @ values)
+
+    def image(self, levels: Ints, values: Floats) -> Floats:
+        """The product with columns that hold ``values`` at some ``levels``, and 0 elsewhere."""
+        return self.gross[levels].T @ values - self.links @ (self.links[levels].T @ values)
+
+    def diagonal(self) -> Floats:
+        return self.gross.diagonal() - self.links.power(2) @ np.ones(self.links.shape[1])
+
+    def among(self, levels: Ints) -> Products:
+        return Products(self.gross[levels][:, levels], used_columns(self.links[levels])[0])
+
+    def scaled(self, unit: Floats) -> Products:
+        scale = sparse.csr_array(
+            (unit, np.arange(len(unit)), np.arange(len(unit) + 1)), self.gross.shape
+        )
+        return Products(scale @ self.gross @ scale, scale @ self.links)
+
+    def written_out(self) -> Any:
+        links = quickest(self.links)
+        return sparse.csr_array(self.gross - sparse.csr_array(links @ links.T))
+
+    def crowded(self) -> bool:
+        """Whether the difference is too large both to invert and to hold, judging by some rows."""
+        size = self.gross.shape[0]
+        if size <= LARGEST_CORE:
+            return False
+        some = self.links[np.arange(0, size, max(size // 200, 1))]
+        return (some @ self.links.T).nnz / some.shape[
+            0
+        ] * size > LARGEST_CORE**2 + 5 * self.links.nnz
+
+
+def _unlinked(matrix: Any) -> Bools:
+    """Levels with fewer links than all their neighbours, and so with none to each other."""
+    links = np.diff(matrix.indptr)
+    # Multiples of the golden ratio break ties evenly along a chain.
+    key = links + np.arange(len(links)) * 0.6180339887498949 % 1
+    least = np.minimum.reduceat(key[matrix.indices], matrix.indptr[:-1])
+    return (key <= least) & (links <= 2 * np.median(links))
+
+
+def _closest(cosines: Products) -> tuple[Ints, Ints, Floats]:
+    """The pairs of levels that are `CLOSE`, and each other's closest, with their cosines."""
+    heavy = cosines.links.copy()
+    heavy.data *= np.abs(heavy.data) > 2 * CLOSE  # the heavy links suffice to find the pairs
+    heavy.eliminate_zeros()
+    entries = Products(cosines.gross, heavy).written_out().tocoo()
+    size = np.round(np.abs(entries.data), 9)  # rounding must not break ties
+    at = np.flatnonzero((entries.row != entries.col) & (size > CLOSE))
+    at = at[np.lexsort((entries.col[at], -size[at], entries.row[at]))]
+    at = at[np.diff(entries.row[at], prepend=-1) > 0]
+    closest = np.full(entries.shape[0], -1)
+    closest[entries.row[at]] = entries.col[at]
+    at = at[(closest[entries.col[at]] == entries.row[at]) & (entries.row[at] < entries.col[at])]
+    row, col = entries.row[at].astype(np.intp), entries.col[at].astype(np.intp)
+    shared = cosines.links[row].multiply(cosines.links[col]) - heavy[row].multiply(heavy[col])
+    cosine = entries.data[at] - shared @ np.ones(shared.shape[1])
+    wanted = (np.abs(cosine) > CLOSE / 2) & (np.abs(cosine) < 1 - 1e-9)
+    return row[wanted], col[wanted], cosine[wanted]
+
+
+def _invert(matrix: Floats) -> tuple[Floats, int]:
+    """A generalized inverse of a semidefinite matrix whose diagonal is at most 1, and its rank.
+
+    Cholesky's method takes the pivots that are plainly positive. A small pivot can be the rounding
+    of many large terms, so the rest are judged against the length of their combinations.
+    """
+    size = len(matrix)
+    root, order, rank, _ = lapack.dpstrf(matrix, tol=1e-4) if size else (matrix, np.ones(0), 0, 0)
+    rank *= bool(size) and matrix.diagonal().max() > 1e-4  # LAPACK never tests the first pivot
+    first, rest = np.split(order.astype(np.intp) - 1, [rank])
+    inverse, combos = np.zeros((size, size)), np.zeros((size, size - rank))
+    combos[rest, np.arange(size - rank)] = 1.0
+    if rank:
+        combos[first] = -linalg.solve_triangular(root[:rank, :rank], root[:rank, rank:])
+        inverse[:rank, :rank] = lapack.dpotri(root[:rank, :rank])[0]
+        mirror(inverse)
+        back = np.argsort(order)
+        inverse = inverse[back].take(back, axis=1)
+    if rank < size:
+        values, vectors = linalg.eigh(combos.T @ (matrix @ combos), combos.T @ combos)
+        weak = combos @ (vectors[:, values > NULL] / np.sqrt(values[values > NULL]))
+        if weak.size:
+            inverse += weak @ weak.T
+        rank += weak.shape[1]
+    return inverse, int(rank)
+
+
+class _Round(NamedTuple):
+    """Levels eliminated together: their slopes on the levels left, and ``pivot^-1/2`` or 0."""
+
+    levels: Ints
+    slopes: Any
+    unit: Floats
+
+
+class Factor:
+    """A generalized inverse ``T K T'`` of a sparse matrix of the cross-products of dummies.
+
+    ``T`` is the sparse `basis`. ``K`` is the identity, but for its first block: that inverts
+    ``core``, the equations of the levels ``kept``, scaled by ``unit`` to a diagonal of 1.
+    """
+
+    def __init__(self, products: Products) -> None:
+        mass = products.gross.diagonal()
+        self.size, self.rounds = len(mass), list[_Round]()
+        if products.crowded():  # every level has many links already
+            null = products.diagonal() <= NULL * mass
+            self.kept, none = np.flatnonzero(~null), sparse.csr_array((null.sum(), self.size))
+            self.rounds.append(_Round(np.flatnonzero(null), none, np.zeros(null.sum())))
+            products, mass = products.among(self.kept), mass[self.kept]
+        else:
+            self.kept, matrix, mass = self._eliminate(products.written_out(), mass)
+            products = Products.of(matrix)
+        self.unit = products.diagonal() ** -0.5
+        self.core = products.scaled(self.unit)
+        self._length = np.sqrt(mass) * self.unit  # of the scaled dummies, before any projection
+        self.invertible = len(self.kept) <= LARGEST_CORE
+        self.rank_outside_core = sum(int(np.count_nonzero(each.unit)) for each in self.rounds)
+
+    @lazy
+    def _inverted(self) -> tuple[Floats, int]:
+        inverse, rank = _invert(self.core.scaled(1 / self._length).written_out().toarray())
+        inverse /= self._length
+        inverse /= self._length[:, None]
+        return inverse, rank
+
+    @property
+    def inverse(self) -> Floats | None:
+        """The core's block of ``K``, if it is `invertible`."""
+        return self._inverted[0] if self.invertible else None
+
+    def rank(self, redundant: Any) -> int:
+        """The matrix's rank. The sparse columns ``redundant`` are known to be in its null space.
+
+        As a rule they span it. Any more of it is in what solving for a random vector fails to give
+        back, and a few more vectors than its dimension find it all, without the core's inverse.
+        """
+        size, known = len(self.kept), redundant[self.kept]
+        if size <= min(SMALL_CORE, LARGEST_CORE):
+            return self.rank_outside_core + self._inverted[1]
+        spanned = Factor(Products.of(known.T @ known))
+        if not spanned.invertible:  # their own rank is unknown, so the vectors must find them
+            known, spanned = known[:, :0], Factor(Products.of(sparse.csr_array((0, 0))))
+        rng, lost = np.random.default_rng(0), np.empty((size, 0))
+        while True:
+            probes = rng.standard_normal((size, int(np.clip(lost.shape[1], 4, 128))))
+            right, enough = self.core(probes), np.full(probes.shape[1], 1e-26 * size)
+            if not self.invertible:
+                probes -= iterate(self.core, right, enough)
+            elif (
+                lost.size
+                or (back := conjugate_gradients(self.core, right, enough, PATIENCE)) is None
+            ):
+                return self.rank_outside_core + self._inverted[1]
+            else:
+                probes -= back
+            probes *= (self.unit / np.median(self.unit))[:, None]
+            lost = np.hstack([lost, probes - known @ spanned.solve(known.T @ probes, enough)])
+            # A true direction has a length of about 1, and the solver's error is under 1e-6.
+            more = int((np.linalg.svd(lost, compute_uv=False) > 1e-5).sum())
+            if more <= lost.shape[1] - 3:
+                nullity = more + spanned.rank_outside_core + spanned._inverted[1]
+                return self.rank_outside_core + size - nullity
+
+    def _eliminate(self, matrix: Any, mass: Floats) -> tuple[Ints, Any, Floats]:
+        """Fill in ``rounds``. Returns the core's levels, its equations and its ``mass``."""
+        kept, given = np.arange(len(mass)), matrix.nnz
+        while len(kept):
+            pivots = matrix.diagonal()
+            chosen = null = pivots <= NULL * mass
+            if not null.any():
+                if len(kept) <= SMALL_CORE:
+                    break
+                chosen = _unlinked(matrix)
+                # Go further where that may spare the core from being too large to invert.
+                filled = matrix.nnz > given * (2 if len(kept) <= LARGEST_CORE else 5)
+                if filled or 200 * chosen.sum() < len(kept):
+                    break
+            inverse = reciprocal(pivots * ~null)[chosen]
+            links = matrix[np.flatnonzero(chosen)][:, left := np.flatnonzero(~chosen)]
+            slopes = sparse.csr_array(sparse.diags_array(inverse) @ links)
+            matrix = sparse.csr_array(matrix[left][:, left] - links.T @ slopes)
+            # A level that is left inherits the rounding of those that it stands for.
+            squares = slopes.power(2)
+            spread = mass[chosen] * reciprocal(np.minimum(squares @ np.ones(len(left)), 1.0))
+            mass = mass[left] + squares.T @ spread
+            parts = (slopes.data, kept[left][slopes.indices], slopes.indptr)
+            slopes = sparse.csr_array(parts, shape=(len(inverse), self.size))
+            self.rounds.append(_Round(kept[chosen], slopes, np.sqrt(inverse)))
+            kept = kept[left]
+        return kept, matrix, mass
+
+    def solve_core(self, right: Floats, enough: Floats) -> Floats:
+        """``K right``; if by iteration, until the squared residuals add up to ``enough``."""
+        if self.inverse is not None:
+            return self.inverse @ right
+        return iterate(self.core, right, enough)
+
+    def solve(self, right: Floats, enough: Floats) -> Floats:
+        """``T K T' right``, by substitution forward and back."""
+        right, solution = right.copy(), np.zeros(right.shape)
+        for levels, slopes, _ in self.rounds:
+            right -= slopes.T @ right[levels]
+        scale = self.unit[:, None]
+        solution[self.kept] = self.solve_core(right[self.kept] * scale, enough) * scale
+        for levels, slopes, unit in reversed(self.rounds):
+            solution[levels] = right[levels] * unit[:, None] ** 2 - slopes @ solution
+        return solution
+
+    @lazy
+    def basis(self) -> Any:
+        """``T``, with a row for each level. Its first columns are the core's."""
+
+        def diagonal(values: Floats, start: int) -> Any:
+            at = np.arange(len(values))
+            return sparse.csr_array((values, (at, at + start)), shape=(len(at), self.size))
+
+        basis, order = diagonal(self.unit, 0), self.kept
+        for levels, slopes, unit in reversed(self.rounds):
+            rows = diagonal(unit, len(order)) - slopes[:, order] @ basis
+            basis, order = sparse.vstack([basis, rows], format="csr"), np.append(order, levels)
+        return sparse.csr_array(basis)[np.argsort(order)]
+
+    @lazy
+    def sketch(self) -> tuple[Any, Floats, Floats]:
+        """A sparse ``R`` and slim ``Z`` and ``Y`` with ``K`` close to ``R (I + Z Y') R'``.
+
+        This serves a core that is not inverted. Levels with many links are nearly orthogonal,
+        unless one heavy link dominates. So of two levels that are each other's closest, ``R``
+        replaces one by its residual on the other. With the cosines ``C`` that remain, and random
+        signs ``Z``, ``Z Z'(C^-1 - I)`` estimates the little that is still missing.
+        """
+        cosines, turn = self.core, sparse.eye_array(len(self.kept), format="csr")
+        for _ in range(12):  # each round can halve a group of close levels
+            row, col, cosine = _closest(cosines)
+            if not row.size:
+                break
+            unit = np.ones(len(self.kept))
+            unit[col] = (1 - cosine**2) ** -0.5
+            slopes = sparse.csr_array((cosine * unit[col], (col, row)), shape=turn.shape)
+            step = sparse.csr_array(sparse.diags_array(unit) - slopes)
+            cosines = Products(step @ cosines.gross @ step.T, step @ cosines.links)
+            turn = turn @ step.T
+        signs = np.random.default_rng(0).choice([-1.0, 1.0], (len(self.kept), PROBES)) / PROBES**0.5
+        enough = np.full(PROBES, 1e-6 * len(signs) / PROBES)  # three digits
+
+        def apply(values: Floats) -> Floats:
+            return (cosines(values) + RIDGE * values) / (1 + RIDGE)
+
+        return turn, signs, iterate(apply, signs, enough) - signs
+
+
+@reordering_kernel
+def _diagonal_blocks(
+    starts: Ints, cols: Ints, values: Floats, inverse: Floats, width: int, out: Floats
+) -> None:
+    core, size = len(inverse), out.shape[1]
+    image, met, seen = np.zeros(width), np.empty(core, np.intp), np.full(core, -1)
+    for block in range(len(out)):
+        top, count = block * size, 0
+        for col in cols[starts[top] : starts[top + size]]:
+            if col < core and seen[col] != block:
+                seen[col], met[count] = block, col
+                count += 1
+        for i in range(size):
+            for at in range(starts[top + i], starts[top + i + 1]):
+                if cols[at] >= core:
+                    image[cols[at]] = values[at]
+                else:
+                    row, value = inverse[cols[at]], values[at]
+                    for k in range(count):
+                        image[met[k]] += value * row[met[k]]
+            for j in range(i + 1):
+                total = 0.0
+                for at in range(starts[top + j], starts[top + j + 1]):
+                    total += values[at] * image[cols[at]]
+                out[block, i, j] = out[block, j, i] = total
+            for at in range(starts[top + i], starts[top + i + 1]):
+                image[cols[at]] = 0.0
+            for k in range(count):
+                image[met[k]] = 0.0
+
+
+def diagonal_blocks(rows: Any, inverse: Floats, size: int) -> Floats:
+    """``F K F'`` for each run of ``size`` sparse ``rows``; ``K`` is ``inverse``, and then I."""
+    out = np.empty((rows.shape[0] // size, size, size))
+    starts, cols = rows.indptr.astype(np.intp), rows.indices.astype(np.intp)
+    _diagonal_blocks(starts, cols, rows.data, np.ascontiguousarray(inverse), rows.shape[1], out)
+    return out
