@@ -88,9 +88,12 @@ class Leverage:
 
     Effects nested in the clusters need no care: their part of ``H_gg`` is orthogonal to all else.
     Where others count, ``projection`` is theirs, and ``cells`` has the clusters that they touch.
+    Without ``effects``, the leverage is that of the regressors alone.
     """
 
-    def __init__(self, regression: Regression, way: int | None, power: float) -> None:
+    def __init__(
+        self, regression: Regression, way: int | None, power: float, effects: bool = True
+    ) -> None:
         self.regression, self.way, self.power = regression, way, power
         self.sample = sample = regression.sample
         self.clusters = None if way is None else by_cluster(sample, way)
@@ -99,13 +102,13 @@ class Leverage:
         self.heavy, self.cells = list[Units](), list[Cells]()
         self.projection: Projection | None = None
         self.read, self.unsorted = _Reader(regression.columns, np.empty(0)), False
-        effects, large = range(len(sample.layout.effects)), sample.nobs >= LARGE
+        counted, large = range(len(sample.layout.effects) if effects else 0), sample.nobs >= LARGE
         if way is None:
-            if effects:
+            if counted:
                 self._beside_effects(large)
             return
         nested = sample.groups.nested(way)
-        crossing = [f for f in effects if f not in nested and self.width > 1]
+        crossing = [f for f in counted if f not in nested and self.width > 1]
         self.bounds = np.full(self.size, 1.0 if crossing else 0.0)
         if crossing and large:
             self.bounds = cluster_bounds(sample, way, crossing, LARGE // 2)

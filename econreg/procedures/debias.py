@@ -12,8 +12,9 @@ import numpy as np
 from econreg import parallel
 from econreg.design.sample import Sample
 from econreg.design.space import Space
-from econreg.design.view import Combo, positions
+from econreg.design.view import Chunk, Combo, positions
 from econreg.errors import EconregError
+from econreg.inference.common_shocks import common_shock_factors
 from econreg.inference.covariance import CovType
 from econreg.inference.estimates import Estimates, Row
 from econreg.inference.inversion import Picked
@@ -31,6 +32,7 @@ from econreg.procedures.selection_ridge import (
     effect_estimates,
     halved,
     least_squares_effects,
+    rescaled,
     selection_ridge,
     with_faint,
 )
@@ -57,7 +59,14 @@ def _found(cols: Ints, estimates: Estimates) -> Found:
     regression = estimates.covariance.regression  # type: ignore[attr-defined]
     (used, coefs), contrasts = regression.columns, regression.contrast @ estimates.weights.T
     weights = Combo(used, coefs[:, : len(contrasts)] @ contrasts)
-    squares = regression.sample.reduce(lambda c: column_squares(c.combine(weights)), len(used))
+
+    def sums(chunk: Chunk) -> Floats:
+        a = chunk.combine(weights)
+        return np.array([column_squares(a), np.einsum("ij,ij->j", a, chunk.take(cols))])
+
+    # A contrast may have been rescaled for its variance; the true weights have a'x = 1.
+    squares, loads = regression.sample.reduce(sums, len(used))
+    squares = squares / loads**2
     return dict(zip(cols, zip(estimates.rows(), squares, strict=True), strict=True))
 
 
@@ -135,13 +144,16 @@ def _with_one_ridge(
     shrunk, axes = np.linalg.eigh(square(ridge.pseudo))
     odds = shrunk * reciprocal((1 - shrunk) * (shrunk < 1 - 1e-10))
     contrast = axes * odds @ (axes.T @ (space.loads @ weights))
-    if kind.adjusted or kind.name == "nonrobust":  # these take their scale from its length
-        contrast *= np.sqrt(variances / column_squares(contrast))
-    resid = controls.net(y)
-    shared = controls.regression(space.inner(weights, y)[:, 0], y[:, :0], contrast[:0], resid, kind)
+    resid, none = controls.net(y), y[:, :0]
+    shared = controls.regression(space.inner(weights, y)[:, 0], none, contrast[:0], resid, kind)
     columns = space.on_rows(np.hstack([controls.basis, resid]), 0)
-    contrast *= controls.rescaling(squares / variances, y[:, :0], resid, kind)
-    estimates = effect_estimates(replace(shared, columns=columns, contrast=contrast), cols, kind)
+    shared = replace(shared, columns=columns, contrast=contrast)
+    scale = controls.rescaling(squares / variances, none, resid, kind)
+    if kind.adjusted or kind.name == "nonrobust":  # these take their scale from its length
+        scale *= np.sqrt(variances / column_squares(contrast))
+    if kind.adjusted:
+        scale *= np.sqrt(common_shock_factors(shared, variances))
+    estimates = effect_estimates(replace(shared, contrast=contrast * scale), cols, kind)
     return dict(zip(cols, zip(estimates.rows(), squares, strict=True), strict=True))
 
 
@@ -153,7 +165,8 @@ def _by_selection_ridge(sample: Sample, cols: Ints, rule: Plugin, kind: CovType)
         own = _treating(roles, some)
         no_ridge = Ridge(sample, own.keep, some[:0], 0.0)
         controls = Controls(sample, positions(own.keep, own.controls), no_ridge, some)
-        return effect_estimates(least_squares_effects(controls, own, kind), some, kind)
+        regression = rescaled(least_squares_effects(controls, own, kind), kind)
+        return effect_estimates(regression, some, kind)
 
     def alone(some: Ints) -> Estimates:
         return selection_ridge(sample, _treating(roles, some), rule, True, kind).estimates

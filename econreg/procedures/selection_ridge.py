@@ -11,6 +11,7 @@ from econreg.design.sample import Sample
 from econreg.design.space import Space
 from econreg.design.view import Combo, positions
 from econreg.errors import EconregError, listing
+from econreg.inference.common_shocks import common_shock_factors
 from econreg.inference.covariance import CovType, Sandwich
 from econreg.inference.estimates import Estimates
 from econreg.inference.regression import Regression, without_rounding
@@ -24,6 +25,7 @@ from econreg.procedures.effect import (
     refuse_spanned,
 )
 from econreg.procedures.selection import Roles, lassos, plugin_for, select_each, union
+from econreg.solvers.products import column_squares
 from econreg.tuning.rules import Level, Plugin
 from econreg.typing import Floats, Ints
 
@@ -97,6 +99,14 @@ def least_squares_effects(controls: Controls, roles: Roles, kind: CovType) -> Re
     return without_rounding(regression, space.floor @ np.abs(resid[:, 0]))
 
 
+def rescaled(regression: Regression, kind: CovType) -> Regression:
+    """The regression, with the default variance allowing for shocks common to a cluster."""
+    if not kind.adjusted:
+        return regression
+    factors = np.sqrt(common_shock_factors(regression, column_squares(regression.contrast)))
+    return replace(regression, contrast=regression.contrast * factors)
+
+
 def effect_estimates(regression: Regression, treatment: Ints, kind: CovType) -> Estimates:
     """The estimates of a regression that has just the treatments' contrasts."""
     names = tuple(regression.sample.layout.names[col] for col in treatment)
@@ -108,6 +118,7 @@ def finished(
     instruments: Ints, pooled: Floats | None = None,
 ) -> Effect:  # fmt: skip
     """The effects of a regression, with its equation and what was selected for it."""
+    regression = rescaled(regression, kind)
     estimates = effect_estimates(regression, roles.treatment, kind)
     resid, last = controls.equation(regression, roles.treatment, kind)
     rest = Rest(controls.unpenalized[len(roles.keep) :], len(controls.space.ridge.pseudo), pooled)

@@ -23,6 +23,9 @@ from econreg.design.sample import Sample
 from econreg.design.training import Fold, Folds
 from econreg.design.view import Chunk
 from econreg.errors import EconregError
+from econreg.inference.absorbed import RowLeverage
+from econreg.inference.leverage import LARGE
+from econreg.solvers.problem import reciprocal
 from econreg.solvers.products import times
 from econreg.tuning.penalties import Linear, Penalty, Shrinkage
 from econreg.tuning.rules import CV, IC, LeaveOneOut
@@ -72,7 +75,7 @@ def cross_validation(projected: Projected, rule: CV) -> Scorer:
 def _leave_one_out(projected: Projected, penalty: Linear, lams: Floats) -> Floats:
     """Each row's error when the others are fitted, with the scaling and the ridge held fixed."""
     sample, spectrum = projected.sample, penalty.spectrum(projected.problem)
-    n, centred, target = sample.nobs, sample.centred, projected.target
+    n, centred, target = sample.nobs, sample.layout.intercept is not None, projected.target
     cols, unit = projected.cols, projected.inverse / np.sqrt(n)
     basis, cost, wide = spectrum.basis, spectrum.cost, spectrum.wide is not None
     uniform = isinstance(penalty, Shrinkage)
@@ -88,16 +91,31 @@ def _leave_one_out(projected: Projected, penalty: Linear, lams: Floats) -> Float
         z *= unit
         return times(z, basis)
 
+    effects = sample.effects
+    largest = effects.largest if effects.mass else 0
+    several = RowLeverage(effects, n >= LARGE) if len(effects.mass) > 1 else None
+    inverse_mass = reciprocal(effects.mass[largest]) if effects.mass else None
+
+    def absorbed(chunk: Chunk) -> Floats:
+        """Each row's leverage from the effects."""
+        if inverse_mass is None:
+            return np.zeros(len(chunk))
+        own = chunk.weights * inverse_mass[chunk.effect(largest)]
+        return own if several is None else several(chunk, own, np.zeros(len(chunk)))
+
     def squares(chunk: Chunk) -> Floats:
         u = components(chunk).T
         resid = fits @ u
         resid -= chunk.combine(target)
         u *= u
         left = -shares @ u
-        left += 1 - (chunk.kept**2).sum(axis=1) - chunk.weights * centred / n
-        # A row that the unpenalized terms fit exactly says nothing about the penalty.
-        counts = (chunk.kept**2).sum(axis=1) + chunk.weights * centred / n < 1 - 1e-9
+        within = 1 - absorbed(chunk)
+        free = within - (chunk.kept**2).sum(axis=1) - chunk.weights * centred / n
+        left += free
+        counts = free > 1e-9  # a row that is fitted exactly anyway says nothing of the penalty
         resid /= np.maximum(left, 1e-12, out=left)
+        if inverse_mass is not None:  # as in cross-validation, net of the whole sample's effects
+            resid *= within
         exact = (left <= 1e-12)[:, counts].any(axis=1)
         resid = mix.T @ resid[:, counts] if uniform else resid if counts.all() else resid[:, counts]
         return np.einsum("ij,ij->i", resid, resid) + (0 if uniform else np.where(exact, np.inf, 0))

@@ -91,6 +91,23 @@ def test_with_plenty_of_rows_it_is_least_squares_on_every_control(cov_type):
     assert (fit.df_resid, fit.rsquared) == pytest.approx((expected.df_resid, expected.rsquared))
 
 
+def test_a_trial_of_clusters_has_a_variance_that_is_unbiased_beside_common_shocks():
+    rng, village = np.random.default_rng(0), np.arange(300) // 10
+
+    def normal(width):
+        return rng.normal(size=(300, width)) * 0.8 + rng.normal(size=(30, width))[village] * 0.6
+
+    x, d, found = normal(60), 1.0 * (village % 2), []
+    for y in normal(150).T:
+        fit = er.DoubleLasso(y, x, treatment=d, cluster=village).fit(lam=1e3)
+        plain = er.OLS(y, np.column_stack([d, x]), cluster=village).fit()
+        found.append([fit.bse.iloc[0] ** 2, plain.bse.iloc[1] ** 2])
+    a = np.linalg.pinv(np.column_stack([d, np.ones(300), x]))[0]
+    truth = 0.64 * a @ a + 0.36 * np.sum(np.bincount(village, a) ** 2)
+    ours, unscaled = np.mean(found, axis=0) / truth
+    assert ours == pytest.approx(1, abs=0.1) and unscaled < 0.85
+
+
 def test_leaving_out_the_ridge_moves_nothing():
     with_ridge, without = (panel(402, 8)[:rows] for rows in (400, 402))
     for data in (with_ridge, without):
