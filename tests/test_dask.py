@@ -17,7 +17,8 @@ from econreg.design.folds import random_folds
 from econreg.design.groups import Groups
 from econreg.design.rows import Rows
 from econreg.design.sample import Sample
-from econreg.inference import leverage
+from econreg.inference import crossing
+from econreg.solvers import elimination
 
 dd = pytest.importorskip("dask.dataframe")
 
@@ -279,11 +280,23 @@ def test_leverage_of_large_effects(cluster):
     agree(lambda data: er.ols("y ~ d | t + place", data, cluster=cluster).fit().tidy(), frame)
 
 
-def test_large_effects_are_fitted_again_without_a_cluster(monkeypatch):
-    monkeypatch.setattr(leverage, "MOST_LEVELS", 0)
-    monkeypatch.setattr(leverage, "SWAPPED", 0)
+def test_large_clusters_are_inverted_by_iteration(monkeypatch):
+    monkeypatch.setattr(crossing, "FEW_CELLS", 0)
     options = {"cluster": "g", "weights": "w"}
     agree(lambda data: er.ols("y ~ d + x3 | firm + year", data, **options).fit().tidy())
+
+
+def test_people_within_large_clusters_stay_on_the_workers(traffic):
+    frame = make_frame(24_000).assign(person=np.arange(24_000) // 4)
+    frame = frame.assign(state=frame.person % 7)
+    agree(lambda d: er.ols("y ~ d + x1 | person + year", d, cluster="state").fit().tidy(), frame)
+    assert traffic[-1] < 8 * 6000
+
+
+@pytest.mark.parametrize("cluster", [None, "firm"])
+def test_a_core_that_is_not_inverted(cluster, monkeypatch):
+    monkeypatch.setattr(elimination, "LARGEST_CORE", 5)
+    agree(lambda data: er.ols("y ~ d | firm + t", data, cluster=cluster, weights="w").fit().tidy())
 
 
 def test_partial_results_are_released():
@@ -388,8 +401,7 @@ class TestRefusals:
 
     def test_too_many_cells_for_the_leverage(self, monkeypatch):
         monkeypatch.setattr(census, "MOST_CELLS", 5000)
-        monkeypatch.setattr(leverage, "MOST_LEVELS", 100)
-        frame = make_frame(12_000)  # with too many periods to write their dummies out
+        frame = make_frame(12_000)
         lazy, eager = (er.ols("y ~ d | t", data, cluster="firm") for data in (cut(frame), frame))
         with pytest.raises(er.EconregError, match="cov_type='CR1'"):
             lazy.fit().conf_int()

@@ -190,7 +190,7 @@ class Sample:
     @property
     def df_absorbed(self) -> int:
         """The coefficients that centring stands for."""
-        return self.effects.rank if self.layout.effects else int(self.layout.intercept is not None)
+        return self.groups.rank(self.effects) if self.layout.effects else int(self.centred)
 
     @property
     def df_unpenalized(self) -> int:

@@ -11,7 +11,7 @@ from econreg.design.projected import Projected
 from econreg.design.sample import Sample
 from econreg.design.view import Combo, positions
 from econreg.errors import EconregError
-from econreg.inference.covariance import Covariance, Joint, Stored
+from econreg.inference.covariance import CANCELS, RESTS, Covariance, Joint, Stored
 from econreg.inference.estimates import Estimates, coefficients
 from econreg.inference.regression import least_squares, to_the_end
 from econreg.lazy import lazy
@@ -105,6 +105,9 @@ class Saved(Covariance):
 
     def joint(self, weights: Floats) -> Joint:
         return self._ask("joint", weights)
+
+    def reason(self, weights: Floats) -> str:
+        return RESTS if self.result._kind.power else CANCELS
 
 
 def saved_estimates(result: Any, saved: Any, last: bool) -> Estimates:
