@@ -198,7 +198,9 @@ class Sample:
     @property
     def df_absorbed(self) -> int:
         """The coefficients that centring stands for."""
-        return self.groups.rank(self.effects) if self.layout.effects else int(self.centred)
+        if not self.layout.effects:
+            return int(self.centred)
+        return self.groups.rank(self.effects) if self.view.mask is None else self.effects.rank
 
     @property
     def df_unpenalized(self) -> int:
