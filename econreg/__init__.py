@@ -11,7 +11,7 @@ from econreg.results.compare import compare
 from econreg.results.saving import load
 from econreg.tuning.rules import CV, IC, Bound, Plugin, Theory
 
-__version__ = "0.2.1"
+__version__ = "0.3.0"
 
 ols = OLS.from_formula
 lasso = Lasso.from_formula

@@ -70,7 +70,8 @@ class Ridge:
     """
 
     def __init__(self, sample: Sample, keep: Ints, cols: Ints, penalty: float) -> None:
-        left = sample.partial(keep)
+        self.sample, left = sample, sample.partial(keep)
+        self._rows: Floats | None = None
         scale = np.sqrt(sample.nobs) / left.lengths[cols] if len(cols) else np.empty(0)
         if not len(cols):
             coefs = np.empty((0, 0))
@@ -79,11 +80,24 @@ class Ridge:
             z = left.whole().take(cols) * scale
             values, vectors = eigen(square(z.T))
             coefs = product(z.T, vectors / np.sqrt(values * (values + penalty)))
+            self._rows = vectors * np.sqrt(values / (values + penalty))
         else:
             products = left.cross(cols) * np.outer(scale, scale) + penalty * np.eye(len(cols))
             coefs = linalg.lapack.dtrtri(linalg.cholesky(products))[0]
         self.basis = left.lift(Combo(cols, coefs * scale[:, None]))
         self.pseudo = np.sqrt(penalty) * coefs
+
+    def loads(self, combos: Combo, well_conditioned: bool) -> Floats:
+        """``R'`` times some combinations of the sample's columns."""
+        sample, (cols, coefs) = self.sample, self.basis
+        if self._rows is not None:
+            return product(self._rows.T, sample.whole().combine(combos))
+        if well_conditioned and sample.has_gram:
+            return product(coefs.T, sample.gram[np.ix_(cols, combos.cols)] @ combos.coefs)
+        sums = sample.reduce(
+            lambda chunk: inner(chunk.take(cols), chunk.combine(combos)), len(cols)
+        )
+        return product(coefs.T, sums)
 
 
 class RidgeSpace(Space):
@@ -91,16 +105,15 @@ class RidgeSpace(Space):
 
     def __init__(self, sample: Sample, cols: Ints, ridge: Ridge) -> None:
         super().__init__(sample, cols)
-        self.ridge, (ridged, coefs) = ridge, ridge.basis
-        self.loads = np.empty((0, len(self.cols)))
-        if not coefs.size:
+        self.ridge, self.loads = ridge, np.empty((0, len(self.cols)))
+        if not ridge.pseudo.size:
             return
         # On an orthonormal basis, subtracting RR' loses no digits to the columns' collinearity.
         plain = Combo(self.cols, self.orthonormalize(self.unit(self.cols))[1])
-        sums = sample.reduce(
-            lambda chunk: inner(chunk.take(ridged), chunk.combine(plain)), len(ridged)
+        loads, places = (
+            ridge.loads(plain, self.benign),
+            self.inner(plain.coefs, self.unit(self.cols)),
         )
-        loads, places = product(coefs.T, sums), self.inner(plain.coefs, self.unit(self.cols))
         self.loads = loads @ places
         self.factor = linalg.cholesky(np.eye(len(places)) - loads.T @ loads) @ places
 

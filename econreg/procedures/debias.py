@@ -18,7 +18,6 @@ from econreg.inference.common_shocks import common_shock_factors
 from econreg.inference.covariance import CovType
 from econreg.inference.estimates import Estimates, Row
 from econreg.inference.inversion import Picked
-from econreg.inference.regression import intercept
 from econreg.procedures.controls import (
     Controls,
     Ridge,
@@ -123,30 +122,36 @@ def _with_one_ridge(
     targets, allowed = [*map(Combo.of, cols)], [roles.controls != col for col in cols]
     faint = lassos(sample, roles.keep, roles.controls, targets, halved(rule), allowed=allowed)
     chosen = _selections(sample, roles, cols, rule)
-    free = [
-        with_faint(sample, roles.keep, chosen[c], [f]) for c, f in zip(cols, faint, strict=True)
-    ]
     (outcome,) = select(sample, roles.keep, roles.controls, [Combo.of(sample.y)], rule)
     penalty = ridge_penalty(sample, roles.keep, len(every) - 1)
     ridge = Ridge(sample, roles.keep, every, penalty)
-    controls = Controls(sample, positions(roles.keep, outcome), ridge, union(cols, *free))
-    space, y = controls.space, controls.space.unit([sample.y])
-    given = [space.unit(positions(intercept(sample), roles.keep, some)) for some in free]
-    each = zip(cols, given, strict=True)
-    left = np.hstack([space.residual(space.unit([col]), on) for col, on in each])
-    cols, left = cols[~space.vanishes(left)], left[:, ~space.vanishes(left)]
-    weights = left / column_squares(space.factor @ left)
-    variances = column_squares(space.factor @ weights)
-    squares = variances * space.real_share(weights)
+
+    def estimate(col: int, lasso: Combo) -> Floats:
+        """For the weights ``M t``: the estimate, ``t'Mt``, and then ``R't``."""
+        free = with_faint(sample, roles.keep, chosen[col], [lasso])
+        own = Controls(sample, positions(roles.keep, free), ridge, positions([col]))
+        space, left = own.space, own.net(own.space.unit([col]))
+        if space.vanishes(left)[0]:
+            return np.full(2 + len(space.loads), np.nan)
+        t = left / space.inner(left, left)
+        return np.vstack([space.inner(np.hstack([space.unit([sample.y]), t]), t), space.loads @ t])[
+            :, 0
+        ]
+
+    table = np.column_stack([*map(estimate, cols, faint)])
+    cols, table = cols[~np.isnan(table[0])], table[:, ~np.isnan(table[0])]
+    (params, variances), loads = table[:2], table[2:]
+    shrunk, axes = np.linalg.eigh(square(ridge.pseudo))
+    squares = variances - shrunk @ (axes.T @ loads) ** 2
     # That counts the prior variance of the column's own copy in the ridge, which it does not have.
     variances -= sample.nobs / sample.partial(roles.keep).lengths[cols] ** 2 / penalty
     # M times a control is R (R'R)^-1 (I - R'R) R' times it, and I - R'R comes from the pseudo-rows.
-    shrunk, axes = np.linalg.eigh(square(ridge.pseudo))
     odds = shrunk * reciprocal((1 - shrunk) * (shrunk < 1 - 1e-10))
-    contrast = axes * odds @ (axes.T @ (space.loads @ weights))
-    resid, none = controls.net(y), y[:, :0]
-    shared = controls.regression(space.inner(weights, y)[:, 0], none, contrast[:0], resid, kind)
-    columns = space.on_rows(np.hstack([controls.basis, resid]), 0)
+    contrast = axes * odds @ (axes.T @ loads)
+    controls = Controls(sample, positions(roles.keep, outcome), ridge, cols[:0])
+    resid = controls.net(controls.space.unit([sample.y]))
+    shared = controls.regression(params, none := resid[:, :0], contrast[:0], resid, kind)
+    columns = controls.space.on_rows(np.hstack([controls.basis, resid]), 0)
     shared = replace(shared, columns=columns, contrast=contrast)
     scale = controls.rescaling(squares / variances, none, resid, kind)
     if kind.adjusted or kind.name == "nonrobust":  # these take their scale from its length

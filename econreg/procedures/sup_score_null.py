@@ -20,9 +20,9 @@ from econreg.typing import Floats, Ints
 #: Up to this many rows, each draw repeats the partialling and the studentizing on the rows.
 SMALL, DRAWS = 5000, 1999
 
-#: A larger sample does so on up to this many rows that stand in for its clusters. With more, the
-#: clusters are so many that each studentized sum is close to normal.
-MOST_STAND_INS = 100_000
+#: So does a larger sample of few clusters, on up to `MOST_ROWS` rows, real or standing in.
+#: With `MANY` clusters, and ten for each control, a studentized sum is within 2% of normal.
+MOST_ROWS, MANY = 100_000, 200
 
 #: The share of the errors' variance that a cluster has in common; simulations chose it.
 COMMON = 0.3
@@ -162,13 +162,15 @@ def _shown_by_residuals(sample: Sample, cols: Ints, groupings: list[Grouping | N
 def null_draws(sample: Sample, cols: Ints, groupings: list[Grouping | None]) -> Floats:
     """Draws of the statistic for the instruments ``cols``, in a sample net of its controls."""
     ways = list(filter(None, groupings[:2]))
-    if sample.nobs <= SMALL:
+    controls = 0 if sample.view.gamma is None else len(sample.view.gamma)
+    width, coarsest = len(cols) + controls + 1, sorted(ways, key=lambda way: way.size)[:1]
+    few = bool(ways) and coarsest[0].size < max(MANY, 10 * controls)
+    cells = groupings[-1].size if groupings[-1] else sample.nobs
+    if sample.nobs <= (max(SMALL, min(cells * width, MOST_ROWS)) if few else SMALL):
         return _simulated(sample, _gather(sample, cols, groupings), ways)
-    width = len(cols) + (0 if sample.view.gamma is None else len(sample.view.gamma)) + 1
     # Where two clusters have too many cells, the fewer clusters alone give a cautious answer.
-    for some in (groupings, sorted(ways, key=lambda way: way.size)[:1]):
-        if some and some[-1] is not None and some[-1].size * width <= MOST_STAND_INS:
-            whole = list(filter(None, some))
-            return _simulated(sample, _stand_ins(sample, cols, whole, width), whole[:2])
+    some = list(filter(None, groupings)) if cells * width <= MOST_ROWS else coarsest
+    if few and some[-1].size * width <= MOST_ROWS:
+        return _simulated(sample, _stand_ins(sample, cols, some, width), some[:2])
     root = correlation_root(_spread(sample, cols, groupings))
     return largest_sums(root / np.sqrt(_shown_by_residuals(sample, cols, groupings)), 0, 9999)
