@@ -14,14 +14,6 @@ import econreg as er
 
 SHAPES = [(100, 20), (100_000, 20), (1_000_000, 20), (100_000, 200)]
 
-#: The features that may cost at most three times an OLS fit with HC1, on large data.
-LIMITED = (
-    "OLS, jackknife intervals", "the same, clustered", "OLS summary", "clustered summary",
-    "post-lasso summary",
-)  # fmt: skip
-
-TERMS = ("x{}", "x{}:x0", "np.log(x{})", "I(x{} / x0)", "center(x{})", "I(x{} > 1.5)")
-
 FIRST_FIT = """
 import time
 start = time.perf_counter()
@@ -95,25 +87,6 @@ def median(prepare, use):
     return np.median(times)
 
 
-def relative(way, name):
-    """A feature's time over that of OLS with HC1. They take turns, since the machine drifts."""
-    return np.median([once(*way[name]) / once(*way["OLS, HC1"]) for _ in range(7)])
-
-
-def terms(count=1000):
-    """What a formula adds to building a model, on so few rows that only their number counts."""
-    x = np.random.default_rng(0).uniform(1, 2, (100, count + 2))
-    data = pd.DataFrame(x, columns=[*(f"x{j}" for j in range(count + 1)), "y"])
-    arrays = median(dict, lambda _: er.Lasso(x[:, -1], x[:, :count]))
-    print(
-        f"\n| A formula of {count:,} terms like | Microseconds a term, beyond arrays |\n|---|---|"
-    )
-    for term in TERMS:
-        formula = "y ~ " + " + ".join(term.format(j + 1) for j in range(count))
-        extra = median(dict, lambda _, formula=formula: er.lasso(formula, data)) - arrays
-        print(f"| `{term.format(1)}` | {1e6 * extra / count:.0f} |")
-
-
 def start_up():
     with tempfile.TemporaryDirectory() as cache:
         environment = {**os.environ, "NUMBA_CACHE_DIR": cache}
@@ -137,18 +110,14 @@ def show(title, shapes, table, cell):
 
 
 def main():
-    table, ratios = {}, {}
+    table = {}
     with tempfile.TemporaryDirectory() as folder:
         for shape in SHAPES:
             ways = [features(*shape, formula, folder) for formula in (False, True)]
             for name in ways[0]:
                 times = [1000 * median(*way[name]) for way in ways]
                 table.setdefault(name, {})[shape] = times
-            for name in LIMITED if shape in SHAPES[1:] else ():
-                ratios.setdefault(name, {})[shape] = [relative(way, name) for way in ways]
     show("Milliseconds, arrays / formula", SHAPES, table, lambda t: f"{t:,.{int(t < 10)}f}")
-    show("Times OLS with HC1", SHAPES[1:], ratios, "{:.1f}".format)
-    terms()
     start_up()
 
 

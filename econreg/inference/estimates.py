@@ -55,7 +55,7 @@ class EstimateTable(pd.DataFrame):
     def __repr__(self) -> str:
         """Every column, with the reasons beneath; pandas would leave out the middle ones."""
         numbers = pd.DataFrame(self).drop(columns="reason", errors="ignore")
-        text = numbers.to_string(max_rows=60, float_format=lambda x: f"{x:.4g}")
+        text = numbers.to_string(max_rows=60)
         reasons = self["reason"].items() if "reason" in self else ()
         lines = [text, *(f"{label}: {reason}." for label, reason in reasons if reason)]
         return printable("\n".join(lines))

@@ -225,7 +225,10 @@ class _Writer:
             if roles.instrumented
             else ""
         )
-        how += self.method(result.method)
+        if result._rest is None or result._rest.ridged:
+            how += self.method(result.method)
+        else:
+            how += "every control" if roles.instrumented else "least squares with every control"
         yield f"We estimate the {effect} on {self.layout.endog} by {how}."
         folds = " in some fold" * isinstance(result.method, CrossFit)
         counts = f"{len(result.selected):,} of {_count(len(roles.controls), 'candidate control')}"
@@ -256,8 +259,8 @@ class _Writer:
             return
         if not rest.ridged:
             yield (
-                "There are rows enough to fit every candidate control by least squares, selected "
-                f"or not, so the estimate does not rest on sparsity {self.aside('faint')}."
+                "Every control is fitted without a penalty, selected or not, since dropping faint "
+                f"confounders would bias the estimate {self.aside('faint')}."
             )
             return
         target = "each fitted instrument" if self.roles.instrumented else "each treatment"

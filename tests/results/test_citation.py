@@ -55,7 +55,7 @@ CASES = [
     ),
     (
         lambda: er.iv_lasso(F, DATA, treatment="d", instruments="z1 + z2").fit(),
-        "iv plugin double_selection ridge faint stein lasso jackknife",
+        "iv plugin faint stein lasso jackknife",
         "1 of 2 candidate instruments",
     ),
 ]
