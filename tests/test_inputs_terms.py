@@ -382,6 +382,23 @@ def test_stata_numbers_with_a_label(data, tmp_path, labels):
         er.ols("y ~ kids", read)
     assert_allclose(ols("y ~ C(kids)", read).params, ols("y ~ C(kids)", frame).params)
     assert len(er.ols("y ~ kids", frame.astype({"kids": "category"})).exog_names) == 3
+    with refused(r"'kids' .*convert_categoricals=False.*C\(kids.groupby\(id\).shift\(1\)\)"):
+        er.ols("y ~ kids.groupby(id).shift(1)", read)
+    with refused("'kids' holds categories.*convert_categoricals=False"):
+        er.ols("y ~ np.log1p(kids)", read)
+
+
+@pytest.mark.parametrize("labels", [[0, 1], [1, 2, 3, 4], [4, 3, 2, 1], range(1, 11)])
+def test_ordered_ranks_are_dummies(data, labels):
+    frame = data.assign(q=pd.qcut(data.x, len(labels), labels=labels))
+    pd.testing.assert_series_equal(ols("y ~ q", frame).params, smf.ols("y ~ q", frame).fit().params)
+
+
+def test_near_misses_get_a_way_out(data):
+    with refused("Write 1990, without quotes"):
+        er.ols("y ~ C(year, Treatment('1990'))", data)
+    with refused("x for df.x"):
+        er.ols("y ~ np.exp(data.x)", data)
 
 
 @pytest.mark.parametrize(

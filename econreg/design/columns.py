@@ -193,24 +193,32 @@ def first_word(labels: Any) -> Any:
     return labels[failed.argmax()]
 
 
-def check_labelled(name: str, values: pd.Categorical) -> None:
+def _are_ranks(labels: list[Any]) -> bool:
+    """Whether labels are 1, 2, 3, as for quartiles or a rating, or else the 0 and 1 of a dummy."""
+    ranks = len(labels) <= _FEWEST_NAMES and {*labels} == {*range(1, len(labels) + 1)}
+    return ranks or {*labels} <= {0, 1}
+
+
+def check_labelled(name: str, term: str, values: pd.Categorical) -> None:
     """Refuse categories, used bare, in the form that ``read_stata`` gives to numbers with labels.
 
     It orders the categories, and leaves each value that has no label a number. A variable whose
-    only label is on a missing code thus becomes ordered categories that are all numbers.
+    only label is on a missing code thus becomes ordered categories that are all numbers. Nothing
+    tells those from what ``pd.qcut(x, 4, labels=[1, 2, 3, 4])`` gives, so a few ranks pass: their
+    dummies span the number too. ``term`` is the column ``name``, or code such as its lag.
     """
     labels = values.categories
     if labels.dtype.kind not in "iufO" or labels.inferred_type in ("string", "boolean", "interval"):
         return
     numbers = [label for label in labels.tolist() if isinstance(label, Real)]
     words = [label for label in labels if isinstance(label, str)]
-    if numbers and (words or values.ordered):
+    if numbers and (words or (values.ordered and not _are_ranks(numbers))):
         beside = f" beside {words[0]!r}" if words else ""
         raise EconregError(
             f"{name!r} is categories, but holds numbers such as {numbers[0]!r}{beside}, as a Stata "
             "variable with a few value labels does. For a number, read the file with "
             "convert_categoricals=False and set any codes for missing values to NaN. For a dummy "
-            f"for each value, write C({spelled(name)})."
+            f"for each value, write C({term})."
         )
 
 

@@ -122,7 +122,9 @@ def _find_base(name: str, levels: Levels, reference: Any) -> int:
     numbers = pd.to_numeric(pd.Series(labels, dtype=object), errors="coerce").notna().any()
     if isinstance(reference, int) and -len(labels) <= reference < len(labels) and not numbers:
         return reference % len(labels)
+    alike = [f" Write {each!r}, without quotes." for each in labels if str(each) == reference]
+    hint = alike[0] if alike else nearest(reference, map(str, labels)) or " Name one of those."
     raise EconregError(
         f"In {name}, the base level {reference!r} is not in the rows used, which have "
-        f"{listing(labels)}.{nearest(reference, map(str, labels)) or ' Name one of those.'}"
+        f"{listing(labels)}.{hint}"
     )

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Callable
+from numbers import Real
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -78,6 +79,23 @@ def _has_small_powers(expression: Expression) -> bool:
     return degree <= _HIGHEST_POWER
 
 
+def _with_advice(
+    error: EconregError, expression: Expression, columns: list[Column]
+) -> EconregError:
+    """pandas does no arithmetic on categories, which is what Stata's labelled numbers become."""
+    for name, column in zip(expression.columns, columns, strict=True):
+        if column.kind == "category" and "categor" in str(error).lower():
+            numbers = any(isinstance(label, Real) for label in column.values.categories)
+            cure = (
+                "For a number, convert it with pd.to_numeric, or read a Stata file with "
+                "convert_categoricals=False."
+                if numbers
+                else "For text, convert it with .astype(object)."
+            )
+            return EconregError(f"{error} {name!r} holds categories. {cure}")
+    return error
+
+
 def _exactly(
     expression: Expression, columns: list[Column], index: pd.Index,
     run: Callable[[list[Any]], T], result: Callable[[T], Any],
@@ -102,7 +120,7 @@ def _exactly(
     integers = any(column.kind in ("integer", "boolean") for column in columns)
     if isinstance(first, EconregError):
         if not integers or isinstance(second := attempt(float), EconregError):
-            raise first
+            raise _with_advice(first, expression, columns)
         return second
     if not (integers and expression.may_overflow) or (exact := _numbers(result(first))) is None:
         return first

@@ -205,7 +205,10 @@ class Registry:
                 names.update(self._look_up(name, place, term))
         self.table.require(columns)
         if rows and not columns:
-            raise EconregError(f"The term {term} uses no column of the data. Name one in it.")
+            raise EconregError(
+                f"The term {term} uses no column of the data. Name one in it, without the frame: "
+                "x for df.x, and x.groupby(id) for df.groupby('id').x."
+            )
         return Expression(ast.unparse(tree), tuple(columns), names)
 
     def _look_up(self, name: str, place: str, term: str) -> dict[str, Any]:

@@ -15,7 +15,7 @@ import numpy as np
 
 from econreg.design import transforms
 from econreg.design.cells import find_cells
-from econreg.design.columns import NUMERIC, Column, check_labelled
+from econreg.design.columns import NUMERIC, Column, check_labelled, spelled
 from econreg.design.evaluation import complete_rows
 from econreg.design.expression import Expression
 from econreg.design.factors import Factor, Term
@@ -137,6 +137,14 @@ def _has_levels(factor: Factor, column: Column) -> bool:
     return factor.categorical or (labelled and factor.power == 1)
 
 
+def _check_meant(part: Part, factor: Factor, column: Column) -> None:
+    """Check categories that came with the data. Those that a term makes of numbers are meant."""
+    for name in factor.columns:
+        if part.table.column(name).kind == "category":
+            term = factor.name if factor.expression else spelled(shown(name))
+            check_labelled(shown(name), term, column.values)
+
+
 def _passed_gaps(part: Part) -> Iterator[tuple[int, int]]:
     """Count the usable rows on which code that cannot be looked into made a value of a gap."""
     for place in part.traced:
@@ -156,8 +164,8 @@ def _inspect_factors(needs: Needs, part: Part) -> Findings:
             continue
         column = part.source(factor)
         if _has_levels(factor, column):
-            if column.kind == "category" and factor.column and not factor.categorical:
-                check_labelled(shown(factor.column), column.values)
+            if column.kind == "category" and not factor.categorical:
+                _check_meant(part, factor, column)
             found["levels", place] = part.labels(place).levels
             continue
         if factor.expression is not None or not column.plain:
