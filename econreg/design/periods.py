@@ -23,14 +23,14 @@ _AFTER_YEAR = {3: "%j", 4: "%m%d", 6: "%m%d%H", 8: "%m%d%H%M", 10: "%m%d%H%M%S"}
 _PER_YEAR = {"h": 2, "s": 2, "q": 4, "m": 12, "w": 52}
 _YEAR, _JOIN = r"(?P<year>[12]\d{3})", r"[-_ /:.]?"
 _PART = r"(?:(?P<unit>[hsqmw])(?P<part>\d\d?)|(?P<month>" + "|".join(_MONTHS) + r")[a-z]*)"
-#: 1990Q1, 1990m12 and 1990-Jan; Q11990 and Jan 1990; 1Q1990; 01/1990.
+#: 1990Q1, 1990m12 and 1990-Jan; Q11990 and Jan 1990; 1Q1990; 01/1990 and 01.1990.
 _WITH_YEAR = [
     re.compile(pattern)
     for pattern in (
         _YEAR + _JOIN + _PART,
         _PART + _JOIN + _YEAR,
         r"(?P<part>\d)(?P<unit>[hq])" + _JOIN + _YEAR,
-        r"(?P<part>\d\d?)[-/]" + _YEAR,
+        r"(?P<part>\d\d?)[-/.]" + _YEAR,
     )
 ]
 _ISO = re.compile(r"\d{4}([-/.])\d\d?\1\d\d?([ T]\d\d.*)?")
@@ -49,6 +49,11 @@ def _nearly_regular(gaps: Floats, slack: float) -> Ints | None:
     if (np.abs(steps - whole) > slack).any() or whole.max() > 1e12:
         return None
     return _count(whole.astype(np.int64))
+
+
+def _parts_of_year(last: int, digits: int = 2) -> int:
+    """Tell halves, quarters, months and weeks apart by the last that occurs."""
+    return 2 if last == 2 else 4 if digits == 1 or last <= 4 else 12 if last <= 12 else 52
 
 
 def _within_years(years: Ints, parts: Ints, per_year: int) -> Ints | None:
@@ -100,9 +105,7 @@ def _of_codes(codes: Ints) -> Ints | None:
             codes.astype(str), format="%Y" + _AFTER_YEAR[digits], errors="coerce"
         )
         return None if dates.hasnans else _of_dates(dates)
-    per_year = 4 if digits == 1 or parts.max() <= 4 else 12 if parts.max() <= 12 else 52
-    per_year = 2 if parts.max() == 2 else per_year
-    numbers = _within_years(years, parts, per_year)
+    numbers = _within_years(years, parts, _parts_of_year(parts.max(), digits))
     return None if numbers is None else _count(np.diff(numbers))
 
 
@@ -137,11 +140,12 @@ def _read_calendar(labels: list[str]) -> Ints | pd.DatetimeIndex | None:
     for pattern in _WITH_YEAR:
         if pattern.fullmatch(labels[0].lower()):
             found = [m.groupdict() for text in labels if (m := pattern.fullmatch(text.lower()))]
-            units = {each.get("unit") or "m" for each in found}
+            units = {each.get("unit") or ("m" if "month" in each else "") for each in found}
             if len(found) == len(labels) and len(units) == 1:
                 years = np.array([int(each["year"]) for each in found])
                 parts = [int(each["part"] or _MONTHS.index(each["month"]) + 1) for each in found]
-                return _within_years(years, np.array(parts), _PER_YEAR[units.pop()])
+                per_year = _PER_YEAR.get(units.pop()) or _parts_of_year(max(parts))
+                return _within_years(years, np.array(parts), per_year)
     return None
 
 
@@ -164,7 +168,24 @@ def _read_numbers(labels: list[str]) -> np.ndarray | None:
         return None
     if digits > 4 and values.dtype.kind == "i" and np.ptp(values) >= 2 * len(values):
         return values if _of_codes(np.unique(values)) is not None else None
-    return values
+    return values if prefix or found[0][3] or not _may_be_codes(labels, values) else None
+
+
+def _may_be_codes(labels: list[str], values: np.ndarray) -> bool:
+    """Say whether numbers may be dates with a short year, such as 0198, 9801 or 1.98.
+
+    Read as numbers, those leave most periods empty. So may years, but their order is certain.
+    """
+    distinct = np.unique(values)
+    if (
+        len(distinct) < 2
+        or max(map(len, labels)) < 3
+        or 1500 <= distinct[0] <= distinct[-1] <= 2200
+    ):
+        return False
+    numbers = _of_numbers(distinct)
+    dates = distinct.dtype.kind == "i" and _of_codes(distinct) is not None
+    return not dates and (numbers is None or numbers[-1] >= 2 * len(distinct))
 
 
 def _arrange(times: Levels) -> tuple[pd.Index, Ints | None] | None:

@@ -38,6 +38,9 @@ TIMES = {
     **{f"periods {freq}": pd.period_range("1990", periods=N, freq=freq) for freq in "YQMWDh"},
     **{form: QUARTERS.strftime(form) for form in ("Q%q%Y", "%Yq%q", "Q%q %Y", "%qQ%Y", "%Y-Q%q")},
     **{form: MONTHS.strftime(form) for form in ("%Y-%m", "%b %Y", "%m/%Y", "%Y%m", "%Y-%m-%d")},
+    **{form: QUARTERS.strftime(form) for form in ("%q/%Y", "%q.%Y", "%Y.%q")},
+    "01.1990": MONTHS.strftime("%m.%Y"),
+    "text that counts": (T + 360).astype(str),
     "1990m1": [f"{month.year}m{month.month}" for month in MONTHS],
     "1990/91": [f"{1990 + t}/{(91 + t) % 100:02}" for t in T],
     "wave 10": [f"wave {t}" for t in T],
@@ -102,3 +105,10 @@ def test_categories_against_the_order_of_their_numbers_must_be_ordered():
 def test_text_whose_order_is_not_certain(form):
     with pytest.raises(er.EconregError, match="does not sort by date"):
         hac(DATA.assign(t=QUARTERS.strftime(form)))
+
+
+@pytest.mark.parametrize("form", ["%m%y", "%y%m", "%m.%y", "%y.%m"])
+def test_text_with_a_short_year_is_not_a_number(form):
+    months = pd.period_range("1998", periods=N, freq="M")
+    with pytest.raises(er.EconregError, match="does not sort by date"):
+        hac(DATA.assign(t=months.strftime(form)))
