@@ -480,6 +480,22 @@ def test_the_margins_of_a_treatment_are_kept(data, reloaded, formula, treatment,
     assert not by_hand._layout.margins
 
 
+@pytest.mark.parametrize(
+    "margin", ["I(z > 0)", "np.exp(z)", "center(z)", "I(z - z.mean())", "z.shift(1)"]
+)
+def test_a_product_inside_I_has_margins_too(data, reloaded, margin):
+    inner = margin.removeprefix("I")
+    fit = er.double_lasso("y ~ x", data, treatment=f"d + I(d * {inner} / 2)").fit()
+    kept = er.double_lasso("y ~ x", data, treatment=f"d + I(d * {inner} / 2)", keep=margin).fit()
+    assert_allclose(fit.params, kept.params)
+    assert_allclose(reloaded(fit).predict(data), kept.predict(data))
+
+
+@pytest.mark.parametrize("treatment", ["I(z * (z > 0))", "I(d * z.mean())", "I(d / np.exp(z))"])
+def test_a_hinge_a_rescaling_and_a_ratio_have_no_margins(data, treatment):
+    assert not er.double_lasso("y ~ x", data, treatment=treatment).fit()._layout.keep
+
+
 def test_an_endogenous_variable_is_not_kept_as_a_margin(data):
     layout = er.iv_lasso("y ~ 1", data, treatment="x:d", instruments="z:d")._layout
     assert layout.margins == ("d",)

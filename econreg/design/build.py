@@ -19,6 +19,7 @@ from econreg.design.factors import Registry
 from econreg.design.frames import as_frame
 from econreg.design.layout import Coder, Design
 from econreg.design.limits import refusing
+from econreg.design.margins import find_interacted
 from econreg.design.recipe import Recipe
 from econreg.design.specification import Specification, read_formula
 from econreg.design.survey import Source, survey
@@ -128,7 +129,8 @@ def _open(spec: Specification, missing: str, lazy: Any) -> tuple[Recipe, Source]
     """Return an empty recipe, and the partitions to learn it from."""
     recipe, table = Recipe(spec.registry.factors, spec.effects), spec.registry.table
     check_choice("missing", missing, ("drop", "raise", "indicator"))
-    terms = [*spec.terms, (spec.outcome,), *spec.groups]
+    find_interacted(spec)
+    terms = [*spec.terms, *spec.interacted, (spec.outcome,), *spec.groups]
     terms += [] if spec.weights is None else [(spec.weights,)]
     if lazy is None and any(map(attrgetter("expression"), recipe.factors)):
         with refusing("The data cannot be read; check the types of its columns"):

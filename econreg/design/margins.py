@@ -10,7 +10,8 @@ import ast
 from collections.abc import Iterator
 from itertools import combinations
 
-from econreg.design.factors import Term
+from econreg.design.expression import Expression, references
+from econreg.design.factors import Registry, Term
 from econreg.design.recipe import Recipe
 from econreg.design.specification import Specification
 
@@ -25,20 +26,45 @@ def _key(recipe: Recipe, term: Term) -> Key:
     )
 
 
-def _written_out(spec: Specification, term: Term) -> Term:
-    """Return ``d:g`` for ``I(d * g)``, and any other term as it is."""
-    registry = spec.registry
+def _multiplied(node: ast.expr) -> list[ast.expr]:
+    """Return what code multiplies together. A divisor, as in a ratio, is not among them."""
+    match node:
+        case ast.BinOp(left=left, op=ast.Mult(), right=right):
+            return _multiplied(left) + _multiplied(right)
+        case ast.BinOp(left=left, op=ast.Div()):
+            return _multiplied(left)
+    return [node]
+
+
+def _is_variable(node: ast.AST, whole: Expression) -> bool:
+    """Say whether a piece of some code has a value for each row, as ``w.mean()`` has not."""
+    if isinstance(node, ast.BinOp | ast.Compare | ast.UnaryOp):
+        return any(_is_variable(child, whole) for child in ast.iter_child_nodes(node))
+    if not isinstance(node, ast.expr) or not any(n in whole.columns for n, _ in references(node)):
+        return False
+    piece = Expression(ast.unparse(node), whole.columns, whole.names)
+    return piece.reach != "frame" and not piece.unsure
+
+
+def _written_out(registry: Registry, term: Term) -> Term:
+    """Return ``d:np.log(g)`` for ``I(d * np.log(g))``, and any other term as it is."""
     expression = registry.factors[term[0]].expression
-    if len(term) > 1 or expression is None or not expression.arithmetic:
+    if len(term) > 1 or expression is None:
         return term
-    match expression.tree:
+    match ast.parse(expression.code, mode="eval").body:
         case ast.Call(func=ast.Name(id="I"), args=[inner]):
-            plain = ast.Name | ast.Load | ast.BinOp | ast.Mult
-            names = [node for node in ast.walk(inner) if isinstance(node, ast.Name)]
-            once = len(names) == len(expression.columns) > 1
-            if once and all(isinstance(node, plain) for node in ast.walk(inner)):
-                return tuple(map(registry.column, expression.columns))
+            pieces = [node for node in _multiplied(inner) if _is_variable(node, expression)]
+            names = [{n for n, _ in references(node)} & {*expression.columns} for node in pieces]
+            if len(pieces) > 1 and sum(map(len, names)) == len(set[str]().union(*names)):
+                forms = ("{}" if isinstance(p, ast.Name | ast.Call) else "I({})" for p in pieces)
+                return tuple(map(registry.code, map(str.format, forms, map(ast.unparse, pieces))))
     return term
+
+
+def find_interacted(spec: Specification) -> None:
+    """Note the treatments that are products, so that the survey looks at what they multiply."""
+    treatments = (_written_out(spec.registry, term) for term, _ in spec.roles["treatment"])
+    spec.interacted = [term for term in treatments if len(term) > 1]
 
 
 def _parts(term: Term, most: int) -> Iterator[Term]:
@@ -68,9 +94,7 @@ def _margins(spec: Specification, recipe: Recipe, term: Term, written: set[Key])
 
 def keep_margins(spec: Specification, recipe: Recipe) -> None:
     """Keep each margin of a treatment that is not yet a treatment, kept or absorbed."""
-    treatments = (_written_out(spec, term) for term, _ in spec.roles["treatment"])
-    interacted = [term for term in treatments if len(term) > 1]
-    if not interacted:
+    if not spec.interacted:
         return
     registry = spec.registry
     written = {_key(recipe, term): term for term in spec.terms}
@@ -82,7 +106,7 @@ def keep_margins(spec: Specification, recipe: Recipe) -> None:
     }
     bare = [each for each in spec.effects if all(recipe.factors[f].column for f in each)]
     absorbed = list(map(registry.variables, bare))
-    for term in interacted:
+    for term in spec.interacted:
         for margin in _margins(spec, recipe, term, set(written)):
             key, names = _key(recipe, margin), registry.variables(margin)
             if key in settled or any(names <= each for each in absorbed):

@@ -37,6 +37,7 @@ class Specification:
     time: int | None = None
     formula: str | None = None
     notes: list[str] = field(default_factory=list)
+    interacted: list[Term] = field(default_factory=list)  # treatments, with I(d * g) as d:g
     margins: list[Term] = field(default_factory=list)
     calendar: tuple[int, ...] = ()
 

@@ -94,7 +94,7 @@ def _find_gaps(part: Part) -> Findings:
 
 def _expressions(spec: Specification, recipe: Recipe) -> dict[int, Expression]:
     """Return each expression with stateful transforms once, under a factor that uses it."""
-    places = recipe.places([(spec.outcome,), *spec.terms, *spec.effects])
+    places = recipe.places([(spec.outcome,), *spec.terms, *spec.interacted, *spec.effects])
     users = {recipe.factors[place].expression: place for place in reversed(places)}
     return {place: each for each, place in users.items() if each is not None and each.steps}
 
@@ -239,7 +239,7 @@ def _learn(recipe: Recipe, expressions: dict[int, Expression], found: Findings) 
 
 def survey(spec: Specification, recipe: Recipe, source: Source, missing: str) -> Findings:
     """Teach the recipe its fills and transforms, and return all that was found."""
-    bases, used = spec.registry.bases, recipe.places(spec.terms)
+    bases, used = spec.registry.bases, recipe.places([*spec.terms, *spec.interacted])
     places = dict.fromkeys(map(bases.get, used, used) if bases else used)
     powered = sorted({*bases.values()} & {*places})
     interactions = [term for term in spec.terms if len(term) > 1]
