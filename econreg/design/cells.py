@@ -7,7 +7,7 @@ prediction for it would depend on which level happens to be the base.
 from __future__ import annotations
 
 import itertools
-from collections.abc import Container
+from collections.abc import Container, Iterator
 from operator import itemgetter
 from typing import Any
 
@@ -22,6 +22,7 @@ from econreg.typing import Bools, Ints
 
 Cell = tuple[Any, ...]
 _GLANCE = 64  # rows that show most columns of numbers not to be dummies
+_FEW_LABELS = 4
 
 
 class Cells(frozenset[Cell]):
@@ -47,6 +48,23 @@ def _cross(coded: list[tuple[Ints, list[Any]]]) -> tuple[Ints, list[Cell]]:
         places, found = count_integers(places * len(labels) + codes)
         cells = [(*cells[k // len(labels)], labels[k % len(labels)]) for k in found.tolist()]
     return places, cells
+
+
+def _row_sets(codes: Ints, labels: list[Any]) -> list[tuple[Any, int]]:
+    """Return each label that occurs with its rows, as the binary digits of one long integer."""
+    rows = (int.from_bytes(np.packbits(codes == k).tobytes()) for k in range(len(labels)))
+    return [(label, some) for label, some in zip(labels, rows, strict=True) if some]
+
+
+def _occurring(coded: dict[int, tuple[Ints, list[Any]]], terms: list[Term]) -> Iterator[Cells]:
+    """Yield each term's cells. For a pair of dummies, sets of rows are many times as fast."""
+    sets = {f: _row_sets(*each) for f, each in coded.items() if len(each[1]) <= _FEW_LABELS}
+    for term in terms:
+        if len(term) == 2 and term[0] in sets and term[1] in sets:
+            left, right = sets[term[0]], sets[term[1]]
+            yield Cells([(a, b) for a, rows in left for b, others in right if rows & others])
+        else:
+            yield Cells(_cross([coded[f] for f in term])[1])
 
 
 def _is_dummy(part: Part, place: int) -> bool:
@@ -79,7 +97,7 @@ def find_cells(
     keys = dict.fromkeys(tuple(sorted({*term} - numbers)) for term in terms)
     crossed = [key for key in keys if len(key) > 1]
     coded = {f: _code(part, f, levelled) for f in Recipe.places(crossed)}
-    return {key: Cells(_cross([coded[f] for f in key])[1]) for key in crossed}, numbers
+    return dict(zip(crossed, _occurring(coded, crossed), strict=True)), numbers
 
 
 def empty_cells(
