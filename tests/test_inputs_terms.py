@@ -373,6 +373,29 @@ def test_float32_that_other_columns_span_is_dropped(data):
     assert not ols("y ~ polynomial(year, 3)", data.astype({"year": "float32"})).dropped
 
 
+def reaches(values):
+    return 1.0 * (values >= 2.3)
+
+
+@pytest.mark.parametrize(
+    "term", ["I(gpa >= 2.3)", "I(gpa == 2.1):z", "np.where(gpa - 2.3 >= 0, z, 0)", "reaches(gpa)",
+             "gpa.between(2.1, 2.4)", "C(np.floor(gpa * 10))", "I(gpa > gpa.median())",
+             "I(gpa >= cutoff)", "C(np.minimum(gpa, 2.3))"],
+)  # fmt: skip
+def test_float32_at_a_cutoff_falls_on_patsys_side(data, reloaded, term):
+    cutoff = np.float64(2.3)  # noqa: F841 (a formula uses it)
+    exact = data.assign(gpa=(20 + np.arange(N) % 7) / 10)
+    frame = exact.astype({"gpa": "float32"})
+    expected = smf.ols(f"y ~ {term}", frame).fit().fittedvalues
+    tables = [frame.astype({"gpa": "Float32"}), pl.from_pandas(frame)]
+    tables += [] if "median" in term else [dd.from_pandas(frame, npartitions=2)]
+    for table in tables:
+        fit = er.ols(f"y ~ {term}", table).fit(cov_type="nonrobust")
+        fit = fit if "reaches" in term else reloaded(fit)
+        assert_allclose(fit.predict(frame), expected)
+        assert_allclose(fit.predict(exact), expected)
+
+
 @pytest.mark.parametrize("labels", [{2: "two or more"}, {99: "refused"}])
 def test_stata_numbers_with_a_label(data, tmp_path, labels):
     frame = data.assign(kids=(data.id % 3).astype("int8"))

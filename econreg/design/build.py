@@ -13,7 +13,7 @@ from econreg.design import storage
 from econreg.design.arrays import ArrayShape, read_arrays
 from econreg.design.blocks import Cutter, MemorySource
 from econreg.design.coder import RecipeCoder
-from econreg.design.context import settle_terms
+from econreg.design.context import note_float32, settle_terms
 from econreg.design.describe import describe, settle
 from econreg.design.factors import Registry
 from econreg.design.frames import as_frame
@@ -132,9 +132,15 @@ def _open(spec: Specification, missing: str, lazy: Any) -> tuple[Recipe, Source]
     find_interacted(spec)
     terms = [*spec.terms, *spec.interacted, (spec.outcome,), *spec.groups]
     terms += [] if spec.weights is None else [(spec.weights,)]
-    if lazy is None and any(map(attrgetter("expression"), recipe.factors)):
+    if any(map(attrgetter("expression"), recipe.factors)):
+        places = recipe.places(terms)
         with refusing("The data cannot be read; check the types of its columns"):
-            settle_terms(recipe.factors, recipe.places(terms), table)
+            groups = set(recipe.places(spec.groups))
+            for place in places:
+                if (factor := recipe.factors[place]).expression is not None:
+                    note_float32(factor.expression, table, factor.categorical or place in groups)
+            if lazy is None:
+                settle_terms(recipe.factors, places, table)
     if missing == "indicator":
         recipe.fillable = _fillable(spec, recipe)
     reads = recipe.reads(terms)

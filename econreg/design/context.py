@@ -22,7 +22,7 @@ from econreg.errors import EconregError
 _PROBED = 101  # rows on which a term is computed again, apart from the others
 
 
-def _agree(one: Column, other: Column) -> bool:
+def _agree(one: Column, other: Column, coarse: bool) -> bool:
     gaps = [np.zeros(len(c.values), bool) if c.missing is None else c.missing for c in (one, other)]
     if not np.array_equal(gaps[0], gaps[1]):
         return False
@@ -32,7 +32,7 @@ def _agree(one: Column, other: Column) -> bool:
     if one.kind in NUMERIC and other.kind in NUMERIC:
         left, right = left.astype(float), right.astype(float)
         size = np.abs(left[np.isfinite(left)]).max(initial=0)
-        return bool(np.allclose(left, right, rtol=0, atol=1e-12 * size))
+        return bool(np.allclose(left, right, rtol=0, atol=(1e-5 if coarse else 1e-12) * size))
     return bool((left == right).all())
 
 
@@ -61,7 +61,7 @@ def reads_other_rows(expression: Expression, table: Table, whole: Column | None 
             alone = on_frame(expression, some, index[rows], probing=True).column
         except EconregError:
             return True
-        if not _agree(whole.take(rows), alone):
+        if not _agree(whole.take(rows), alone, bool(expression.float32)):
             return True
     return False
 
@@ -80,8 +80,25 @@ def fingerprint(expression: Expression, table: Table) -> str:
     return digest.hexdigest()
 
 
+def note_float32(expression: Expression, table: Table, labels: bool = False) -> None:
+    """Note which of the columns that a term compares, rounds or makes labels of are float32."""
+    places = range(len(expression.columns)) if labels else sorted(expression.stepped)
+    columns = ((k, table.column(expression.columns[k])) for k in places)
+    expression.float32 = tuple(k for k, each in columns if each.values.dtype == np.float32)
+
+
+def _widen_if_smooth(expression: Expression, columns: list[Column], index: pd.Index) -> None:
+    """Give the caller's function the digits of float64, unless that moves rows across a cutoff."""
+    narrow, stored = on_frame(expression, columns, index, probing=True).column, expression.float32
+    expression.float32 = ()
+    if not _agree(on_frame(expression, columns, index, probing=True).column, narrow, coarse=True):
+        expression.float32 = stored
+
+
 def _settled(expression: Expression, table: Table) -> Expression:
     columns, index = table.inputs(expression.columns), table.frame.index
+    if expression.float32 and expression.unsure:
+        _widen_if_smooth(expression, columns, index)
     whole = on_frame(expression, columns, index)
     if any(np.any(pd.isna(value)) for value in whole.statistics.values()):
         raise EconregError(
@@ -89,7 +106,9 @@ def _settled(expression: Expression, table: Table) -> Expression:
             "of a column with gaps. Use the column's own method, such as x.quantile(0.5)."
         )
     if whole.statistics:
-        expression = expression.holding(whole.statistics)
+        narrow, expression = expression.float32, expression.holding(whole.statistics)
+        if narrow:
+            note_float32(expression, table)
     if expression.unsure and reads_other_rows(expression, table, whole.column):
         expression.reach = "frame"
         whole = on_frame(expression, table.inputs(expression.columns), index)

@@ -20,7 +20,7 @@ T = TypeVar("T")
 _HIGHEST_POWER = 64  # in Python's own integers, which grow without limit
 
 
-def _as_series(column: Column, index: pd.Index, whole: type) -> Any:
+def _as_series(column: Column, index: pd.Index, whole: type, floats: type) -> Any:
     """Return a copy of a column, with its integers and booleans as ``whole``.
 
     That is `int` for 64 bits, `float`, or `object` for Python's integers.
@@ -29,7 +29,7 @@ def _as_series(column: Column, index: pd.Index, whole: type) -> Any:
     if kind == "text":
         values = np.asarray(values, dtype=object)
     elif kind == "float":
-        values = values.astype(float, copy=False)
+        values = values.astype(floats, copy=False)
     elif kind in NUMERIC:
         if is_long(column) and (whole is float or values.dtype != np.int64):
             whole = object
@@ -42,6 +42,12 @@ def _as_series(column: Column, index: pd.Index, whole: type) -> Any:
     if values.ndim > 1:
         return values.copy()
     return pd.Series(values, index=index, dtype=values.dtype, copy=True)
+
+
+def _float_types(expression: Expression) -> list[type]:
+    return [
+        np.float32 if k in expression.float32 else float for k in range(len(expression.columns))
+    ]
 
 
 def _as_fitted(column: Column, kind: str) -> Column:
@@ -112,7 +118,8 @@ def _exactly(
     def attempt(whole: type) -> T | EconregError:
         try:
             with expression.running():
-                return run([_as_series(column, index, whole) for column in columns])
+                types = zip(columns, _float_types(expression), strict=True)
+                return run([_as_series(column, index, whole, floats) for column, floats in types])
         except EconregError as error:
             return error
 
@@ -158,7 +165,7 @@ def _as_column(expression: Expression, value: Any, index: pd.Index | None, rows:
 
 def _in_floats(expression: Expression, columns: list[Column]) -> list[Any] | None:
     """Return the columns as arrays of floats, if that will do. Series are slow to make."""
-    if not expression.arithmetic:
+    if not expression.arithmetic or expression.float32:
         return None
     if any(c.kind not in NUMERIC or c.values.ndim > 1 or is_long(c) for c in columns):
         return None

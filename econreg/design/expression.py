@@ -17,14 +17,14 @@ import patsy.builtins
 
 from econreg.design import transforms
 from econreg.design.limits import refusing
-from econreg.design.reach import may_overflow, reach_of
+from econreg.design.reach import may_overflow, reach_of, under_steps
 from econreg.errors import EconregError
 
 STANDARD: dict[str, Any] = {
     "np": np,
     **{name: getattr(patsy.builtins, name) for name in patsy.builtins.__all__},
 }
-FOUND = ("reach", "fitted_on", "kinds")  # what an expression finds out from the fitted frame
+FOUND = ("reach", "fitted_on", "kinds", "float32")  # what an expression learns of the fitted frame
 Span = tuple[Any, ...]  # where a piece of code starts and ends
 _ARITHMETIC = ast.Add | ast.Sub | ast.Mult | ast.Div | ast.Pow
 _LOGICAL = re.compile("bitwise_|negative|positive|invert")  # pandas has its own rules for these
@@ -230,6 +230,9 @@ class Expression:
         Where it depends on all the rows, a hash of its columns in the fit.
     kinds
         The kind of each of its columns in the fit, where known.
+    stepped, float32
+        The columns that it compares or rounds, and those of them that were float32 in the fit.
+        These stay float32, as in patsy: in float64, a stored 0.7 is less than 0.7.
     arithmetic
         Whether it can do with arrays of floats.
     refusal
@@ -248,6 +251,8 @@ class Expression:
         self._compiled = compiled(self.tree)
         self.reach, self.unsure = reach_of(self.tree, rewriter.resolve)
         self.may_overflow = may_overflow(self.tree, rewriter.resolve)
+        self.stepped = under_steps(self.tree, rewriter.resolve)
+        self.float32: tuple[int, ...] = ()
         self.steps = rewriter.steps
         self.states: dict[int, transforms.State] = {}
 

@@ -39,6 +39,8 @@ def _numpy_name(value: object) -> str | None:
 
 def encode(value: Any) -> Any:
     """Return a value as JSON. Anything but a literal or one of numpy's functions is left out."""
+    if isinstance(value, np.float64):  # unlike Python's float, it widens the float32 that it meets
+        return {"float": str(float(value))}
     if isinstance(value, np.generic | np.ndarray) and value.dtype.kind in "biufU":
         if value.ndim:
             return {"array": [encode(item) for item in value.tolist()]}
@@ -66,7 +68,7 @@ def decode(saved: Any) -> Any:
         items = [decode(item) for item in content]
         return OPAQUE if any(item is OPAQUE for item in items) else _SEQUENCES[kind](items)
     if kind == "float":
-        return float(content)
+        return np.float64(float(content))
     if kind == "numpy" and content is None:
         return np
     if kind == "numpy" and content in _NUMPY_FUNCTIONS:

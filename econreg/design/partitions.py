@@ -31,15 +31,18 @@ T = TypeVar("T")
 
 #: The most labels of one factor, effect, cluster or time column. Every worker is sent them all.
 MOST_LABELS = 20_000_000
+_FLOAT32 = ("float32", "Float32", "float[pyarrow]")
 
 
 def header(frame: Any) -> Table:
-    """Return a table with the columns of a Dask frame and no rows."""
+    """Return a table with a Dask frame's columns and no rows. Of the types it keeps float32."""
     if not isinstance(frame, dd.DataFrame):
         raise EconregError(
             f"Dask data must be a dask.dataframe.DataFrame, not {type(frame).__name__}."
         )
-    return Table(pd.DataFrame(np.empty((0, len(frame.columns))), columns=frame.columns))
+    empty = pd.DataFrame(np.empty((0, len(frame.columns))), columns=frame.columns)
+    narrow = (name for name, dtype in frame.dtypes.items() if str(dtype) in _FLOAT32)
+    return Table(empty.astype(dict.fromkeys(narrow, np.float32)))
 
 
 def _across_rows(factor: Factor) -> EconregError:

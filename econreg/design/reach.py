@@ -49,6 +49,12 @@ _NAMES = {
 _REACH = {name: reach for reach, names in _NAMES.items() for name in names.split()}
 _LIBRARIES = ("numpy", "pandas", "scipy", "builtins")
 _LOOK_UPS = ("isin", "digitize", "map", "apply", "replace")  # their later arguments are tables
+_STEPS = frozenset(
+    """eq ne lt le gt ge between isin equal not_equal less less_equal greater greater_equal round
+    around rint floor ceil trunc astype floordiv floor_divide mod remainder fmod sign heaviside
+    digitize replace""".split()  # noqa: SIM905
+)
+_APPLYING = ("apply", "pipe", "transform")
 _GROWING = ast.Add | ast.Sub | ast.Mult | ast.Pow | ast.LShift | ast.USub
 _GROWING_CALLS = frozenset(
     [
@@ -90,6 +96,10 @@ def handles_gaps(node: ast.AST) -> bool:
     return any(_REACH.get(name) == "gaps" for name in names) or tests_itself(node)
 
 
+def _is_a_librarys(function: Any) -> bool:
+    return str(getattr(function, "__module__", "")).partition(".")[0] in _LIBRARIES
+
+
 def of_function(function: Any) -> str:
     """Return the reach of a function. A name is trusted only if it is a library's."""
     name = getattr(function, "__name__", "")
@@ -97,9 +107,7 @@ def of_function(function: Any) -> str:
         return _REACH.get(name, "row")
     if function is patsy.builtins.I or is_stateful(function):
         return "row"
-    if str(getattr(function, "__module__", "")).partition(".")[0] not in _LIBRARIES:
-        return UNKNOWN
-    return _REACH.get(name, UNKNOWN)
+    return _REACH.get(name, UNKNOWN) if _is_a_librarys(function) else UNKNOWN
 
 
 def of_method(node: ast.Call) -> str:
@@ -178,3 +186,22 @@ def may_overflow(tree: ast.expr, resolve: Callable[[ast.expr], Any]) -> bool:
             if found == UNKNOWN or called(node) in _GROWING_CALLS:
                 return True
     return False
+
+
+def under_steps(node: ast.AST, resolve: Callable[[ast.expr], Any]) -> set[int]:
+    """Return the columns that code compares or rounds, or passes to the caller's own function."""
+    match node:
+        case ast.Compare() | ast.BinOp(op=ast.FloorDiv() | ast.Mod()):
+            steps = not tests_itself(node)
+        case ast.Call(func=ast.Attribute() as function, args=args) if uses_columns(function):
+            applies = function.attr in _APPLYING and args and not isinstance(args[0], ast.Constant)
+            steps = bool(applies) or function.attr in _STEPS
+        case ast.Call(func=function) if called(node) != "_step":
+            found = resolve(function)
+            own = of_function(found) == UNKNOWN and not _is_a_librarys(found)
+            steps = own or called(node) in _STEPS
+        case _:
+            steps = False
+    if steps:
+        return {int(n.id) for n in ast.walk(node) if isinstance(n, ast.Name) and n.id.isdigit()}
+    return set[int]().union(*(under_steps(child, resolve) for child in ast.iter_child_nodes(node)))

@@ -127,14 +127,16 @@ def measure_rounding(part: Part, place: int) -> tuple[float, float] | None:
         other = (_bits(values) ^ 1).view(values.dtype)
         return column._replace(values=np.where(np.isfinite(values) & (values != 0), other, values))
 
-    values = part.source(factor).values.astype(float, copy=False)
+    column = part.source(factor)
+    values = column.values.astype(float, copy=False)
     squares = float(np.sum(values**2))
     try:
         moved = np.abs(part.compute(factor.expression, change=nudged).values - values) / 2
     except (ValueError, TypeError):  # as where a value has moved past the end of a spline
         return max(stored.values()) ** 2 * squares, squares
     small = moved[moved <= _JUMP * math.sqrt(squares / values.size)]
-    return float(np.sum(small**2)), squares
+    # A term that is computed in float32 is rounded once more.
+    return float(np.sum(small**2)) + _stored(column) ** 2 * squares, squares
 
 
 def column_rounding(

@@ -39,6 +39,8 @@ def _write_factor(factor: Factor) -> Any:
             "names": {name: encode(value) for name, value in expression.names.items()},
             "states": [{} if "custom" in state else state for state in states],
         }
+        if expression.float32:
+            saved["expression"]["float32"] = list(expression.float32)
         if factor.traced:
             saved["expression"].update(reach=expression.reach, fitted_on=expression.fitted_on)
     return saved
@@ -79,7 +81,8 @@ def write(recipe: Recipe, shape: ArrayShape | None) -> dict[str, Any]:
 def needs_version_2(saved: dict[str, Any]) -> bool:
     """Say whether a reader of format version 1 would code new rows wrongly from this design."""
     expressions = [each["expression"] for each in saved["factors"] if isinstance(each, dict)]
-    return bool(saved["empty_cells"]) or any("reach" in (each or ()) for each in expressions)
+    newer = any({"reach", "float32"}.intersection(each or ()) for each in expressions)
+    return newer or bool(saved["empty_cells"])
 
 
 def _require(condition: object, fault: str) -> None:
@@ -99,6 +102,7 @@ def _read_expression(saved: dict[str, Any]) -> Expression:
     expression = Expression(code, columns, names)
     expression.reach, expression.fitted_on = saved.get("reach", "row"), saved.get("fitted_on")
     expression.kinds = _texts(saved.get("kinds", []))
+    expression.float32 = tuple(map(int, saved.get("float32", [])))
     _require(expression.reach in REACHES, f"{code} has an unknown reach")
     fault = Inspector(columns, names).fault(ast.parse(code, mode="eval").body)
     if fault is not None:
