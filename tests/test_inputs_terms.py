@@ -465,7 +465,16 @@ def test_the_base_is_honoured_beside_other_dummies(data):
 
 
 @pytest.mark.parametrize(
-    "right", ["g * C(d)", "x:g:C(d)", "g * d", "g * flag", "g * I(d > 0)", "flag * q"]
+    "right",
+    [
+        "g * C(d)",
+        "x:g:C(d)",
+        "g * d",
+        "g * flag",
+        "g * I(d > 0)",
+        "flag * q",
+        "g * np.where(d, 1, 0)",
+    ],
 )
 def test_an_empty_cell_is_an_unseen_level(data, reloaded, right):
     data["flag"], data["q"] = data.d == 1, data.g == "q"

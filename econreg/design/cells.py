@@ -69,12 +69,13 @@ def _occurring(coded: dict[int, tuple[Ints, list[Any]]], terms: list[Term]) -> I
 
 def _is_dummy(part: Part, place: int) -> bool:
     factor = part.recipe.factors[place]
-    if factor.expression is not None or factor.power > 1:
+    if factor.power > 1:
         return False
     kind, values, _, _ = part.source(factor)
     if kind not in NUMERIC or values.ndim > 1:
         return False
-    first = values[slice(_GLANCE) if part.rows is None else part.rows[:_GLANCE]]
+    rows = None if factor.expression else part.rows  # a term has only the usable rows
+    first = values[slice(_GLANCE) if rows is None else rows[:_GLANCE]]
     return not ((first > 1) | (first < 0)).any() and bool(
         np.isin(part.numbers(place), (0, 1)).all()
     )
