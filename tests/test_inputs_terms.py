@@ -373,6 +373,17 @@ def test_float32_that_other_columns_span_is_dropped(data):
     assert not ols("y ~ polynomial(year, 3)", data.astype({"year": "float32"})).dropped
 
 
+@pytest.mark.parametrize("lam", [0, 1e-12, 1e-9])
+@pytest.mark.parametrize("model", [er.lasso, er.sqrt_lasso, er.ridge])
+@pytest.mark.parametrize("level", [0, 2000])
+def test_a_tiny_penalty_does_not_fit_the_rounding_of_float32(data, model, lam, level):
+    frame = data.assign(x=data.x / 4 + level, both=data.x / 4 + data.z / 4)
+    frame = frame.astype(dict.fromkeys(["x", "z", "both"], "float32"))
+    fit = model("y ~ x + z + both", frame).fit(lam=lam)
+    assert_allclose(fit.fittedvalues, ols("y ~ x + z", frame).fittedvalues, atol=2e-3)
+    assert fit.params.iloc[1:].abs().max() < 10
+
+
 def reaches(values):
     return 1.0 * (values >= 2.3)
 

@@ -66,7 +66,10 @@ class Projected:
     def problem(self) -> Problem:
         """The problem whose outcome is the target, which by default is y."""
         problem = self.toward(self.target)
-        if isinstance(problem, Gram):
+        if self.sample.layout.rounding:
+            shares = self.sample.floor[self.cols] * reciprocal(self.sample.lengths[self.cols])
+            problem.rounding = float(shares.max(initial=0.0))
+        if isinstance(problem, Gram) or problem.rounding:
             # A method would make a cycle, which keeps a fit's matrices until the collector runs.
             problem.exact = partial(_factor, self.sample, self.cols, self.inverse, self.target)
         return problem

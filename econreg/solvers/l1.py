@@ -8,7 +8,7 @@ import numpy as np
 
 from econreg.errors import ConvergenceError
 from econreg.solvers import active_set
-from econreg.solvers.problem import Columns, Gram, Problem, refit
+from econreg.solvers.problem import Columns, Gram, Problem, from_factor, refit
 from econreg.solvers.products import product
 from econreg.solvers.smooth import Separable
 from econreg.typing import Floats, Ints
@@ -225,6 +225,16 @@ def _interpolant(problem: Problem, near: Floats) -> Floats:
     return b
 
 
+def _without_rounding(problem: Problem, level: float, weights: Floats) -> Problem:
+    """A penalty this small would let the solver fit the rounding of collinear float32 columns."""
+    if problem.exact is None or not problem.rounding or len(weights) > problem.height:
+        return problem
+    if level > problem.rounding * np.max(np.sqrt(problem.diag * problem.yy) / weights):
+        return problem
+    f = problem.exact()
+    return from_factor(f[:, :-1], f[:, -1], 0.0)
+
+
 def solve(
     problem: Problem, lams: Floats, weights: Floats, ridge: float = 0.0, root: bool = False
 ) -> Solution:
@@ -233,6 +243,8 @@ def solve(
     With ``root`` the loss is ``sqrt(mse)``. An infinite weight bars its column. At ``lam = 0``
     the answer is the limit of the path.
     """
+    least = float(lams.min()) * (np.sqrt(problem.yy) if root else 0.5)
+    problem = _without_rounding(problem, least, weights)
     weights = np.array(weights if ridge else _first_of_twins(problem, weights))
     kind = _Screened if isinstance(problem, Columns) else _Solver
     solver = kind(problem, weights, float(ridge), root)  # type: ignore[arg-type]

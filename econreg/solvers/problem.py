@@ -38,6 +38,10 @@ class Problem(ABC):
     inverse: Floats
     #: What solvers have worked out about ``Z`` alone; problems that differ only in y share it.
     shared: dict[str, Any]
+    #: The most rounding that a column was stored with, as a share of its length. If there is any,
+    #: ``exact`` gives a factor of ``[Z, y]`` in which columns collinear up to it are exactly so.
+    rounding = 0.0
+    exact: Callable[[], Floats] | None = None
 
     @abstractmethod
     def cross(self, cols: Ints) -> Floats:
@@ -111,7 +115,6 @@ class Gram(Problem):
     ) -> None:  # fmt: skip
         self.fresh, self.diag, self.c, self.yy = fresh, diag, c, float(yy)
         self.inverse, self.height, self.shared = inverse, height, Cache()
-        self.exact: Callable[[], Floats] | None = None
 
     @classmethod
     def of(cls, g: Floats, c: Floats, yy: float, inverse: Floats | None = None) -> Self:
@@ -177,7 +180,7 @@ class Columns(Problem):
         """The same columns, with another outcome."""
         other = copy.copy(self)
         other.__dict__.pop("c", None)
-        other.y, other.rest, other.yy = y, rest, float(y @ y) + rest
+        other.y, other.rest, other.yy, other.exact = y, rest, float(y @ y) + rest, None
         return other
 
     @lazy

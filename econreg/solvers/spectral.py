@@ -100,7 +100,8 @@ def _of_gram(problem: Gram) -> Spectrum:
     sizes = np.sqrt(problem.diag) if not even else (problem.diag > 0).astype(float)
     unit = reciprocal(sizes)
     values, vectors = eigen(problem.fresh() if even else problem.g * np.outer(unit, unit))
-    if problem.exact is not None and values.size and values[-1] < 1e-9 * values[0]:
+    least = max(1e-9, problem.rounding**2)
+    if problem.exact is not None and values.size and values[-1] < least * values[0]:
         f = problem.exact()
         return _graded(f[:, :-1], f[:, -1], _rank(f[:, :-1]))
     basis = vectors if even else vectors.copy()
