@@ -373,6 +373,40 @@ def test_float32_that_other_columns_span_is_dropped(data):
     assert not ols("y ~ polynomial(year, 3)", data.astype({"year": "float32"})).dropped
 
 
+@pytest.mark.parametrize("lam", [0, 1e-12, 1e-9])
+@pytest.mark.parametrize("model", [er.lasso, er.sqrt_lasso, er.ridge])
+@pytest.mark.parametrize("level", [0, 2000])
+def test_a_tiny_penalty_does_not_fit_the_rounding_of_float32(data, model, lam, level):
+    frame = data.assign(x=data.x / 4 + level, both=data.x / 4 + data.z / 4)
+    frame = frame.astype(dict.fromkeys(["x", "z", "both"], "float32"))
+    fit = model("y ~ x + z + both", frame).fit(lam=lam)
+    assert_allclose(fit.fittedvalues, ols("y ~ x + z", frame).fittedvalues, atol=2e-3)
+    assert fit.params.iloc[1:].abs().max() < 10
+
+
+def reaches(values):
+    return 1.0 * (values >= 2.3)
+
+
+@pytest.mark.parametrize(
+    "term", ["I(gpa >= 2.3)", "I(gpa == 2.1):z", "np.where(gpa - 2.3 >= 0, z, 0)", "reaches(gpa)",
+             "gpa.between(2.1, 2.4)", "C(np.floor(gpa * 10))", "I(gpa > gpa.median())",
+             "I(gpa >= cutoff)", "C(np.minimum(gpa, 2.3))"],
+)  # fmt: skip
+def test_float32_at_a_cutoff_falls_on_patsys_side(data, reloaded, term):
+    cutoff = np.float64(2.3)  # noqa: F841 (a formula uses it)
+    exact = data.assign(gpa=(20 + np.arange(N) % 7) / 10)
+    frame = exact.astype({"gpa": "float32"})
+    expected = smf.ols(f"y ~ {term}", frame).fit().fittedvalues
+    tables = [frame.astype({"gpa": "Float32"}), pl.from_pandas(frame)]
+    tables += [] if "median" in term else [dd.from_pandas(frame, npartitions=2)]
+    for table in tables:
+        fit = er.ols(f"y ~ {term}", table).fit(cov_type="nonrobust")
+        fit = fit if "reaches" in term else reloaded(fit)
+        assert_allclose(fit.predict(frame), expected)
+        assert_allclose(fit.predict(exact), expected)
+
+
 @pytest.mark.parametrize("labels", [{2: "two or more"}, {99: "refused"}])
 def test_stata_numbers_with_a_label(data, tmp_path, labels):
     frame = data.assign(kids=(data.id % 3).astype("int8"))
@@ -382,6 +416,23 @@ def test_stata_numbers_with_a_label(data, tmp_path, labels):
         er.ols("y ~ kids", read)
     assert_allclose(ols("y ~ C(kids)", read).params, ols("y ~ C(kids)", frame).params)
     assert len(er.ols("y ~ kids", frame.astype({"kids": "category"})).exog_names) == 3
+    with refused(r"'kids' .*convert_categoricals=False.*C\(kids.groupby\(id\).shift\(1\)\)"):
+        er.ols("y ~ kids.groupby(id).shift(1)", read)
+    with refused("'kids' holds categories.*convert_categoricals=False"):
+        er.ols("y ~ np.log1p(kids)", read)
+
+
+@pytest.mark.parametrize("labels", [[0, 1], [1, 2, 3, 4], [4, 3, 2, 1], range(1, 11)])
+def test_ordered_ranks_are_dummies(data, labels):
+    frame = data.assign(q=pd.qcut(data.x, len(labels), labels=labels))
+    pd.testing.assert_series_equal(ols("y ~ q", frame).params, smf.ols("y ~ q", frame).fit().params)
+
+
+def test_near_misses_get_a_way_out(data):
+    with refused("Write 1990, without quotes"):
+        er.ols("y ~ C(year, Treatment('1990'))", data)
+    with refused("x for df.x"):
+        er.ols("y ~ np.exp(data.x)", data)
 
 
 @pytest.mark.parametrize(
@@ -425,7 +476,16 @@ def test_the_base_is_honoured_beside_other_dummies(data):
 
 
 @pytest.mark.parametrize(
-    "right", ["g * C(d)", "x:g:C(d)", "g * d", "g * flag", "g * I(d > 0)", "flag * q"]
+    "right",
+    [
+        "g * C(d)",
+        "x:g:C(d)",
+        "g * d",
+        "g * flag",
+        "g * I(d > 0)",
+        "flag * q",
+        "g * np.where(d, 1, 0)",
+    ],
 )
 def test_an_empty_cell_is_an_unseen_level(data, reloaded, right):
     data["flag"], data["q"] = data.d == 1, data.g == "q"
@@ -461,6 +521,22 @@ def test_the_margins_of_a_treatment_are_kept(data, reloaded, formula, treatment,
     assert list(reloaded(fit)._layout.margins) == margins
     assert (f"Kept {', '.join(margins)} unpenalized" in prose(fit)) == bool(margins)
     assert not by_hand._layout.margins
+
+
+@pytest.mark.parametrize(
+    "margin", ["I(z > 0)", "np.exp(z)", "center(z)", "I(z - z.mean())", "z.shift(1)"]
+)
+def test_a_product_inside_I_has_margins_too(data, reloaded, margin):
+    inner = margin.removeprefix("I")
+    fit = er.double_lasso("y ~ x", data, treatment=f"d + I(d * {inner} / 2)").fit()
+    kept = er.double_lasso("y ~ x", data, treatment=f"d + I(d * {inner} / 2)", keep=margin).fit()
+    assert_allclose(fit.params, kept.params)
+    assert_allclose(reloaded(fit).predict(data), kept.predict(data))
+
+
+@pytest.mark.parametrize("treatment", ["I(z * (z > 0))", "I(d * z.mean())", "I(d / np.exp(z))"])
+def test_a_hinge_a_rescaling_and_a_ratio_have_no_margins(data, treatment):
+    assert not er.double_lasso("y ~ x", data, treatment=treatment).fit()._layout.keep
 
 
 def test_an_endogenous_variable_is_not_kept_as_a_margin(data):

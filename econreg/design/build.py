@@ -13,12 +13,13 @@ from econreg.design import storage
 from econreg.design.arrays import ArrayShape, read_arrays
 from econreg.design.blocks import Cutter, MemorySource
 from econreg.design.coder import RecipeCoder
-from econreg.design.context import settle_terms
+from econreg.design.context import note_float32, settle_terms
 from econreg.design.describe import describe, settle
 from econreg.design.factors import Registry
 from econreg.design.frames import as_frame
 from econreg.design.layout import Coder, Design
 from econreg.design.limits import refusing
+from econreg.design.margins import find_interacted
 from econreg.design.recipe import Recipe
 from econreg.design.specification import Specification, read_formula
 from econreg.design.survey import Source, survey
@@ -128,11 +129,18 @@ def _open(spec: Specification, missing: str, lazy: Any) -> tuple[Recipe, Source]
     """Return an empty recipe, and the partitions to learn it from."""
     recipe, table = Recipe(spec.registry.factors, spec.effects), spec.registry.table
     check_choice("missing", missing, ("drop", "raise", "indicator"))
-    terms = [*spec.terms, (spec.outcome,), *spec.groups]
+    find_interacted(spec)
+    terms = [*spec.terms, *spec.interacted, (spec.outcome,), *spec.groups]
     terms += [] if spec.weights is None else [(spec.weights,)]
-    if lazy is None and any(map(attrgetter("expression"), recipe.factors)):
+    if any(map(attrgetter("expression"), recipe.factors)):
+        places = recipe.places(terms)
         with refusing("The data cannot be read; check the types of its columns"):
-            settle_terms(recipe.factors, recipe.places(terms), table)
+            groups = set(recipe.places(spec.groups))
+            for place in places:
+                if (factor := recipe.factors[place]).expression is not None:
+                    note_float32(factor.expression, table, factor.categorical or place in groups)
+            if lazy is None:
+                settle_terms(recipe.factors, places, table)
     if missing == "indicator":
         recipe.fillable = _fillable(spec, recipe)
     reads = recipe.reads(terms)

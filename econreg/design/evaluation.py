@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Callable
+from numbers import Real
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -19,7 +20,7 @@ T = TypeVar("T")
 _HIGHEST_POWER = 64  # in Python's own integers, which grow without limit
 
 
-def _as_series(column: Column, index: pd.Index, whole: type) -> Any:
+def _as_series(column: Column, index: pd.Index, whole: type, floats: type) -> Any:
     """Return a copy of a column, with its integers and booleans as ``whole``.
 
     That is `int` for 64 bits, `float`, or `object` for Python's integers.
@@ -28,7 +29,7 @@ def _as_series(column: Column, index: pd.Index, whole: type) -> Any:
     if kind == "text":
         values = np.asarray(values, dtype=object)
     elif kind == "float":
-        values = values.astype(float, copy=False)
+        values = values.astype(floats, copy=False)
     elif kind in NUMERIC:
         if is_long(column) and (whole is float or values.dtype != np.int64):
             whole = object
@@ -41,6 +42,12 @@ def _as_series(column: Column, index: pd.Index, whole: type) -> Any:
     if values.ndim > 1:
         return values.copy()
     return pd.Series(values, index=index, dtype=values.dtype, copy=True)
+
+
+def _float_types(expression: Expression) -> list[type]:
+    return [
+        np.float32 if k in expression.float32 else float for k in range(len(expression.columns))
+    ]
 
 
 def _as_fitted(column: Column, kind: str) -> Column:
@@ -78,6 +85,23 @@ def _has_small_powers(expression: Expression) -> bool:
     return degree <= _HIGHEST_POWER
 
 
+def _with_advice(
+    error: EconregError, expression: Expression, columns: list[Column]
+) -> EconregError:
+    """pandas does no arithmetic on categories, which is what Stata's labelled numbers become."""
+    for name, column in zip(expression.columns, columns, strict=True):
+        if column.kind == "category" and "categor" in str(error).lower():
+            numbers = any(isinstance(label, Real) for label in column.values.categories)
+            cure = (
+                "For a number, convert it with pd.to_numeric, or read a Stata file with "
+                "convert_categoricals=False."
+                if numbers
+                else "For text, convert it with .astype(object)."
+            )
+            return EconregError(f"{error} {name!r} holds categories. {cure}")
+    return error
+
+
 def _exactly(
     expression: Expression, columns: list[Column], index: pd.Index,
     run: Callable[[list[Any]], T], result: Callable[[T], Any],
@@ -94,7 +118,8 @@ def _exactly(
     def attempt(whole: type) -> T | EconregError:
         try:
             with expression.running():
-                return run([_as_series(column, index, whole) for column in columns])
+                types = zip(columns, _float_types(expression), strict=True)
+                return run([_as_series(column, index, whole, floats) for column, floats in types])
         except EconregError as error:
             return error
 
@@ -102,7 +127,7 @@ def _exactly(
     integers = any(column.kind in ("integer", "boolean") for column in columns)
     if isinstance(first, EconregError):
         if not integers or isinstance(second := attempt(float), EconregError):
-            raise first
+            raise _with_advice(first, expression, columns)
         return second
     if not (integers and expression.may_overflow) or (exact := _numbers(result(first))) is None:
         return first
@@ -140,7 +165,7 @@ def _as_column(expression: Expression, value: Any, index: pd.Index | None, rows:
 
 def _in_floats(expression: Expression, columns: list[Column]) -> list[Any] | None:
     """Return the columns as arrays of floats, if that will do. Series are slow to make."""
-    if not expression.arithmetic:
+    if not expression.arithmetic or expression.float32:
         return None
     if any(c.kind not in NUMERIC or c.values.ndim > 1 or is_long(c) for c in columns):
         return None

@@ -15,7 +15,7 @@ import numpy as np
 
 from econreg.design import transforms
 from econreg.design.cells import find_cells
-from econreg.design.columns import NUMERIC, Column, check_labelled
+from econreg.design.columns import NUMERIC, Column, check_labelled, spelled
 from econreg.design.evaluation import complete_rows
 from econreg.design.expression import Expression
 from econreg.design.factors import Factor, Term
@@ -94,7 +94,7 @@ def _find_gaps(part: Part) -> Findings:
 
 def _expressions(spec: Specification, recipe: Recipe) -> dict[int, Expression]:
     """Return each expression with stateful transforms once, under a factor that uses it."""
-    places = recipe.places([(spec.outcome,), *spec.terms, *spec.effects])
+    places = recipe.places([(spec.outcome,), *spec.terms, *spec.interacted, *spec.effects])
     users = {recipe.factors[place].expression: place for place in reversed(places)}
     return {place: each for each, place in users.items() if each is not None and each.steps}
 
@@ -137,6 +137,14 @@ def _has_levels(factor: Factor, column: Column) -> bool:
     return factor.categorical or (labelled and factor.power == 1)
 
 
+def _check_meant(part: Part, factor: Factor, column: Column) -> None:
+    """Check categories that came with the data. Those that a term makes of numbers are meant."""
+    for name in factor.columns:
+        if part.table.column(name).kind == "category":
+            term = factor.name if factor.expression else spelled(shown(name))
+            check_labelled(shown(name), term, column.values)
+
+
 def _passed_gaps(part: Part) -> Iterator[tuple[int, int]]:
     """Count the usable rows on which code that cannot be looked into made a value of a gap."""
     for place in part.traced:
@@ -156,8 +164,8 @@ def _inspect_factors(needs: Needs, part: Part) -> Findings:
             continue
         column = part.source(factor)
         if _has_levels(factor, column):
-            if column.kind == "category" and factor.column and not factor.categorical:
-                check_labelled(shown(factor.column), column.values)
+            if column.kind == "category" and not factor.categorical:
+                _check_meant(part, factor, column)
             found["levels", place] = part.labels(place).levels
             continue
         if factor.expression is not None or not column.plain:
@@ -231,7 +239,7 @@ def _learn(recipe: Recipe, expressions: dict[int, Expression], found: Findings) 
 
 def survey(spec: Specification, recipe: Recipe, source: Source, missing: str) -> Findings:
     """Teach the recipe its fills and transforms, and return all that was found."""
-    bases, used = spec.registry.bases, recipe.places(spec.terms)
+    bases, used = spec.registry.bases, recipe.places([*spec.terms, *spec.interacted])
     places = dict.fromkeys(map(bases.get, used, used) if bases else used)
     powered = sorted({*bases.values()} & {*places})
     interactions = [term for term in spec.terms if len(term) > 1]
