@@ -9,6 +9,7 @@ least-squares regression, so the jackknife applies to it as it stands.
 from __future__ import annotations
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 from scipy import linalg
@@ -172,19 +173,27 @@ class Controls:
     def rescaling(self, shares: Floats, first: Floats, resid: Floats, kind: CovType) -> Floats:
         """The factor on each standard error, given the real rows' share of its variance.
 
-        The pseudo-rows' share is the squared bias that the ridge's prior expects. The jackknife
-        and the classical variance count it by themselves. The plain sandwiches see only the real
-        rows of the weights and of the residual, and type 2 restores only the residual's, so those
-        are scaled up by what they miss. Type 3 overcorrects by about as much.
+        There are two scales, of which the larger counts. One is right under the ridge's prior, and
+        so includes the squared bias that the prior expects. The other is right if the ridge's
+        slopes are 0; it is the larger when a lasso has taken much of a treatment.
         """
-        if kind.power == 1 and not kind.adjusted:
+        space, lost = self.space, self._shrunk_variance
+        if not lost or (kind.power == 1 and not kind.adjusted):  # type 3 is never too small
             return np.ones(len(shares))
-        # Were the ridge's slopes 0, the variance would be a'a and the residual's M'M. That scale
-        # counts where it is the larger, as when a lasso has taken much of a treatment.
-        factors = np.maximum(shares / self._residual_share(first), 1.0)
-        if not kind.adjusted and kind.name != "nonrobust":
-            factors /= shares * (1 if kind.power else self.space.real_share(resid))
-        return np.sqrt(factors)
+        # With slopes of 0, y'My has the mean tr M and the residual's squares the mean tr M'M.
+        trace = max(self.df_left - space.real_share(first).sum(), 1e-12)
+        squares = max(trace - lost, 1e-12)
+        free = self._rows - self.basis.shape[1] - first.shape[1]
+        scales: tuple[Any, Any]
+        if kind.adjusted:
+            scales = 1.0, shares * trace / squares
+        elif kind.name == "nonrobust":
+            scales = 1.0, shares * free / trace
+        elif kind.power:  # type 2 restores the residual's pseudo-rows, but not the weights'
+            scales = 1 / shares, trace / squares
+        else:
+            scales = 1 / (shares * space.real_share(resid)), free / squares
+        return np.sqrt(np.maximum(*scales))
 
     def regression(
         self, params: Floats, first: Floats, contrast: Floats, resid: Floats, kind: CovType
@@ -204,17 +213,19 @@ class Controls:
         return square(np.hstack([pseudo, -product(pseudo, self.space.loads @ self.basis)]))
 
     @property
-    def df_left(self) -> float:
-        """``tr M``: the rows, less the absorbed levels and the trace of the controls' hat."""
-        sample, products = self.sample, self._pseudo_products
-        absorbed = sample.df_absorbed if sample.layout.effects else 0
-        return sample.nobs - absorbed - len(products) + float(np.trace(products))
+    def _rows(self) -> int:
+        """The rows, less the absorbed levels."""
+        return self.sample.nobs - (self.sample.df_absorbed if self.sample.layout.effects else 0)
 
-    def _residual_share(self, first: Floats) -> float:
-        """``tr M'M / tr M``, once the columns ``first`` are fitted too; 1 without a ridge."""
-        lost = np.trace(self._pseudo_products) - np.sum(self._pseudo_products**2)
-        own = self.space.real_share(first).sum()
-        return float(max(1 - lost / max(self.df_left - own, 1e-12), 1e-12)) if lost > 0 else 1.0
+    @property
+    def df_left(self) -> float:
+        """``tr M``, for the residual maker of all the controls."""
+        return self._rows - len(self._pseudo_products) + float(np.trace(self._pseudo_products))
+
+    @property
+    def _shrunk_variance(self) -> float:
+        """``tr M - tr M'M``, which is 0 without a ridge."""
+        return float(np.trace(self._pseudo_products) - np.sum(self._pseudo_products**2))
 
     def net_sample(self) -> Sample:
         """The sample with the controls taken out of every column."""

@@ -117,10 +117,11 @@ def test_leaving_out_the_ridge_moves_nothing():
         assert_allclose(fit.conf_int().loc["d"], expected.conf_int().loc["d"], rtol=1e-3)
 
 
-def test_no_covariance_is_fooled_by_the_small_residuals_of_a_wide_ridge():
-    kinds, variances = ["jackknife", "nonrobust", "HC1", "HC2"], []
+@pytest.mark.parametrize("p", [75, 500])
+def test_no_covariance_is_fooled_by_the_small_residuals_of_a_ridge(p):
+    kinds, variances = ["jackknife", "nonrobust", "HC0", "HC1", "HC2"], []
     for seed in range(8):
-        model = er.double_lasso(f"y ~ {CONTROLS}", panel(150, 500, seed), treatment="d")
+        model = er.double_lasso(f"y ~ {CONTROLS}", panel(150, p, seed), treatment="d")
         variances.append([model.fit(cov_type=kind).bse["d"] ** 2 for kind in kinds])
     typical = np.sqrt(np.mean(variances, axis=0))
     assert_allclose(typical, typical[0], rtol=0.15)
