@@ -94,9 +94,9 @@ def _lengths(sample: Sample, cols: Ints) -> Floats:
     return np.where(lengths > sample.floor, lengths, 0.0)
 
 
-def _wide(sample: Sample, cols: Ints) -> bool:
+def _wide(sample: Sample, cols: Ints, room: float = 1.0) -> bool:
     """Whether a regression on the columns would leave too little of three quarters of the rows."""
-    return len(cols) > (sample.nobs - sample.df_absorbed) / 2
+    return len(cols) > room * (sample.nobs - sample.df_absorbed) / 2
 
 
 def regressors(sample: Sample, cols: Ints) -> tuple[Ints, Floats]:
@@ -132,12 +132,15 @@ def _turned(projected: Projected, axes: Floats, scale: Floats, plain: Ints) -> S
     return projected.sample.derive(columns, [""] * (axes.shape[1] + len(plain)), len(cols))
 
 
-def set_up(sample: Sample, cols: Ints, keep: Ints) -> Setup:
-    """For the regression on ``cols``. Those in ``keep`` stay regressors however many there are."""
+def set_up(sample: Sample, cols: Ints, keep: Ints, room: float) -> Setup:
+    """For the regression on ``cols``. Those in ``keep`` stay regressors however many there are.
+
+    Outside a fold, the effects leave the share ``room`` of the usual degrees of freedom.
+    """
     n, p = sample.nobs, len(cols)
     scale = np.sqrt(n) / _lengths(sample, cols)[cols]
     fixed, shape = np.ones(p, bool), None
-    if _wide(sample, cols):
+    if _wide(sample, cols, room):
         projected, fixed = Projected(sample, [], cols), np.isin(cols, keep)
         fixed[_strong(projected)] = True
         shape = Shape.of(sample, cols, scale)
@@ -154,7 +157,7 @@ def set_up(sample: Sample, cols: Ints, keep: Ints) -> Setup:
 class Outside(NamedTuple):
     """For each fold, least squares in the rows outside it.
 
-    The regressors are the columns marked ``fixed`` and then the fold's ``extra`` combinations, and
+    The regressors are the columns ``fixed`` and then the fold's ``extra`` combinations, and
     ``factors`` are the Cholesky factors of their cross-products.
     """
 
@@ -163,14 +166,18 @@ class Outside(NamedTuple):
     factors: Floats
 
     @classmethod
-    def of(cls, products: Floats, fixed: Ints, extra: Floats, total: Floats) -> Outside:
-        """From the cross-products outside each fold, and in all the rows."""
+    def of(cls, products: Floats, penalties: Floats, extra: Floats, total: Floats) -> Outside:
+        """From the cross-products outside each fold, and in all the rows.
+
+        A column is a regressor if its ridge penalty is finite.
+        """
+        fixed = np.flatnonzero(np.isfinite(penalties))
         k, loads = len(fixed), extra @ products
         inner = np.zeros((len(products), k + extra.shape[1], k + extra.shape[1]))
         inner[:, :k, :k] = products[:, fixed[:, None], fixed]
         inner[:, k:] = np.concatenate([loads[..., fixed], loads @ extra.swapaxes(1, 2)], axis=2)
         diagonal = np.einsum("kii->ki", inner)
-        diagonal[:, :k] += JITTER * total.diagonal()[fixed]
+        diagonal[:, :k] += (penalties + JITTER * total.diagonal())[fixed]
         # The extras are on the scale of a standardized index, so one far below it is rounding.
         diagonal[:, k:] += JITTER * np.maximum(diagonal[:, k:], total[ONE, ONE]) * 100
         return cls(fixed, extra, np.linalg.cholesky(inner))
@@ -183,12 +190,20 @@ class Outside(NamedTuple):
         fitted[..., self.fixed] += slopes[..., : len(self.fixed)]
         return fitted
 
+    def resid(self, products: Floats) -> Floats:
+        """The outcome less its fit, from the cross-products outside each fold."""
+        resid = -self.fit(products[:, None, Y])[:, 0]
+        resid[:, Y] += 1.0
+        return resid
+
 
 class Folds(NamedTuple):
     """What each fold learned, and the regression in the other rows that it is tested against.
 
     ``slopes`` give the index: the ridge fit over its ``spread``. ``mean`` holds the column means,
     and ``ridge`` the Cholesky factor of the ridge system. ``resid`` is y's residual ``outside``.
+    With wide data that regression has a ridge part, which shrinks the errors. ``errors`` is the
+    residual without that part. It gives the same score, and a variance that needs no correction.
     """
 
     slopes: Floats
@@ -197,13 +212,19 @@ class Folds(NamedTuple):
     ridge: Floats
     outside: Outside
     resid: Floats
+    errors: Floats
 
 
-def learn(setup: Setup, own: Floats, total: Floats) -> Folds:
-    """From the cross-products in each fold, which are overwritten, and in all the rows."""
+def learn(setup: Setup, own: Floats, total: Floats, rest: Floats) -> Folds:
+    """From the cross-products in each fold, which are overwritten, and in all the rows.
+
+    Those outside each fold are ``rest`` less its own.
+    """
     scale, k = setup.scale, len(setup.scale)
-    # Rows draw their folds one by one, so in a small sample a fold may be empty.
-    mean = own[:, ONE] / np.maximum(own[:, ONE, ONE, None], 1e-300) * setup.sample.centred
+    # A fold may be empty in a small sample, and its own effects leave only rounding of the ones.
+    mass = own[:, ONE, ONE, None]
+    mean = own[:, ONE] / np.where(mass > JITTER * total[ONE, ONE], mass, np.inf)
+    mean *= setup.sample.centred
     matrix = own[:, :k, :k] - mean[:, :k, None] * own[:, None, ONE, :k]
     matrix *= np.outer(scale, scale)
     np.einsum("kii->ki", matrix)[:] += setup.ridge
@@ -220,8 +241,15 @@ def learn(setup: Setup, own: Floats, total: Floats) -> Folds:
             index,
             setup.shape.linear_parts(index[:, :k] / scale) * scale,
         )
-    others = np.subtract(total, own, out=own)
-    outside = Outside.of(others, np.flatnonzero(setup.fixed), extra, total)
-    resid = -outside.fit(others[:, None, Y])[:, 0]
-    resid[:, Y] += 1.0
-    return Folds(index, spread, mean, ridge, outside, resid)
+    others = np.subtract(rest, own, out=own)
+    penalties = np.where(setup.fixed, 0.0, np.inf)
+    outside = Outside.of(others, penalties, extra, total)
+    resid = errors = outside.resid(others)
+    if setup.wide:
+        # What the index misses of a linear mean would meet the linear part of its powers. Ridge on
+        # all the columns takes most of both away. Its penalty is ours, from simulations: the
+        # index's own leaves too much bias with skewed columns, and far under half costs power.
+        penalties[:k] = np.minimum(penalties[:k], setup.ridge / 2 / scale**2)
+        outside = Outside.of(others, penalties, extra, total)
+        resid = outside.resid(others)
+    return Folds(index, spread, mean, ridge, outside, resid, errors)

@@ -9,7 +9,7 @@ learn, and the variance counts both.
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, NamedTuple
@@ -19,7 +19,7 @@ from scipy import linalg, special
 
 from econreg.design.folds import FEWEST
 from econreg.design.sample import Sample
-from econreg.design.scores import Grouping, cell_products, clusterings, sum_scores
+from econreg.design.scores import Grouping, by_effect, cell_products, clusterings, sum_scores
 from econreg.design.space import independent
 from econreg.design.view import Chunk
 from econreg.procedures.indexes import (
@@ -33,7 +33,8 @@ from econreg.procedures.indexes import (
     regressors,
     set_up,
 )
-from econreg.procedures.splits import FOLDS, blocks_of, split, variance_kept
+from econreg.procedures.sides import Sides
+from econreg.procedures.splits import FOLDS, blocks_of, crossing, split
 from econreg.solvers.powers import add_scores, leave_own_fold_out, raise_to_powers, solve_each
 from econreg.solvers.problem import reciprocal
 from econreg.solvers.products import inner, times
@@ -52,10 +53,15 @@ NEW = 1e-10
 #: regressor and block. More have small ones, and their rows' leverages stand in.
 MOST_BLOCKS = 10_000
 
-#: With wide data the regressors are not all partialled out, so a linear mean leaves some bias in
+#: With wide data the regressors are only partly partialled out, so a linear mean leaves a bias in
 #: the score, which averaging would expose. This share of the variance between splits is put back.
 #: It is ours, from simulations with skewed regressors.
-SLACK = 0.05
+SLACK = 0.03
+
+#: The errors' pull on the indexes may take at most this share off the variance. With no bound,
+#: chance makes false rejections; with 0, chance only adds, and RESET rejects as few as 2%. It is
+#: ours, from simulations.
+MOST_OFF = 0.1
 
 
 class _Rows(NamedTuple):
@@ -75,7 +81,8 @@ class _Rows(NamedTuple):
 class _Powers:
     """``count`` powers of each fold's index. ``tables`` holds the absorbed effects on them.
 
-    ``outside`` marks the ``cells`` that lie outside each fold.
+    ``outside`` marks the ``cells`` that lie outside each fold. If an effect is fitted again on
+    both ``sides`` of the folds, ``on_powers`` and ``on_cols`` hold its means.
     """
 
     cols: Ints
@@ -84,6 +91,9 @@ class _Powers:
     indexes: Floats
     count: int
     tables: tuple[Floats, ...] = ()
+    sides: Sides | None = None
+    on_powers: Any = None
+    on_cols: Any = None
 
     @property
     def width(self) -> int:
@@ -100,15 +110,27 @@ class _Powers:
         """The powers as columns, from which to find ``tables``."""
         return self._raised(chunk, times(chunk.centred(self.cols), self.indexes.T).T)[0].T
 
-    def __call__(self, chunk: Chunk, maps: Floats) -> _Rows:
-        """The powers, and the combinations ``maps`` of the prepared columns."""
+    def within(self, chunk: Chunk) -> Floats:
+        """The same, less ``tables``."""
+        return chunk.demean(self.unweighted(chunk), self.tables)
+
+    def means(self, *maps: Floats) -> list[Floats]:
+        """For some combinations of the columns in each fold, their means on its ``sides``."""
+        return [self.on_cols @ each.swapaxes(1, 2) for each in maps] if self.sides else []
+
+    def __call__(self, chunk: Chunk, maps: Floats, means: Sequence[Floats]) -> _Rows:
+        """The powers, and the combinations ``maps`` of the columns, the first less ``means``."""
         centred = prepared = chunk.centred(self.cols)
-        if self.tables or chunk.weighted:
+        if chunk.view.tables or chunk.weighted:
             prepared = chunk.prepare(centred.copy(order="K"), self.cols)
         indexes, mapped = times(centred, self.indexes.T).T, times(prepared, maps.T).T
         powers, sizes = self._raised(chunk, indexes)
         chunk.weigh(chunk.demean(powers.T, self.tables))
         outside = self.outside.take(self.cells.codes(chunk), axis=1)
+        if self.sides:
+            self.sides.demean(chunk, powers, self.on_powers, outside)
+            for at, table in enumerate(means):
+                self.sides.demean(chunk, mapped[at * len(powers) :], table, outside)
         return _Rows(centred, prepared, indexes, powers, sizes, mapped, outside)
 
 
@@ -126,13 +148,15 @@ class _Score(NamedTuple):
     pulls: Floats
 
 
-def _power_sums(chunk: Chunk, powers: _Powers, resids: Floats) -> tuple[Floats, ...]:
+def _power_sums(
+    chunk: Chunk, powers: _Powers, resids: Floats, means: Sequence[Floats]
+) -> tuple[Floats, ...]:
     """Sums over the rows outside each fold.
 
     They are the powers' products with the columns and with each other, and the next lower powers'
     with residual times column. Last come the powers' squares in all rows, before any projection.
     """
-    rows, shape = powers(chunk, resids), (len(resids), powers.count, -1)
+    rows, shape = powers(chunk, resids, means), (len(resids), powers.count, -1)
     lower, squares = np.empty(rows.powers.shape), np.empty((*shape[:2], powers.count))
     leave_own_fold_out(
         rows.indexes, rows.mapped, chunk.root, rows.outside, rows.powers, lower, squares
@@ -163,7 +187,8 @@ def _new_powers(left: Floats, sizes: Floats) -> Bools:
 
 
 def _score(setup: Setup, powers: _Powers, folds: Folds, total: Floats) -> _Score:
-    sums = partial(_power_sums, powers=powers, resids=folds.resid)
+    means = powers.means(folds.resid[:, None])
+    sums = partial(_power_sums, powers=powers, resids=folds.resid, means=means)
     both, squares, lower, sizes = setup.sample.reduce(sums, powers.width)
     slopes = folds.outside.fit(both)
     adds = _new_powers(squares - both @ slopes.swapaxes(1, 2), sizes)
@@ -171,6 +196,27 @@ def _score(setup: Setup, powers: _Powers, folds: Folds, total: Floats) -> _Score
         raise Undefined(NOTHING_ADDED)
     scores = np.einsum("kqi,ki->kq", both, folds.resid) * adds.max(axis=1, keepdims=True)
     return _Score(scores, adds, slopes, _pulls(setup, folds, total, scores, lower))
+
+
+def _learn(
+    setup: Setup, cells: Grouping, member: Bools, q: int, leaky: int | None
+) -> tuple[Folds, _Powers, Floats]:
+    """Each fold's index, its ``q`` powers, and the cross-products in all the rows."""
+    sample, cols, sides = setup.sample, setup.cols, None
+    own = cell_products(sample, lambda chunk: chunk.take(cols), len(cols), cells)
+    rest = total = own.sum(axis=0)
+    own, on_cols, on_powers = np.tensordot(member * 1.0, own, 1), None, None
+    if leaky is not None:
+        sides = Sides(by_effect(sample, leaky), sample.groups.counts[leaky], cells, member)
+        on_cols, explained = sides.of_columns(sample, cols)
+        own, rest = own - explained[0], total - explained.sum(axis=0)
+    folds = learn(setup, own, total, rest)
+    powers = _Powers(cols, cells, ~member, folds.slopes, q)
+    if len(sample.layout.effects) > bool(sides):
+        powers = replace(powers, tables=sample.absorb(powers.unweighted, powers.width))
+    if sides:
+        on_powers = sides.of_each(sample, powers.within, powers.width)
+    return folds, replace(powers, sides=sides, on_powers=on_powers, on_cols=on_cols), total
 
 
 def _row_scores(
@@ -184,9 +230,9 @@ def _row_scores(
     is counted ``by_block``, w'w and Q'w come last, for the residual powers w and the orthonormal
     regressors Q.
     """
-    sample, q, fixed, wide = setup.sample, powers.count, folds.outside.fixed, setup.wide
+    sample, q, fixed, wide = setup.sample, powers.count, np.flatnonzero(setup.fixed), setup.wide
     if wide:  # every fold has its own regressors, and each row counts their average leverage
-        basis, resids = np.empty((0, len(total))), folds.resid
+        basis, resids = np.empty((0, len(total))), folds.errors
     else:
         gram = total[np.ix_(fixed, fixed)]
         root = np.linalg.cholesky(gram + JITTER * np.diag(gram.diagonal()))
@@ -198,14 +244,15 @@ def _row_scores(
     # Leverage is a share of the room that the effects leave: with two periods, half of the rows.
     live = sample.nobs - sample.groups.singletons.rows
     crowding = live / max(sample.nobs - sample.df_absorbed, 1) if sample.layout.effects else 1.0
-    average = folds.outside.factors.shape[1] / live * wide
+    average = (len(fixed) + folds.outside.extra.shape[1]) / live * wide
     maps = np.vstack(
         [*(m.reshape(-1, len(total)) for m in (found.slopes, found.pulls)), resids, basis]
     )
     size, adds = found.adds.size, found.adds.any(axis=1)
+    means, powers = powers.means(found.slopes, found.pulls), replace(powers, on_cols=None)
 
     def scores(chunk: Chunk) -> Floats:
-        rows, values = powers(chunk, maps), np.zeros((2 * q, len(chunk)))
+        rows, values = powers(chunk, maps, means), np.zeros((2 * q, len(chunk)))
         fits, pulls, e, loads = np.split(rows.mapped, [size, 2 * size, 2 * size + len(resids)])
         each = e if wide else np.ones(e.shape)
         add_scores(rows.powers, fits, pulls, each, rows.outside, adds, values)
@@ -235,12 +282,12 @@ def _pooled(sums: Floats, q: int, n: int) -> tuple[Floats, float]:
     """The variance if weight times error is alike in all rows, and how far to trust it.
 
     A large weight seldom meets an extreme index, so most samples understate a weighted variance.
-    The trust is 2 over the weights' effective number of rows (Satterthwaite's); the 2 is ours.
+    The trust is 1 over the weights' effective number of rows (Satterthwaite's).
     """
     if not len(sums):
         return np.zeros((q, q)), 0.0
     squares, second, fourth = sums[-3:]
-    return sums[:-3].reshape(q, q) * squares / n, min(2 * fourth / second**2, 1.0)
+    return sums[:-3].reshape(q, q) * squares / n, fourth / second**2
 
 
 def _moments(values: Floats, q: int, pooled: bool, kept: float) -> tuple[Any, ...]:
@@ -301,16 +348,13 @@ class ScoreTest:
             raise Undefined(
                 "it needs 20 rows and, if clustered, 8 clusters; try cov_type='nonrobust'"
             )
-        kept, groupings = variance_kept(sample, blocks), _groupings(sample, blocks)
-        sample, cells, member = split(sample, cols, lengths, blocks, seed)
-        setup = set_up(sample, cols, keep)
+        kept, leaky = crossing(sample, blocks, len(cols))
+        groupings, again = _groupings(sample, blocks), leaky is not None
+        sample, cells, member = split(sample, cols, lengths, blocks, again, seed)
+        # Of pairs that cross the blocks, 9/16 and not 3/4 lie outside a fold; they keep a half.
+        setup = set_up(sample, cols, keep, (1 + kept) / 2 if again else 1.0)
         sample, used = setup.sample, setup.cols
-        products = cell_products(sample, lambda chunk: chunk.take(used), len(used), cells)
-        total = products.sum(axis=0)
-        products = np.tensordot(member * 1.0, products, 1)
-        folds = learn(setup, products, total)
-        powers = _Powers(used, cells, ~member, folds.slopes, q)
-        powers = replace(powers, tables=sample.absorb(powers.unweighted, powers.width))
+        folds, powers, total = _learn(setup, cells, member, q, leaky)
         found = _score(setup, powers, folds, total)
         most = max((grouping.size for grouping in groupings if grouping), default=0)
         by_block = 0 < most <= MOST_BLOCKS and not setup.wide
@@ -341,14 +385,14 @@ class ScoreTest:
             raise Undefined(f"{blocks} blocks of rows are too few for so many powers")
         turn = np.linalg.inv(np.linalg.cholesky(about_mean[pick]))
 
-        def clipped(matrix: Floats, high: float = np.inf) -> Floats:
-            """A noisy part of the variance, relative to the blocks' own, from 0 to ``high``."""
+        def clipped(matrix: Floats, low: float = 0.0, high: float = np.inf) -> Floats:
+            """A noisy part of the variance, relative to the blocks' own, within some bounds."""
             values, vectors = np.linalg.eigh(turn @ (matrix[pick] + matrix[pick].T) @ turn.T / 2)
-            return vectors * np.clip(values, 0.0, high) @ vectors.T
+            return vectors * np.clip(values, low, high) @ vectors.T
 
         # Where the index is all noise, each pair of errors enters twice, which at most doubles the
-        # variance. No part may lower it: one that is negative by chance makes false rejections.
-        variance = np.eye(q) + clipped(self.between, 1.0) + clipped(self.extra)
+        # variance. The other parts may not lower it: chance would then make false rejections.
+        variance = np.eye(q) + clipped(self.between, -MOST_OFF, 1.0) + clipped(self.extra)
         variance += clipped(self.slack) + self.trust * clipped(self.pooled - about_mean)
         score, inverse = turn @ self.score[used], np.linalg.inv(self.own[pick])
         # From the Wald form, whose variance is about the mean, to the score form, about 0. The

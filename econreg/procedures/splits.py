@@ -32,6 +32,10 @@ FOLDS = 4
 #: The most distinct rows that Dask's partitions report, at 16 bytes each, to number duplicates.
 MOST_KINDS = 1_000_000
 
+#: An effect that takes L degrees of freedom across the blocks biases the score in proportion to
+#: L p / n^1.5. Up to this bound, which is ours, simulated biases are about 0.1 standard errors.
+LEAK = 0.05
+
 
 class Splits(NamedTuple):
     """``member`` has a row for each fold of each split, which marks the ``cells`` in that fold.
@@ -79,23 +83,28 @@ def _stretches(sample: Sample, lags: int | None) -> Grouping | None:
     return stretches(sample, max(lags or 0, int(1.5 * np.sqrt(layout.periods or layout.nobs))))
 
 
-def variance_kept(sample: Sample, blocks: Grouping | None) -> float:
-    """The share of the variance of the blocks' scores that is left once effects are absorbed.
+def crossing(sample: Sample, blocks: Grouping | None, p: int) -> tuple[float, int | None]:
+    """The share of the blocks' variance that the effects leave; and the one that leaks, if any.
 
-    With M the residual maker of the effects, it is sum tr(M_gg^2) / tr(M) over the blocks g. That
-    is 1 for effects nested in the blocks. A level that is spread over blocks in the shares s takes
-    1 - sum(s^2) from the numerator. This is exact for one effect; several are added up.
+    With M the residual maker of the effects, the share is sum tr(M_gg^2) / tr(M) over the blocks g.
+    That is 1 for effects nested in the blocks. A level that is spread over blocks in the shares s
+    takes 1 - sum(s^2) from the numerator. This is exact for one effect; several are added up.
+    By Cauchy-Schwarz it is at least tr(M) over the rank of the M_gg, which a nested effect lowers.
     """
-    groups, sizes, lost = sample.groups, list(sample.layout.effects.values()), 0.0
+    groups, sizes, n = sample.groups, list(sample.layout.effects.values()), sample.nobs
+    lost = np.zeros(len(sizes))
     for f, size in enumerate(sizes):
         if blocks is None:
-            lost += size - np.sum(1 / groups.counts[f])
+            lost[f] = size - np.sum(1 / groups.counts[f])
         elif (at := _grouping(sample)) is None or not groups.inside(f, at):
             count = partial(_rows_by_block, view=sample.view, f=f, size=size, blocks=blocks)
             squares = sample.rows.reduce(count).power(2).sum(axis=1)
-            lost += size - np.sum(squares / groups.counts[f] ** 2.0)
-    df = max(sample.nobs - sample.df_absorbed, 1)
-    return float(max(1 - lost / df, df / sample.nobs))
+            lost[f] = size - np.sum(squares / groups.counts[f] ** 2.0)
+    df = max(n - sample.df_absorbed, 1)
+    leaks = lost.max(initial=0) * min(p, n / 2) / n**1.5 > LEAK
+    nested = max((size for size, each in zip(sizes, lost, strict=True) if not each), default=0)
+    kept = max(1 - lost.sum() / df, df / max(n - nested, df))
+    return float(kept), int(lost.argmax()) if leaks else None
 
 
 def _rows_by_block(block: Block, view: View, f: int, size: int, blocks: Grouping) -> Any:
@@ -103,16 +112,17 @@ def _rows_by_block(block: Block, view: View, f: int, size: int, blocks: Grouping
     return tabulate(replace(block, effects=codes, weights=None), [size, blocks.size], 1.0)[1][0]
 
 
-def _count(sample: Sample, p: int) -> int:
+def _count(sample: Sample, p: int, again: bool) -> int:
     """How many splits to average. The part of the score that the seed moves falls as its root.
 
     Both constants are ours. 400 / p keeps a small regression to milliseconds. The budget is about
     half a second of work, counted as passes over the rows and factorizations, and the largest
-    data get one split. Every absorbed effect must be taken out of every fold's powers.
+    data get one split. Every absorbed effect must be taken out of every fold's powers, and
+    one that is fitted ``again`` on each side of the folds needs a table for each.
     """
     n, p = sample.nobs, min(p, sample.nobs)
     work = n * (p + 20) * (1 + len(sample.layout.effects)) ** 2 + p**3 / 10
-    return int(np.clip(1e8 / work, 1, np.clip(400 / p, 8, 64)))
+    return int(np.clip(1e8 / work / (1 + 7 * again), 1, np.clip(400 / p, 8, 64)))
 
 
 @dataclass(frozen=True)
@@ -271,10 +281,10 @@ def _deal_rows(
 
 
 def split(
-    sample: Sample, cols: Ints, lengths: Floats, blocks: Grouping | None, seed: int
+    sample: Sample, cols: Ints, lengths: Floats, blocks: Grouping | None, again: bool, seed: int
 ) -> Splits:
     """The splits for a regression on ``cols``, given the ``lengths`` of the sample's columns."""
-    rng, count = np.random.default_rng(seed), _count(sample, len(cols))
+    rng, count = np.random.default_rng(seed), _count(sample, len(cols), again)
     # Blocks of one cell are never parted. With this many, that adds 3/8 to the seed's variance.
     key, size = _Key.of(sample, cols, lengths), 2 * FOLDS * count
     if blocks is None:

@@ -7,7 +7,7 @@ that, for each power from the square up. ``outside`` is 1 where a row lies outsi
 from __future__ import annotations
 
 from econreg.solvers.kernels import reordering_kernel
-from econreg.typing import Bools, Floats
+from econreg.typing import Bools, Floats, Ints
 
 
 @reordering_kernel
@@ -42,6 +42,18 @@ def raise_to_powers(indexes: Floats, weights: Floats, powers: Floats, sizes: Flo
             power[i] = value
             size += weights[i] * value * value
         sizes[at] = size
+
+
+@reordering_kernel
+def subtract_by_side(
+    values: Floats, means: Floats, levels: Ints, outside: Bools, root: Floats
+) -> None:
+    """Take from each row the weighted mean of its level, on its side of each fold."""
+    _, folds, _, count = means.shape
+    for at in range(folds * count):
+        fold, col, row = at // count, at % count, values[at]
+        for i in range(len(root)):
+            row[i] -= means[1 if outside[fold, i] else 0, fold, levels[i], col] * root[i]
 
 
 @reordering_kernel

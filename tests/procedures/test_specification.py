@@ -142,6 +142,7 @@ def survey(n=300, discrete=False):
         region=rng.integers(5, size=n),
         town=np.minimum(rng.integers(40, size=n), 20),  # the last holds half of the rows
         w=rng.integers(1, 3, size=n) * 1.0,
+        plot=np.arange(n) // 3,
     )
 
 
@@ -151,12 +152,17 @@ SETTINGS = {
     "two periods": (" | unit", {}),
     "a huge cluster": ("", {"cluster": "town"}),
     "crossed": (" | unit", {"cluster": "town"}),
+    "an effect that leaks": (" | plot + region", {"cluster": "town", "weights": "w"}),
 }
 
 
 @pytest.mark.parametrize("discrete", [False, True], ids=["continuous", "discrete"])
 @pytest.mark.parametrize(("effects", "options"), SETTINGS.values(), ids=SETTINGS)
-def test_default_tests_are_free_of_order_labels_units_and_partitions(effects, options, discrete):
+def test_default_tests_are_free_of_order_labels_units_and_partitions(
+    effects, options, discrete, monkeypatch
+):
+    if "plot" in effects:  # three regressors would be too few for the leak to matter
+        monkeypatch.setattr(splits, "LEAK", 0.0)
     data = survey(discrete=discrete)
     expected = pvalues(er.ols("y ~ x1 + x2 + x3" + effects, data, **options).fit())
     assert np.isfinite(expected).all()
@@ -225,8 +231,44 @@ def regressors_by_cluster(rng):
     return er.OLS(y, x, cluster=g)
 
 
+def crossed(rng, rows):
+    """Short levels cut across the clusters, and the variance moves with the fit."""
+    x, level = rng.standard_normal((240, 50)), rng.permutation(240) // rows
+    y = x[:, 0] + rng.standard_normal(240) * np.exp(0.5 * x[:, 0])
+    return er.OLS(y, x, cluster=np.arange(240) % 40, absorb=level)
+
+
+def wide_skewed(rng):
+    x = np.exp(0.7 * rng.standard_normal((100, 70)) + 0.3 * rng.standard_normal((100, 1)))
+    return er.OLS(0.5 * x.sum(axis=1) + rng.standard_normal(100), x)
+
+
+@pytest.mark.parametrize("rows", [2, 4])
+def test_a_crossed_effect_does_not_bias_the_score(rows):
+    """The statistic's signed root is about standard normal, so 0.3 is three standard errors."""
+    rng, roots = np.random.default_rng(0), []
+    for _ in range(100):
+        fit = crossed(rng, rows).fit()
+        root = np.sqrt(fit.quadratic_test().statistic)
+        roots.append(root * np.sign(fit._specification._scores[3, 0].score[0]))
+    assert abs(np.mean(roots)) < 0.3
+
+
+def test_a_nested_effect_does_not_inflate_the_correction_for_a_crossed_one():
+    rng, rows = np.random.default_rng(0), np.arange(200)
+    levels = [rows // 2, rng.permutation(rows) // 4]
+    dummies = np.hstack([np.eye(codes.max() + 1)[codes] for codes in levels])
+    m = np.eye(200) - dummies @ np.linalg.pinv(dummies)
+    exact = np.sum(m[levels[0][:, None] == levels[0]] ** 2) / np.trace(m)
+    fit = er.OLS(rng.standard_normal(200), rng.standard_normal((200, 2)), absorb=levels).fit()
+    sample = fit._specification.sample
+    kept, _ = splits.crossing(sample, splits.blocks_of(sample, None), 2)
+    assert kept == pytest.approx(exact, rel=0.05)
+
+
 @pytest.mark.parametrize(
-    ("draw", "draws"), [(huge_cluster, 400), (copies, 200), (regressors_by_cluster, 400)]
+    ("draw", "draws"),
+    [(huge_cluster, 400), (copies, 200), (regressors_by_cluster, 400), (wide_skewed, 300)],
 )
 def test_size(draw, draws):
     rng = np.random.default_rng(0)
