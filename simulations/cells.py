@@ -31,6 +31,7 @@ DENSE: dict[str, Any] = {"signal": "random", "explained": (0.2, 0.2)}
 PAIRS: dict[str, Any] = {"periods": 2, "effects": 1, "clustered": False}
 TIMED: dict[str, Any] = {"periods": 10, "effects": 2, "clustered": False, "persistence": 0.8}
 NOISE: dict[str, Any] = {"signal": "none", "effect": 0.0}
+JUDGES: dict[str, Any] = {"judges": True, "instruments": 29, "dependence": 0.0}
 
 BOTH = ("Default", "Double selection")
 OTHERS = ("Partialling out", "Cross-fit")
@@ -125,6 +126,7 @@ TABLES: dict[str, list[Cell]] = {
         double("Twenty faint", 1000, 80, signal="twenty", explained=(0.15, 0.15)),
         double("Two dozen faint, of one sign", 400, 50, signal="adjacent", explained=(0.2, 0.2)),
         double("Dense", 200, 100, **DENSE),
+        double("Dense and strong", 200, 100, signal="random", explained=(0.9, 0.9)),
         double("Latent factors", 200, 100, controls="latent"),
         double("Sparse", 200, 50, *OTHERS),
         double("Belloni, Chernozhukov and Hansen", 500, 200, "Partialling out", **CONFOUNDED),
@@ -184,6 +186,7 @@ TABLES: dict[str, list[Cell]] = {
         modest("20 of 50, concentration 5 each", 400, 10, "Sup-score", relevant=20, strength=100),
         modest("20 of 50, concentration 10 each", 400, 10, relevant=20, strength=200),
         modest("The same, 40 clusters", 400, 10, relevant=20, strength=400, clusters=40),
+        modest("30 judges", 900, 3, relevant=15, strength=200, **JUDGES),
         modest("1 of 50, concentration 10", 400, 10, "Sup-score", relevant=1, strength=10),
         modest("1 of 50, concentration 20", 400, 10, relevant=1, strength=20),
         modest("1 of 50, concentration 60", 400, 10, relevant=1, strength=60),
@@ -206,6 +209,7 @@ TABLES: dict[str, list[Cell]] = {
         weak("Weak, 20 clusters", 5200, 10, clusters=20, instruments=10),
         weak("Weak, 25 × 20 two-way clusters", 500, 50, clusters=25, second=20),
         weak("Weak, by unit and period", 400, 20, periods=10, effects=2, by_period=True),
+        weak("Weak, 30 judges, skewed errors", 900, 3, errors="skewed", **JUDGES),
         weak("Weak, a time series", 200, 50, serial=True),
         weak("Weak, unit effects, 2 periods, unclustered", 5200, 5, instruments=10, **PAIRS),
     ],

@@ -78,6 +78,8 @@ class Design:
         variance they explain beyond the controls, times n, over that of v.
     relevant, kept
         If not 0, so many instruments matter, all equally. And whether none is penalized.
+    judges
+        Whether the instruments are dummies for equal groups of rows.
     dependence, confounded
         How much of a control each instrument holds, so that it is valid only given the controls.
         If ``confounded``, x'g moves the first instrument, and d only through it.
@@ -116,6 +118,7 @@ class Design:
     persistence: float = RHO
     relevant: int = 0
     kept: bool = False
+    judges: bool = False
     confounded: bool = False
     endogeneity: float = 0.6
 
@@ -133,6 +136,9 @@ class Design:
             normal(self.treatments),
         )
         b, g = self._slopes
+        if self.judges:
+            judge = np.arange(self.n) * (self.instruments + 1) // self.n
+            z = np.sqrt(self.instruments) * (judge[:, None] == 1 + np.arange(self.instruments))
         if self.confounded:
             z[:, 0] += x @ g
         d = self._treatments(x @ g * (not self.confounded), z, v)

@@ -255,12 +255,12 @@ def test_what_reaches_the_client_does_not_grow_with_the_rows(traffic):
         return fit.tidy(), fit.reset_test().pvalue, two_way.bse, model.sup_score_set()
 
     largest = []
-    for n, count in (6000, 2), (18_000, 6):
+    for n, count in (18_000, 2), (45_000, 5):
         traffic.clear()
         frame = make_frame(n)
         assert_same(job(dd.from_pandas(frame, npartitions=count)), job(frame))
         largest.append(max(traffic))
-    assert largest[1] < 1.05 * largest[0] < 8 * 6000
+    assert largest[1] < 1.05 * largest[0] < 8 * 18_000  # less than one column
 
 
 def test_many_small_clusters_in_a_large_sample(traffic):

@@ -44,14 +44,14 @@ def _common_ratio(regression: Regression, sums: Floats, resid: Floats, mass: Flo
 
 
 def _factors(regression: Regression, way: int, variances: Floats) -> Floats:
-    sample, contrast = regression.sample, regression.contrast
-    clusters, width = by_cluster(sample, way), regression.columns.coefs.shape[1]
+    sample, contrast, columns = regression.sample, regression.contrast, regression.columns
+    clusters, width = by_cluster(sample, way), columns.coefs.shape[1]
 
     def totals(chunk: Chunk) -> Any:
-        values = np.column_stack([chunk.combine(regression.columns), chunk.root])
+        values = np.column_stack([chunk.combine(columns), chunk.root])
         return clusters.totals(chunk, chunk.weigh(values))
 
-    table = sample.reduce(totals, len(regression.columns.cols))
+    table = sample.reduce(totals, len(columns.cols))
     sums, resid, mass = table[:, :-2], table[:, -2], table[:, -1]
     # Of absorbed effects only the constant is counted; the rest weighs on both scales alike.
     constant = mass / np.sqrt(sample.nobs) * bool(sample.layout.effects)

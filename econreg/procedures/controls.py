@@ -8,6 +8,7 @@ least-squares regression, so the jackknife applies to it as it stands.
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -34,6 +35,10 @@ RIDGE = 0.1
 
 #: With this many rows for each control, that ridge would shrink by 0.2%, and is left out.
 PLENTY = 50
+
+#: The ridge is lightened, in up to `ROUNDS` fits, until its bias is at most about this many
+#: standard errors. A bias of 0.15 standard errors costs 0.3 points of coverage.
+MOST_BIAS, ROUNDS = 0.15, 3
 
 
 def distinct_controls(sample: Sample, roles: Roles) -> Ints:
@@ -72,6 +77,7 @@ class Ridge:
 
     def __init__(self, sample: Sample, keep: Ints, cols: Ints, penalty: float) -> None:
         self.sample, left = sample, sample.partial(keep)
+        self.penalty = penalty
         self._rows: Floats | None = None
         scale = np.sqrt(sample.nobs) / left.lengths[cols] if len(cols) else np.empty(0)
         if not len(cols):
@@ -149,13 +155,45 @@ class Controls:
 
     @classmethod
     def of(
-        cls, sample: Sample, roles: Roles, selected: Ints, others: Ints, every: Ints
-    ) -> Controls:
-        """For the distinct controls ``every``, of which those ``selected`` are not penalized."""
+        cls, sample: Sample, roles: Roles, selected: Ints, others: Ints, every: Ints,
+        targets: Sequence[Combo],
+    ) -> Controls:  # fmt: skip
+        """For the distinct controls ``every``, of which those ``selected`` are not penalized.
+
+        ``targets`` are the treatments or instruments, whose confounding the ridge must not leave.
+        """
         penalty = ridge_penalty(sample, roles.keep, len(every))
         selected = selected if penalty else every
-        ridge = Ridge(sample, roles.keep, np.setdiff1d(every, selected), penalty)
-        return cls(sample, positions(roles.keep, selected), ridge, others)
+        free, rest = positions(roles.keep, selected), np.setdiff1d(every, selected)
+        others = union(others, roles.treatment, *(target.cols for target in targets))
+        for _ in range(ROUNDS):
+            controls = cls(sample, free, Ridge(sample, roles.keep, rest, penalty), others)
+            if (bias := controls.bias_bound(roles.treatment, targets)) <= MOST_BIAS:
+                break
+            penalty /= min(2 * bias / MOST_BIAS, 30)  # the bias falls about as fast as the penalty
+        return controls
+
+    def bias_bound(self, treatment: Ints, targets: Sequence[Combo]) -> float:
+        """How many standard errors the ridge could move an estimate, if it left only confounding.
+
+        The signals that the ridge leaves of y and of a treatment or target bias the estimate by at
+        most ``sqrt(A_y A_d / tr M)`` standard errors, where ``A`` is ``signal' M signal`` over the
+        errors' variance. ``M'M`` leaves less signal than ``M``, so it estimates that variance.
+        """
+        space, trace = self.space, self.df_left
+        squares = trace - self._shrunk_variance  # tr M'M
+        if not space.loads.size or squares <= 0:
+            return 0.0
+        d = np.column_stack([*(target.on(space.cols) for target in targets), space.unit(treatment)])
+        y = self.net(space.unit([self.sample.y]), self.added(treatment)[1])
+        left = np.hstack([y, self.net(d)])
+        signals = squares * reciprocal(space.real_share(left)) - trace
+        # Noise alone gives that estimate the variance 2 tr (M - c M'M)^2. One deviation passes.
+        c, products = trace / squares, self._pseudo_products
+        noise = np.sum((products - c * square(products)) ** 2)
+        noise += (self._rows - len(products)) * (1 - c) ** 2
+        signals = np.maximum(signals - np.sqrt(2 * max(noise, 0.0)), 0.0) * ~space.vanishes(left)
+        return float(np.sqrt(signals[0] * signals[1:].max() / trace))
 
     def net(self, combos: Floats, beside: Floats | None = None) -> Floats:
         """What the controls, and any orthonormal columns ``beside`` them, leave."""

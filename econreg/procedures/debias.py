@@ -19,6 +19,7 @@ from econreg.inference.covariance import CovType
 from econreg.inference.estimates import Estimates, Row
 from econreg.inference.inversion import Picked
 from econreg.procedures.controls import (
+    MOST_BIAS,
     Controls,
     Ridge,
     distinct_controls,
@@ -131,7 +132,8 @@ def _with_one_ridge(
         free = with_faint(sample, roles.keep, chosen[col], [lasso])
         own = Controls(sample, positions(roles.keep, free), ridge, positions([col]))
         space, left = own.space, own.net(own.space.unit([col]))
-        if space.vanishes(left)[0]:
+        # Such a column is left for a ridge of its own.
+        if space.vanishes(left)[0] or own.bias_bound(positions([col]), []) > MOST_BIAS:
             return np.full(2 + len(space.loads), np.nan)
         t = left / space.inner(left, left)
         return np.vstack([space.inner(np.hstack([space.unit([sample.y]), t]), t), space.loads @ t])[
@@ -140,6 +142,8 @@ def _with_one_ridge(
 
     table = np.column_stack([*map(estimate, cols, faint)])
     cols, table = cols[~np.isnan(table[0])], table[:, ~np.isnan(table[0])]
+    if not len(cols):
+        return {}
     (params, variances), loads = table[:2], table[2:]
     shrunk, axes = np.linalg.eigh(square(ridge.pseudo))
     squares = variances - shrunk @ (axes.T @ loads) ** 2

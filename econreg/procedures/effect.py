@@ -27,13 +27,15 @@ class Overlooked(NamedTuple):
 class Rest(NamedTuple):
     """How selection with ridge used the candidates.
 
-    ``unpenalized`` are the controls that least squares fits, and ``ridged`` counts the others.
+    ``unpenalized`` are the controls that least squares fits, and ``ridged`` counts the others,
+    which have the ridge's ``penalty``.
     ``pooled`` has, for each treatment, the share that its first stage takes of what all the
     instruments together add to the lasso's fit.
     """
 
     unpenalized: Ints
     ridged: int
+    penalty: float
     pooled: Floats | None = None
 
 

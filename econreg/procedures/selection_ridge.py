@@ -59,7 +59,7 @@ def all_controls(
     if ridge_penalty(sample, roles.keep, len(every)):
         faint = lassos(sample, roles.keep, roles.controls, targets, halved(level))
         selected = with_faint(sample, roles.keep, selected, faint)
-    return Controls.of(sample, roles, selected, others, every)
+    return Controls.of(sample, roles, selected, others, every, targets)
 
 
 def check_all_controls(controls: Controls, roles: Roles, instruments: Ints) -> None:
@@ -121,7 +121,8 @@ def finished(
     regression = rescaled(regression, kind)
     estimates = effect_estimates(regression, roles.treatment, kind)
     resid, last = controls.equation(regression, roles.treatment, kind)
-    rest = Rest(controls.unpenalized[len(roles.keep) :], len(controls.space.ridge.pseudo), pooled)
+    ridge = controls.space.ridge
+    rest = Rest(controls.unpenalized[len(roles.keep) :], len(ridge.pseudo), ridge.penalty, pooled)
     left = max(round(controls.df_left) - len(roles.treatment), 1)
     rank = regression.rank + regression.df_resid - left
     return Effect(estimates, last, resid, rank, selected, instruments, rest=rest)

@@ -42,9 +42,10 @@ WEAK, STRONG = 30, 200
 #: what noise would give. Noise passes about as seldom as it passes the plug-in lasso.
 NOISE = 3.0
 
-#: All the instruments are used together only if their leverage, on average, takes at most half of
-#: what the controls leave. Past that the jackknife has too little to estimate ``C`` from.
-MOST_INFLATION = 2.0
+#: Instruments are used together only if their leverage inflates the jackknife by at most this, so
+#: that they take at most three quarters of what the controls leave. Past that, too little is left
+#: to estimate ``C`` from.
+MOST_INFLATION = 4.0
 
 
 def with_few_kept(roles: Roles) -> Roles:
@@ -145,30 +146,44 @@ def _pooled_stage(stage: FirstStage, sums: Floats, cov: Floats, free: Floats) ->
     return FirstStage(stage.fit + share * left, derivative, float(share))
 
 
+class _FirstStages(NamedTuple):
+    """The reduced form, its covariances and their kind, and each treatment's first stage."""
+
+    form: ReducedForm
+    kind: CovType
+    covs: Floats
+    stages: list[FirstStage]
+
+
 def _first_stages(
     controls: Controls, roles: Roles, lassos: list[Combo], used: Ints, every: Ints
-) -> tuple[ReducedForm, Floats, list[FirstStage]]:
+) -> _FirstStages:
     """The reduced form on ``every`` instrument if there is room, or else on those ``used``."""
-    form = ReducedForm(controls, roles, every)
-    if not len(form.sums):
-        if len(roles.sure):
-            refuse_unidentified(controls.sample, roles, np.zeros(len(lassos), bool))
-        raise no_instrument(controls.sample, roles.treatment[0])
-    covs, sandwich = form.covariances(CovType("jackknife"))
-    inflation, pinned = sandwich.crowding()
-    if len(every) > len(used) and (
-        inflation > MOST_INFLATION or 2 * np.trace(pinned) > len(pinned)
-    ):
-        return _first_stages(controls, roles, lassos, used, used)
-    stages = [_lasso_stage(form, roles, j, lasso) for j, lasso in enumerate(lassos)]
-    if len(every) > len(roles.sure) and inflation <= MOST_INFLATION and every is not used:
-        # An instrument for one row or cluster only repeats that unit's own treatment.
-        free = np.eye(len(pinned)) - pinned
-        stages = [
-            _pooled_stage(stage, form.sums[:, j], covs[0, j, j], free)
-            for j, stage in enumerate(stages)
-        ]
-    return form, covs, stages
+    jackknife, sample = CovType("jackknife"), controls.sample
+    attempts = [(every, jackknife)] + [(used, jackknife)] * (len(every) > len(used))
+    if sample.n_clusters:
+        # Dummies for the clusters, such as judges, leave no cluster's sum to estimate C from.
+        attempts.append((every, CovType("HC2")))
+    for instruments, kind in attempts:
+        form = ReducedForm(controls, roles, instruments)
+        if not len(form.sums):
+            if len(roles.sure):
+                refuse_unidentified(sample, roles, np.zeros(len(lassos), bool))
+            raise no_instrument(sample, roles.treatment[0])
+        covs, sandwich = form.covariances(kind)
+        inflation, pinned = sandwich.crowding()
+        if inflation <= MOST_INFLATION and 2 * np.trace(pinned) < len(pinned):
+            break
+    # An instrument for one row or cluster only repeats that unit's own treatment.
+    free, stages = np.eye(len(pinned)) - pinned, []
+    for j, lasso in enumerate(lassos):
+        stage = _lasso_stage(form, roles, j, lasso)
+        if instruments is not used and len(roles.instruments):
+            stage = _pooled_stage(stage, form.sums[:, j], covs[0, j, j], free)
+        if np.linalg.norm(free @ stage.fit) > 1e-3 * np.linalg.norm(stage.fit):
+            stage = stage._replace(fit=free @ stage.fit, derivative=free @ stage.derivative)
+        stages.append(stage)
+    return _FirstStages(form, kind, covs, stages)
 
 
 def _check_stages(form: ReducedForm, roles: Roles, fits: Floats) -> None:
@@ -243,14 +258,15 @@ def selection_ridge_iv(
         index for pair in pairs if len((index := _instrument_index(sample, roles, *pair)).cols)
     ]
     every = union(roles.instruments, roles.sure)
-    if 2 * len(every) > sample.nobs - sample.df_absorbed:
+    most = 1 - 1 / MOST_INFLATION
+    if len(every) > most * (sample.nobs - sample.df_absorbed):
         every = used
     controls = all_controls(sample, roles, selected, targets, level, union(roles.treatment, every))
     check_all_controls(controls, roles, used if len(used) >= len(roles.treatment) else used[:0])
     refuse_spanned(sample, roles, controls.unpenalized, controls.added(roles.treatment)[0])
-    if 2 * len(every) > sample.nobs - sample.df_absorbed - controls.basis.shape[1]:
+    if len(every) > most * (sample.nobs - sample.df_absorbed - controls.basis.shape[1]):
         every = used
-    form, covs, stages = _first_stages(controls, roles, found.first_lassos, used, every)
+    form, by, covs, stages = _first_stages(controls, roles, found.first_lassos, used, every)
     fits, derivatives, pooled = (np.array(part) for part in zip(*stages, strict=True))
     _check_stages(form, roles, fits.T)
     in_use = every if pooled.any() and len(used) < len(stages) else used
@@ -262,10 +278,16 @@ def selection_ridge_iv(
     moments = fits @ form.sums - np.einsum("jxy,jayx->ja", derivatives, covs[0, :-1])
     inverse = np.linalg.inv(moments[:, :-1])
     change = inverse @ moments[:, -1]
-    covs = covs if kind.adjusted else form.covariances(kind)[0]
+    nested = kind.clustered(sample.layout) and not by.adjusted
+    covs = covs if kind.adjusted or nested else form.covariances(kind)[0]
     factors, tests = _inference(_Moments(fits.T, derivatives, covs), inverse, change)
-    contrast, resid = fits.T @ inverse.T * np.sqrt(factors), form.resid @ np.append(-change, 1.0)
-    regression = controls.regression(form.pilot + change, form.basis, contrast, resid, kind)
+    error, first, contrast = np.append(-change, 1.0), form.basis, fits.T @ inverse.T
+    if nested:  # as in 2SLS: with the residual whole, each cluster's score has all its variance
+        frame, contrast = np.linalg.qr(contrast)
+        first, resid = first @ frame, controls.net(form.columns @ error)
+    else:
+        contrast, resid = contrast * np.sqrt(factors), form.resid @ error
+    regression = controls.regression(form.pilot + change, first, contrast, resid, kind)
     effect = finished(controls, roles, regression, kind, selected, in_use, pooled)
     estimates = replace(effect.estimates, inversions=tests)
     own = dict(zip(estimates.names, tests, strict=True))

@@ -17,7 +17,7 @@ from econreg.errors import EconregError, check_number
 from econreg.inference.hypotheses import TestResult
 from econreg.procedures.selection import Roles, select, union
 from econreg.procedures.selection_ridge import all_controls
-from econreg.procedures.sup_score_null import each_way, null_draws
+from econreg.procedures.sup_score_null import POOLED, each_way, null_draws
 from econreg.solvers.problem import reciprocal
 from econreg.tuning.rules import Level
 from econreg.typing import Floats
@@ -80,6 +80,10 @@ class SupScore:
         found = sum_scores(left, lambda c: c.take(cols), len(cols), moments, groupings, each)
         sums, squares = zip(*found, strict=True)
         self.sums, self.squares = sums[0], each_way(squares)
+        if groupings[0] is None:
+            errors = left.products(lambda chunk: chunk.take(outcomes), len(outcomes)) / left.nobs
+            pooled = POOLED * left.lengths[cols, None, None] ** 2 * errors
+            self.squares = np.concatenate([self.squares, pooled[None]])
         self.null = np.sort(null_draws(left, cols, groupings))
 
     def test(self, value: Any) -> TestResult:

@@ -27,6 +27,11 @@ MOST_ROWS, MANY = 100_000, 200
 #: The share of the errors' variance that a cluster has in common; simulations chose it.
 COMMON = 0.3
 
+#: Without clusters, a variance is at least this share of what errors of one variance would give.
+#: With skewed errors, a dummy's few rows often miss the large ones: its sum is then far from 0 and
+#: its own variance small. Simulations of judges' dummies chose the share.
+POOLED = 0.8
+
 #: A cluster of up to this many rows is squared by its pairs of rows, which one product sums.
 FEW_ROWS = 12
 
@@ -127,6 +132,9 @@ def _simulated(sample: Sample, rows: _Rows, ways: list[Grouping]) -> Floats:
             errors += common[codes] * rows.root[:, None]
         _partial_out(sample, rows, errors)
         variances = each_way([_squared_sums(rows.z, errors, at) for at in rows.codes]).max(axis=0)
+        if not ways:
+            pooled = np.outer(column_squares(rows.z), column_squares(errors)) / len(errors)
+            variances = np.maximum(variances, POOLED * pooled)
         ratios = np.abs(product(rows.z.T, errors)) * reciprocal(np.sqrt(variances))
         return (ratios.T / np.sqrt(rows.shown)).max(axis=1)
 

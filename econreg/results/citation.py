@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from econreg.errors import EconregError, listing, printable
-from econreg.procedures.controls import PLENTY, RIDGE
+from econreg.procedures.controls import MOST_BIAS, PLENTY, RIDGE
 from econreg.procedures.effect import Rest
 from econreg.procedures.selection import Roles
 from econreg.procedures.selection_ridge_iv import STRONG, WEAK, with_few_kept
@@ -41,7 +41,8 @@ _LOADINGS = {
 }
 _RIDGE = (
     f"keeps the other controls, scaled to a mean square of 1, under a ridge penalty of {RIDGE:g} "
-    "times the number of candidates"
+    f"times the number of candidates, or less where its bias could pass {MOST_BIAS:g} standard "
+    "errors"
 )
 _OURS = "These constants are econreg's own, chosen by simulation."
 
@@ -267,7 +268,8 @@ class _Writer:
         yield (
             f"Since faint confounders bias double selection {self.aside('faint')}, econreg's "
             f"method adds what a lasso of {target} selects at half the plug-in penalty, fits these "
-            f"{_count(len(rest.unpenalized), 'control')} freely, and {_RIDGE}. {_OURS}"
+            f"{_count(len(rest.unpenalized), 'control')} freely, and {_RIDGE} (here "
+            f"{rest.penalty:.3g}). {_OURS}"
         )
 
     def first_stage(self, rest: Rest) -> Iterator[str]:

@@ -245,7 +245,13 @@ def _read_debiased(saved: Any, result: Any) -> list[Row]:
     return ROWS.read(saved, result)
 
 
-_REST = record(Rest, unpenalized=COLUMNS, ridged=COUNT, pooled=nullable(numbers(_per_coefficient)))
+_REST = record(
+    Rest,
+    unpenalized=COLUMNS,
+    ridged=COUNT,
+    penalty=NUMBER,
+    pooled=nullable(numbers(_per_coefficient)),
+)
 
 
 def _estimates(last: bool) -> Codec:

@@ -126,7 +126,7 @@ def test_two_stage_least_squares(frame, effects, weights, cluster):
         keep="x1 + x2 + z1 + z2", weights=weights, cluster=cluster,
     )  # fmt: skip
     dense = Dense(frame, NAMES, effects, weights, instruments=["z1", "z2"])
-    fit, (squares, scale, df) = model.fit(), dense.moments(cluster)
+    fit, (squares, scale, df) = model.fit(method="double_selection"), dense.moments(cluster)
     ours = [fit.params["d"], fit.bse["d"] ** 2, fit.df_inference["d"]]
     assert_allclose(ours, [dense.params[0], squares[0] * scale[0], df[0]], rtol=1e-8)
     sandwich = sum((dense.a[i, 0] @ dense.resid[i]) ** 2 for i in dense.units(cluster))

@@ -14,7 +14,7 @@ from econreg.procedures import debias
 CONTROLS = 'cols("x*")'
 
 
-def dense(data, treatments, free, keep=(), effects=(), weights=None, cluster=None):
+def dense(data, treatments, free, penalty, keep=(), effects=(), weights=None, cluster=None):
     """The estimates, standard errors and degrees of freedom, from the hat matrix."""
     n, names = len(data), list(data.filter(regex="^x"))
     root = np.sqrt(data[weights] / data[weights].mean()).to_numpy() if weights else np.ones(n)
@@ -30,7 +30,7 @@ def dense(data, treatments, free, keep=(), effects=(), weights=None, cluster=Non
     fixed += [columns(pd.get_dummies(data[name])) for name in effects]
     rest = columns(data[[name for name in names if name not in free and name not in keep]])
     rest /= np.sqrt(np.mean((annihilator(*fixed) @ rest) ** 2, axis=0))
-    left, penalty = annihilator(*fixed, columns(data[free])), (len(names) - len(keep)) / 10
+    left = annihilator(*fixed, columns(data[free]))
     z, d, y = left @ rest, columns(data[treatments]), columns(data[["y"]])[:, 0]
     m = left - z @ np.linalg.solve(z.T @ z + penalty * np.eye(z.shape[1]), z.T)
     prior = np.linalg.inv(d.T @ m @ d)
@@ -72,7 +72,8 @@ def test_against_dense_matrices(shape, setting, treatments):
         wanted |= set(model.fit(lam=er.Plugin(c=0.55)).selected)
     free = [name for name in fit.refit.params.index if name in wanted]
     assert len(free) == min(len(wanted), (shape[0] - fit._df_absorbed - ("keep" in options)) // 2)
-    expected = dense(data, treatments, free, **setting)
+    assert 0 < fit._rest.penalty <= (shape[1] - ("keep" in options)) / 10 + 1e-12
+    expected = dense(data, treatments, free, fit._rest.penalty, **setting)
     assert_allclose([fit.params, fit.bse, fit.df_inference], expected, rtol=1e-7)
     assert_allclose(fit.refit.bse[treatments], fit.bse, rtol=1e-7)
     assert_allclose(fit.predict(data), data.y - fit.resid, atol=1e-9)
@@ -106,6 +107,19 @@ def test_a_trial_of_clusters_has_a_variance_that_is_unbiased_beside_common_shock
     truth = 0.64 * a @ a + 0.36 * np.sum(np.bincount(village, a) ** 2)
     ours, unscaled = np.mean(found, axis=0) / truth
     assert ours == pytest.approx(1, abs=0.1) and unscaled < 0.85
+
+
+@pytest.mark.parametrize("factor", [False, True])
+def test_the_ridge_gives_way_to_strong_dense_confounding(factor):
+    rng, gaps = np.random.default_rng(0), []
+    for _ in range(10):
+        x = np.eye(100)[np.arange(400) % 100, 1:] * 10 if factor else rng.normal(size=(400, 99))
+        confounder = 0.3 * (x @ rng.normal(size=99) + factor * 10 * rng.normal() * x.any(axis=1))
+        d, u = confounder + rng.normal(size=(2, 400))
+        fit, plain = er.DoubleLasso(u, x, treatment=d).fit(), er.OLS(u, np.c_[d, x]).fit()
+        gaps.append((fit.params.iloc[0] - plain.params.iloc[1]) / plain.bse.iloc[1])
+    assert np.abs(gaps).max() < 0.3
+    assert er.DoubleLasso(rng.normal(size=400), x, treatment=d).fit()._rest.penalty > 1
 
 
 def test_leaving_out_the_ridge_moves_nothing():

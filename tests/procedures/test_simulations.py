@@ -34,11 +34,13 @@ def rates(table, label, draws, *measures):
             80,
             (),
         ),
-        ("Selection of controls", "20 unequal clusters", 100, ()),
-        ("Selection of controls", "Two effects, 5 periods", 15, ("Cross-fit",)),
+        ("Fewer controls than rows", "20 unequal clusters", 100, ("Default",)),
+        ("Fewer controls than rows", "A factor whose base is the odd level", 60, ("Default",)),
+        ("More controls than rows", "Five faint", 60, ("Default",)),
+        ("Instruments", "The same, dense", 40, ("Default", "Sup-score")),
         ("Five treatments", "Hard errors", 80, ()),
-        ("Instruments", "Strong, hard errors, weights", 80, ()),
-        ("Instruments", "Weak, hard errors", 50, ()),
+        ("Instruments", "Strong, hard errors, weights", 80, ("Default",)),
+        ("The sup-score test", "Weak, hard errors", 50, ()),
     ],
 )
 def test_coverage_and_size(table, label, draws, measures):
@@ -51,9 +53,15 @@ def test_coverage_and_size(table, label, draws, measures):
 
 def test_debiasing_covers_where_the_post_lasso_does_not():
     cell, draws = "Belloni, Chernozhukov and Hansen", 80
-    found = rates("Selection of controls", cell, draws, "Debiased", "Naive post-lasso")
+    found = rates("After one lasso", cell, draws, "Debiased", "Naive post-lasso")
     least = stats.binom.ppf(RISK, draws, 0.93)
     assert found["Naive post-lasso"].hits < least <= found["Debiased"].hits
+
+
+def test_cross_fitting_covers_beside_short_effects():
+    cell, draws = "Unit effects, 2 periods, unclustered", 15
+    rate = rates("Fewer controls than rows", cell, draws, "Cross-fit")["Cross-fit"]
+    assert rate.hits >= stats.binom.ppf(RISK, draws, 0.93)
 
 
 def test_the_tests_have_power():

@@ -110,3 +110,37 @@ def test_an_empty_sup_score_set_says_what_it_means():
     found = model(data).sup_score_set()
     assert found == [] and "contradict" in str(found)
     assert "unbounded" in str(model(draw([0], 2)).sup_score_set())
+
+
+def judges(seed, spread=0.7, count=30, cases=30):
+    rng, judge = np.random.default_rng(seed), np.arange(count * cases) % count
+    v, e = rng.normal(size=(2, len(judge)))
+    d = rng.normal(0, spread, count)[judge] + v
+    return pd.DataFrame({"judge": judge, "d": d, "y": 0.5 * d + 0.6 * v + 0.8 * e})
+
+
+def test_judges_dummies_may_be_clustered_by_judge():
+    fits = [
+        er.iv_lasso(
+            "y ~ 1", judges(seed), treatment="d", instruments="C(judge)", cluster=name
+        ).fit()
+        for seed in range(12)
+        for name in ("judge", None)
+    ]
+    params, bse = np.reshape([(fit.params["d"], fit.bse["d"]) for fit in fits], (-1, 2, 2)).T
+    assert (abs(params[0] - params[1]) < bse[1]).all()
+    assert np.mean(bse[0] / bse[1]) == pytest.approx(1, abs=0.2)
+
+
+def test_the_sup_score_test_holds_with_dummies_and_skewed_errors():
+    rejections = 0
+    for seed in range(30):
+        data = judges(seed)
+        data["y"] = 1.0 * (data.y - 0.5 * data.d > 0.84)
+        test = er.iv_lasso("y ~ 1", data, treatment="d", instruments="C(judge)").sup_score_test(0)
+        rejections += test.pvalue < 0.05
+    assert rejections <= stats.binom.isf(0.01, 30, 0.05)
+
+
+def test_instruments_may_be_more_than_half_of_the_rows():
+    assert np.diff(model(draw([30] * 60, 120, n=200)).fit().conf_int()) < 0.2

@@ -29,13 +29,13 @@ def frame(n=60):
     return data.assign(firm=firm, kind=kind, year=np.arange(n) // 10)
 
 
-def _double(data, **options):
+def _double(data, method="double_selection", **options):
     model = er.double_lasso(f"{PLAIN} | year", data, treatment="d + z2", cluster="firm")
-    return model.fit(**options)
+    return model.fit(method=method, **options)
 
 
-def _iv(data):
-    return er.iv_lasso(PLAIN, data, treatment="d", instruments="z1 + z2").fit()
+def _iv(data, method="double_selection"):
+    return er.iv_lasso(PLAIN, data, treatment="d", instruments="z1 + z2").fit(method=method)
 
 
 def _overlooking(data):
@@ -43,7 +43,7 @@ def _overlooking(data):
     z = data.z1 + 0.9 * data.x3
     d = 1.2 * z - 0.8 * data.x3 + data.z2
     data = data.assign(z1=z, d=d.where(data.index >= 4, data.d))  # the rows that are predicted stay
-    return er.iv_lasso(PLAIN, data, treatment="d", instruments="z1").fit()
+    return er.iv_lasso(PLAIN, data, treatment="d", instruments="z1").fit(method="double_selection")
 
 
 CASES = {
@@ -77,11 +77,15 @@ CASES = {
     "refit": lambda data: _double(data).refit,
     "iv_lasso": _iv,
     "iv_overlooked": _overlooking,
+    "selection_ridge": lambda data: _double(data, method="selection_ridge"),
+    "iv_selection_ridge": lambda data: _iv(data, method="selection_ridge"),
+    "picked": lambda data: er.lasso(f"{PLAIN} | firm", data, time="year").fit().post_lasso(),
     "islands": lambda data: er.ols("y ~ d + x1:C(kind) | firm + I(firm // 5)", data).fit(),
     "arrays": lambda data: er.Lasso(data.y, data[COLUMNS].assign(const=2.0), keep=["d"]).fit(),
 }
 #: These are also kept with their rows.
 WITH_DATA = ("ols_panel", "ridge", "lava", "iv_lasso", "iv_overlooked", "cross_fit_keep")
+WITH_DATA += ("selection_ridge", "iv_selection_ridge")
 
 
 def main():
