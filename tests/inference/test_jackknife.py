@@ -130,9 +130,14 @@ def test_two_stage_least_squares(frame, effects, weights, cluster):
     ours = [fit.params["d"], fit.bse["d"] ** 2, fit.df_inference["d"]]
     assert_allclose(ours, [dense.params[0], squares[0] * scale[0], df[0]], rtol=1e-8)
     sandwich = sum((dense.a[i, 0] @ dense.resid[i]) ** 2 for i in dense.units(cluster))
-    assert_allclose(model.fit(cov_type="CR0" if cluster else "HC0").bse["d"] ** 2, sandwich)
+    assert_allclose(
+        model.fit(method="double_selection", cov_type="CR0" if cluster else "HC0").bse["d"] ** 2,
+        sandwich,
+    )
     classical = dense.resid @ dense.resid / np.trace(dense.m) * np.sum(dense.a[:, 0] ** 2)
-    assert_allclose(model.fit(cov_type="nonrobust").bse["d"] ** 2, classical)
+    assert_allclose(
+        model.fit(method="double_selection", cov_type="nonrobust").bse["d"] ** 2, classical
+    )
 
 
 @pytest.mark.parametrize("effects", [(), ("firm", "year")], ids="+".join)
