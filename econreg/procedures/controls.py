@@ -117,10 +117,8 @@ class RidgeSpace(Space):
             return
         # On an orthonormal basis, subtracting RR' loses no digits to the columns' collinearity.
         plain = Combo(self.cols, self.orthonormalize(self.unit(self.cols))[1])
-        loads, places = (
-            ridge.loads(plain, self.benign),
-            self.inner(plain.coefs, self.unit(self.cols)),
-        )
+        loads = ridge.loads(plain, self.benign)
+        places = self.inner(plain.coefs, self.unit(self.cols))
         self.loads = loads @ places
         self.factor = linalg.cholesky(np.eye(len(places)) - loads.T @ loads) @ places
 

@@ -132,13 +132,11 @@ def _with_one_ridge(
         free = with_faint(sample, roles.keep, chosen[col], [lasso])
         own = Controls(sample, positions(roles.keep, free), ridge, positions([col]))
         space, left = own.space, own.net(own.space.unit([col]))
-        # Such a column is left for a ridge of its own.
+        # A column that is spanned, or needs a lighter ridge, is left for a fit of its own.
         if space.vanishes(left)[0] or own.bias_bound(positions([col]), []) > MOST_BIAS:
             return np.full(2 + len(space.loads), np.nan)
         t = left / space.inner(left, left)
-        return np.vstack([space.inner(np.hstack([space.unit([sample.y]), t]), t), space.loads @ t])[
-            :, 0
-        ]
+        return np.append(space.inner(np.hstack([space.unit([sample.y]), t]), t), space.loads @ t)
 
     table = np.column_stack([*map(estimate, cols, faint)])
     cols, table = cols[~np.isnan(table[0])], table[:, ~np.isnan(table[0])]
