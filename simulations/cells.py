@@ -124,7 +124,7 @@ TABLES: dict[str, list[Cell]] = {
         double("Five faint, 20 clusters", 300, 60, clusters=20, **FAINT),
         double("Five faint, two effects", 250, 50, periods=5, effects=2, **FAINT),
         double("Twenty faint", 1000, 80, signal="twenty", explained=(0.15, 0.15)),
-        double("Two dozen faint, of one sign", 400, 50, signal="adjacent", explained=(0.2, 0.2)),
+        double("Two dozen faint, of one sign", 500, 100, signal="two dozen", explained=(0.3, 0.3)),
         double("Dense", 200, 100, **DENSE),
         double("Dense and strong", 200, 100, signal="random", explained=(0.9, 0.9)),
         double("Latent factors", 200, 100, controls="latent"),

@@ -37,9 +37,9 @@ class Design:
     Attributes
     ----------
     signal
-        The shape of b and g. ``"decay"``: 1/j². ``"slow"``: 1/j. ``"five"`` or ``"twenty"``: so
-        many equal entries, set apart. ``"adjacent"``: the first 24 are equal. ``"random"``: fixed
-        normal draws. ``"dense"``: all of b is equal, and g is 0. ``"none"``: both are 0.
+        The shape of b and g. ``"decay"``: 1/j². ``"slow"``: 1/j. ``"five"``, ``"twenty"`` or
+        ``"two dozen"``: so many equal entries, set apart. ``"random"``: fixed normal draws.
+        ``"dense"``: all of b is equal, and g is 0. ``"none"``: both are 0.
     controls
         ``"chained"`` normals; noisy measures of five ``"latent"`` factors that drive d and y; or
         the dummies of a factor of which one level differs, which is the ``"odd base"`` or, with an
@@ -216,7 +216,7 @@ class Design:
             "slow": 1 / (1 + j),
             "five": (j % 10 == 0) & (j < 50),
             "twenty": (j % 4 == 0) & (j < 80),
-            "adjacent": j < 24,
+            "two dozen": (j % 4 == 0) & (j < 96),
             "random": np.random.default_rng(0).standard_normal(self.p),
             "dense": j >= 0,
         }
