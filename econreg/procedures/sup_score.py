@@ -96,7 +96,7 @@ class SupScore:
         mix = np.append(1.0, -b)
         variances = np.max(self.squares @ mix @ mix, axis=0, initial=0.0)
         statistic = float(np.max(np.abs(self.sums @ mix) * reciprocal(np.sqrt(variances))))
-        pvalue = (1 + np.count_nonzero(self.null >= statistic)) / (1 + len(self.null))
+        pvalue = (1 + int(np.sum(self.null >= statistic))) / (1 + len(self.null))
         null = ", ".join(f"{name} = {x:g}" for name, x in zip(self.names, b, strict=True))
         return TestResult("Sup-score test", null, statistic, pvalue, len(self.sums), "max|t|")
 

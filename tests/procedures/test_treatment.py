@@ -262,6 +262,7 @@ def test_results_pickle(data, method):
     again = pickle.loads(pickle.dumps(fit))
     assert again.summary().as_text() == text
     assert again.sup_score_test(1.0) == test
+    assert type(test.pvalue) is float
     assert again.quadratic_test().params.equals(fit.quadratic_test().params)
 
 
