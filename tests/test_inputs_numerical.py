@@ -94,6 +94,15 @@ def test_redundant_columns_among_many(case, shape, check):
     check(case, *large(shape))
 
 
+def test_rounding_does_not_reach_the_tests_of_wide_data_with_effects():
+    frame, columns = large((60, 70))
+    first, second = (
+        er.Ridge(frame.y, frame[list(each)], absorb=frame[["firm", "year"]]).fit(lam=0.3)
+        for each in (columns, columns[::-1])
+    )
+    assert_allclose(first.reset_test().pvalue, second.reset_test().pvalue, rtol=1e-10)
+
+
 def assert_valid(result, frame):
     assert np.isfinite(result.params).all()
     assert_allclose(result.predict(frame), result.fittedvalues, atol=1e-9)

@@ -210,6 +210,9 @@ def _learn(
         sides = Sides(by_effect(sample, leaky), sample.groups.counts[leaky], cells, member)
         on_cols, explained = sides.of_columns(sample, cols)
         own, rest = own - explained[0], total - explained.sum(axis=0)
+        # Outside a fold the effect spans the ones, so rest - own must leave exactly nothing of
+        # them: a remnant of rounding would get a slope of its own.
+        rest[:, ONE], rest[:, :, ONE] = own[:, ONE], own[:, :, ONE]
     folds = learn(setup, own, total, rest)
     powers = _Powers(cols, cells, ~member, folds.slopes, q)
     if len(sample.layout.effects) > bool(sides):
