@@ -94,9 +94,16 @@ def _controllers() -> tuple[ThreadpoolController, ThreadpoolController]:
     return blas, blas.select(user_api=[])
 
 
+def _is_ours(path: str) -> bool:
+    """Not if another package bundles it: the BLAS of cvxpy's solver SCS always has one thread."""
+    _, bundled, package = path.rpartition("-packages")
+    return not bundled or package[1:].startswith(("numpy", "scipy"))
+
+
 @cache
 def _libraries() -> list[_Blas]:
-    return [_Blas(each) for each in _controllers()[0].lib_controllers if each.num_threads]
+    found = _controllers()[0].lib_controllers
+    return [_Blas(each) for each in found if each.num_threads and _is_ours(each.filepath)]
 
 
 def _in_charge() -> Any:

@@ -124,6 +124,19 @@ def test_a_limit_is_followed_whenever_it_is_set(firms):
     assert (counts(), parallel.workers()) == (before, allowed)
 
 
+@pytest.mark.parametrize(
+    ("path", "ours"),
+    [
+        ("/env/lib/python3.11/site-packages/numpy.libs/libopenblas64.so", True),
+        (r"C:\env\Lib\site-packages\scipy.libs\libscipy_openblas.dll", True),
+        ("/env/lib/libmkl_rt.so", True),
+        ("/numpy/lib/python3.11/site-packages/scs.libs/libopenblas.so", False),
+    ],
+)
+def test_a_blas_that_another_package_bundles_sets_no_limit(path, ours):
+    assert parallel._is_ours(path) == ours
+
+
 def test_mkl_still_follows_its_setting_for_the_process(callers, firms):
     found = ThreadpoolController().select(internal_api="mkl").lib_controllers
     if not found:
