@@ -12,12 +12,13 @@ from support import panel
 
 import econreg as er
 from econreg import parallel
-from econreg.design import census, chunks
-from econreg.design.folds import random_folds
-from econreg.design.groups import Groups
-from econreg.design.rows import Rows
-from econreg.design.sample import Sample
-from econreg.inference import crossing
+from econreg.inference.jackknife import crossing
+from econreg.sample import census
+from econreg.sample.folds import random_folds
+from econreg.sample.group_counts import Groups
+from econreg.sample.passes import Pass, Totals, filled
+from econreg.sample.rows import Rows
+from econreg.sample.sample import Sample
 from econreg.solvers import elimination
 
 dd = pytest.importorskip("dask.dataframe")
@@ -26,7 +27,7 @@ import cloudpickle  # noqa: E402
 import dask  # noqa: E402
 from dask.callbacks import Callback  # noqa: E402
 
-from econreg.design import partitions  # noqa: E402
+from econreg.design import dask_rows  # noqa: E402
 
 FORMULA = 'y ~ d + cols("x*")'
 SETTINGS = {
@@ -99,7 +100,7 @@ def size_of(value):
 @pytest.fixture(autouse=True)
 def traffic(monkeypatch):
     """Check all that is sent to workers, and record the bytes that each pass brings back."""
-    total, series, sizes = partitions.total, partitions.DaskRows.series, []
+    total, series, sizes = dask_rows.total, dask_rows.DaskRows.series, []
 
     def checked_total(source, function, *others):
         size_of(function)
@@ -110,8 +111,8 @@ def traffic(monkeypatch):
         size_of(function)
         return series(self, function, name)
 
-    monkeypatch.setattr(partitions, "total", checked_total)
-    monkeypatch.setattr(partitions.DaskRows, "series", checked_series)
+    monkeypatch.setattr(dask_rows, "total", checked_total)
+    monkeypatch.setattr(dask_rows.DaskRows, "series", checked_series)
     with dask.config.set(scheduler="synchronous"):
         yield sizes
 
@@ -317,11 +318,11 @@ def test_partial_results_are_released():
 
 def test_a_partition_sends_sums_for_its_own_groups_only():
     sample = er.ols("y ~ d", FRAME)._sample
-    totals = chunks.Pass(
-        sample.view, lambda c: chunks.Totals(c.position % 3, c.root[:, None], 10**6), 100, False
+    totals = Pass(
+        sample.view, lambda c: Totals(c.position % 3, c.root[:, None], 10**6), 100, False
     )(sample.rows.block)
     assert size_of(totals) < 1000
-    table = chunks.filled(totals + totals)
+    table = filled(totals + totals)
     assert table.shape == (10**6, 1)
     assert table[:4, 0].tolist() == [240, 240, 240, 0]
 
@@ -378,7 +379,7 @@ class TestRefusals:
         assert passes(built) == 1
 
     def test_large_tables(self, traffic, monkeypatch):
-        monkeypatch.setattr(chunks, "LARGEST_TABLE", 100)
+        monkeypatch.setattr("econreg.sample.passes.LARGEST_TABLE", 100)
         with pytest.raises(er.EconregError, match=r"Absorbing.*firm.*coarser"):
             er.ols(FORMULA + " | firm", cut(FRAME))
         assert len(traffic) == 1
@@ -408,7 +409,7 @@ class TestRefusals:
         assert_same(lazy.fit(cov_type="CR1").tidy(), eager.fit(cov_type="CR1").tidy())
 
     def test_too_many_labels(self, monkeypatch):
-        monkeypatch.setattr(partitions, "MOST_LABELS", 20)
+        monkeypatch.setattr(dask_rows, "MOST_LABELS", 20)
         with pytest.raises(er.EconregError, match=r"firm has more than 20.*coarser"):
             er.ols(FORMULA, cut(FRAME), cluster="firm")
 

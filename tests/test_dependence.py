@@ -9,8 +9,8 @@ from sklearn.model_selection import KFold
 from support import panel
 
 import econreg as er
-from econreg.design.training import Folds
-from econreg.procedures import sup_score_null
+from econreg.procedures.treatment import sup_score_null
+from econreg.tuning.fold_problems import Folds
 
 
 def noise(n, p, seed=0, rho=0.0):

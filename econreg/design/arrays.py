@@ -10,21 +10,21 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from econreg.design.columns import NUMERIC
-from econreg.design.factors import Factor, Registry
-from econreg.design.frames import as_frame
-from econreg.design.limits import check_size, refusing
-from econreg.design.rounding import precision
-from econreg.design.specification import (
+from econreg.design.float32_rounding import precision
+from econreg.errors import EconregError
+from econreg.formula.factors import Factor, Registry
+from econreg.formula.model_terms import (
     Member,
-    Specification,
+    ModelTerms,
     as_array,
     as_columns,
     read_columns,
     read_sampling,
 )
-from econreg.design.table import Table, is_dask, library, shown, true_runs
-from econreg.errors import EconregError
+from econreg.frames.columns import NUMERIC
+from econreg.frames.conversion import as_frame
+from econreg.frames.frame import Frame, is_dask, library, shown, true_runs
+from econreg.limits import check_size, refusing
 from econreg.typing import Floats
 
 _GLANCE = 20_000  # values to look at, all through the rows, before reading a whole column
@@ -83,7 +83,7 @@ class ArrayShape:
     named: bool
     constant: tuple[int, float] | None = None
 
-    def read(self, data: Any) -> Table:
+    def read(self, data: Any) -> Frame:
         """Read new data laid out as the fitted data was."""
         absorb = None
         if self.absorbed and isinstance(data, tuple) and len(data) == 2:
@@ -99,7 +99,7 @@ class ArrayShape:
                     f"{', counting first those given beside exog' * bool(self.beside)}."
                 )
             frame = _relabel(frame, names)
-        table = Table(frame, indexed=isinstance(data, pd.DataFrame | pd.Series))
+        table = Frame(frame, indexed=isinstance(data, pd.DataFrame | pd.Series))
         self._check_constant(table)
         labels = [] if absorb is None else as_columns(absorb, "absorb")
         if len(labels) == len(self.absorbed):
@@ -113,7 +113,7 @@ class ArrayShape:
             )
         return table
 
-    def _check_constant(self, table: Table) -> None:
+    def _check_constant(self, table: Frame) -> None:
         """The intercept is added whatever its column holds, so a misplaced one would go unseen."""
         if self.constant is None or self.names[self.constant[0]] not in table:
             return
@@ -145,7 +145,7 @@ def _find_constant(frame: pd.DataFrame, matrix: Floats | None) -> tuple[int, flo
     if head.dtype == object:
         head = np.where(pd.isna(head), np.nan, head)
     for place in np.flatnonzero((head == head[0]).all(axis=0) & (head[0] != 0)).tolist():
-        column = Table(frame.iloc[:, [place]])
+        column = Frame(frame.iloc[:, [place]])
         kind, values, missing, finite = column.column(column.names[0])
         if (
             kind in NUMERIC
@@ -193,7 +193,7 @@ def _read_role(registry: Registry, role: str, given: Any) -> list[Member]:
     return members
 
 
-def _name_at(table: Table, role: str, position: Any) -> str:
+def _name_at(table: Frame, role: str, position: Any) -> str:
     width = len(table.names)
     if not -width <= position < width:
         raise EconregError(
@@ -202,7 +202,7 @@ def _name_at(table: Table, role: str, position: Any) -> str:
     return table.names[position]
 
 
-def _read_table(endog: Any, exog: Any) -> tuple[Table, bool, tuple[int, float] | None]:
+def _read_table(endog: Any, exog: Any) -> tuple[Frame, bool, tuple[int, float] | None]:
     frame, named = _as_matrix(exog)
     indexed = isinstance(exog, pd.Series | pd.DataFrame)
     if not indexed and isinstance(endog, pd.Series | pd.DataFrame) and len(endog) == len(frame):
@@ -213,7 +213,7 @@ def _read_table(endog: Any, exog: Any) -> tuple[Table, bool, tuple[int, float] |
     if not named:
         frame = frame if plain else frame.copy(deep=False)
         frame.columns = _default_names(frame.shape[1], constant[0] if constant else None)
-    table = Table(frame, indexed=indexed, floats=plain)
+    table = Frame(frame, indexed=indexed, floats=plain)
     given = getattr(exog, "dtype", None)
     if isinstance(given, np.dtype) and given.kind == "f" and given.itemsize < 8:
         narrow = exog if type(exog) is np.ndarray else frame.to_numpy(dtype=given)
@@ -256,7 +256,7 @@ def read_arrays(
     absorb: Any,
     sampling: tuple[Any, Any, Any],
     filling: bool,
-) -> tuple[Specification, ArrayShape]:
+) -> tuple[ModelTerms, ArrayShape]:
     """Return the specification, and how the arrays are laid out."""
     if isinstance(endog, str):
         raise EconregError(
@@ -273,7 +273,7 @@ def read_arrays(
         )
     if table.holds(*outcomes[0]):
         raise EconregError(f"The outcome {outcomes[0][0]} is also a column of exog. Drop it there.")
-    spec = Specification(registry, registry.beside("endog", outcomes[0][0] or "y", outcomes[0][1]))
+    spec = ModelTerms(registry, registry.beside("endog", outcomes[0][0] or "y", outcomes[0][1]))
     spec.intercept = bool(intercept) or constant is not None
     spec.effects = [(place,) for place in read_columns(registry, "absorb", absorb)]
     read_sampling(spec, *sampling)

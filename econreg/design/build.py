@@ -11,20 +11,20 @@ import patsy
 
 from econreg.design import storage
 from econreg.design.arrays import ArrayShape, read_arrays
-from econreg.design.blocks import Cutter, MemorySource
-from econreg.design.coder import RecipeCoder
-from econreg.design.context import note_float32, settle_terms
-from econreg.design.describe import describe, settle
-from econreg.design.factors import Registry
-from econreg.design.frames import as_frame
-from econreg.design.layout import Coder, Design
-from econreg.design.limits import refusing
-from econreg.design.margins import find_interacted
-from econreg.design.recipe import Recipe
-from econreg.design.specification import Specification, read_formula
-from econreg.design.survey import Source, survey
-from econreg.design.table import Table, is_dask
+from econreg.design.coding import Recipe
+from econreg.design.learn import Partitions, survey
+from econreg.design.lower_order_terms import find_interacted
+from econreg.design.name_columns import describe, settle
+from econreg.design.new_data import RecipeCoder
+from econreg.design.usable_rows import BlockBuilder, MemorySource
 from econreg.errors import EconregError, check_choice, listing
+from econreg.formula.across_rows import note_float32, settle_terms
+from econreg.formula.factors import Registry
+from econreg.formula.model_terms import ModelTerms, read_formula
+from econreg.frames.conversion import as_frame
+from econreg.frames.frame import Frame, is_dask
+from econreg.limits import refusing
+from econreg.sample.layout import Coder, Design
 
 
 def from_formula(
@@ -50,9 +50,9 @@ def from_formula(
     lazy = data if is_dask(data) else None
     with refusing("The formula and its arguments cannot be read"):
         if lazy is None:
-            table = Table(as_frame(data), indexed=isinstance(data, pd.DataFrame))
+            table = Frame(as_frame(data), indexed=isinstance(data, pd.DataFrame))
         else:
-            from econreg.design.partitions import header
+            from econreg.design.dask_rows import header
 
             table = header(lazy)
             _check_named(weights=weights, cluster=cluster, time=time)
@@ -114,7 +114,7 @@ def _check_named(**arguments: Any) -> None:
             )
 
 
-def _fillable(spec: Specification, recipe: Recipe) -> frozenset[str]:
+def _fillable(spec: ModelTerms, recipe: Recipe) -> frozenset[str]:
     """Return the columns that only penalized controls read, whose gaps can be filled."""
     others = spec.reserved().union(recipe.columns(term for term, _ in spec.roles["keep"]))
     for place in recipe.reads(spec.terms).traced:
@@ -125,7 +125,7 @@ def _fillable(spec: Specification, recipe: Recipe) -> frozenset[str]:
     return frozenset(recipe.reads(spec.terms).direct) - others
 
 
-def _open(spec: Specification, missing: str, lazy: Any) -> tuple[Recipe, Source]:
+def _open(spec: ModelTerms, missing: str, lazy: Any) -> tuple[Recipe, Partitions]:
     """Return an empty recipe, and the partitions to learn it from."""
     recipe, table = Recipe(spec.registry.factors, spec.effects), spec.registry.table
     check_choice("missing", missing, ("drop", "raise", "indicator"))
@@ -144,16 +144,16 @@ def _open(spec: Specification, missing: str, lazy: Any) -> tuple[Recipe, Source]
     if missing == "indicator":
         recipe.fillable = _fillable(spec, recipe)
     reads = recipe.reads(terms)
-    cutter = Cutter(recipe, reads, spec.outcome, spec.weights, spec.clusters, spec.time)
+    cutter = BlockBuilder(recipe, reads, spec.outcome, spec.weights, spec.clusters, spec.time)
     if lazy is None:
         return recipe, MemorySource(table, cutter)
-    from econreg.design.partitions import DaskRows
+    from econreg.design.dask_rows import DaskRows
 
     return recipe, DaskRows(lazy, cutter, recipe.places(terms), len(spec.terms))
 
 
 def _build(
-    spec: Specification, missing: str, lazy: Any = None, shape: ArrayShape | None = None
+    spec: ModelTerms, missing: str, lazy: Any = None, shape: ArrayShape | None = None
 ) -> Design:
     recipe, source = _open(spec, missing, lazy)
     found = survey(spec, recipe, source, missing)

@@ -11,12 +11,12 @@ import patsy
 from patsy.contrasts import code_contrast_matrix
 from patsy.redundancy import pick_contrasts_for_term
 
-from econreg.design.columns import check_categories, check_spelling, check_text
-from econreg.design.factors import Factor, Term
-from econreg.design.labels import Levels, as_labels
-from econreg.design.limits import check_size, refusing
-from econreg.design.recipe import Coding, Recipe
+from econreg.design.coding import Coding, Recipe
 from econreg.errors import EconregError, listing, nearest
+from econreg.formula.factors import Factor, Term
+from econreg.frames.columns import check_categories, check_spelling, check_text
+from econreg.frames.labels import Levels, as_labels
+from econreg.limits import check_size, refusing
 
 _MOST_FACTORS = 8  # patsy's search for a full-rank coding is exponential in their number
 

@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from econreg.design.expression import STANDARD, quoted
-from econreg.design.transforms import BUILT_IN
+from econreg.formula.expression import STANDARD, quoted
+from econreg.formula.transforms import BUILT_IN
 
 # How many arguments each takes by position; one more would be ``out``, which is written to.
 _NUMPY_FUNCTIONS = {

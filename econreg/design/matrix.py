@@ -9,10 +9,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from econreg.design.factors import Term
-from econreg.design.limits import check_size, not_finite
-from econreg.design.recipe import Part, Recipe
-from econreg.design.table import can_share
+from econreg.design.coding import Part, Recipe
+from econreg.formula.factors import Term
+from econreg.frames.frame import can_share
+from econreg.limits import check_size, not_finite
 from econreg.typing import Floats, Ints
 
 _CHUNK = 2**17  # values copied at a time, to stay in cache while changing order

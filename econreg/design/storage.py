@@ -13,14 +13,14 @@ import numpy as np
 import pandas as pd
 
 from econreg.design.arrays import ArrayShape
-from econreg.design.columns import EXACT
-from econreg.design.expression import FOUND, Expression
-from econreg.design.factors import Factor
-from econreg.design.labels import Levels
+from econreg.design.coding import Coding, Recipe
 from econreg.design.literals import OPAQUE, Inspector, decode, encode
-from econreg.design.reach import REACHES
-from econreg.design.recipe import Coding, Recipe
 from econreg.errors import EconregError, listing
+from econreg.formula.expression import FOUND, Expression
+from econreg.formula.factors import Factor
+from econreg.formula.row_dependence import REACHES
+from econreg.frames.columns import EXACT
+from econreg.frames.labels import Levels
 
 _STATE_KEYS = {"count", "mean", "squares", "knots", "lower_bound", "upper_bound", "constraints"}
 

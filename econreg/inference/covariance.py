@@ -8,13 +8,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from econreg.design.scores import by_cell
 from econreg.errors import EconregError
-from econreg.inference.jackknife import Corrected
-from econreg.inference.kinds import CovType
-from econreg.inference.meats import count_clusters, plain_meats, score_sums
+from econreg.inference.cov_types import CovType
+from econreg.inference.jackknife.correction import LeverageSandwich
 from econreg.inference.regression import Regression
+from econreg.inference.sandwich import count_clusters, plain_meats, score_sums
 from econreg.lazy import lazy
+from econreg.sample.cluster_sums import by_cell
 from econreg.solvers.problem import reciprocal
 from econreg.solvers.products import column_squares, product, quadratic, square
 from econreg.typing import Bools, Floats
@@ -79,27 +79,27 @@ class Sandwich(Covariance):
     """Every ``cov_type`` of one regression. Nothing is computed until it is asked for.
 
     ``usual`` are the weights that will most likely be asked for, if not the estimates themselves.
-    A ``witness`` ends in the same estimates; where it has no standard error, neither has this.
+    A ``validity_check`` ends in the same estimates; if it has no standard error, nor has this.
     """
 
     def __init__(
         self, regression: Regression, kind: CovType, usual: Floats | None = None,
-        witness: Sandwich | None = None,
+        validity_check: Sandwich | None = None,
     ) -> None:  # fmt: skip
-        self._usual, self._witness = usual, witness
+        self._usual, self._validity_check = usual, validity_check
         self.regression, self.kind, self.sample = regression, kind, regression.sample
         self.clustered = kind.clustered(self.sample.layout)
         self.adjusted, self.own_df = kind.adjusted, kind.own_df
 
     @lazy
-    def _corrected(self) -> list[Corrected]:
+    def _corrected(self) -> list[LeverageSandwich]:
         if not self.kind.power:
             return []
         ways: Sequence[int | None] = self.sample.groups.ways if self.clustered else [None]
         usual = self.regression.contrast[:, : None if self.own_df else 0]
         if self.own_df and self._usual is not None:
             usual = product(usual, self._usual.T)
-        return [Corrected(self.regression, way, self.kind.power, usual) for way in ways]
+        return [LeverageSandwich(self.regression, way, self.kind.power, usual) for way in ways]
 
     @lazy
     def _meats(self) -> list[Floats]:
@@ -148,13 +148,13 @@ class Sandwich(Covariance):
         """The contrasts of the combinations, and whether each has a standard error."""
         contrasts, valid = self._identified(weights)
         valid &= ~self._cancels(contrasts)
-        if self._witness is not None:
-            valid &= self._witness._valid(self._for_witness(weights))[1]
+        if self._validity_check is not None:
+            valid &= self._validity_check._valid(self._for_check(weights))[1]
         return contrasts, valid
 
-    def _for_witness(self, weights: Floats) -> Floats:
-        assert self._witness is not None
-        before = len(self._witness.regression.params) - weights.shape[1]
+    def _for_check(self, weights: Floats) -> Floats:
+        assert self._validity_check is not None
+        before = len(self._validity_check.regression.params) - weights.shape[1]
         return np.pad(weights, [(0, 0), (before, 0)])
 
     def _identified(self, weights: Floats) -> tuple[Floats, Bools]:
@@ -163,8 +163,8 @@ class Sandwich(Covariance):
         valid = ~(weights[:, ~self.regression.estimable] != 0).any(axis=1) & contrasts.any(axis=0)
         for corrected in self._corrected:
             valid &= quadratic(contrasts, corrected.pinned) < RESTING * (contrasts**2).sum(axis=0)
-        if self._witness is not None:
-            valid &= self._witness._identified(self._for_witness(weights))[1]
+        if self._validity_check is not None:
+            valid &= self._validity_check._identified(self._for_check(weights))[1]
         return contrasts, valid
 
     def _parts(self, contrasts: Floats) -> list[Floats]:

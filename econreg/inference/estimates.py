@@ -10,8 +10,6 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from econreg.design.layout import Layout
-from econreg.design.view import positions
 from econreg.errors import check_number, printable
 from econreg.inference.covariance import Covariance, CovType, Sandwich
 from econreg.inference.hypotheses import t_critical, t_statistics
@@ -19,6 +17,8 @@ from econreg.inference.inversion import INVERSIONS, Inversion, intervals, pvalue
 from econreg.inference.regression import Regression
 from econreg.lazy import lazy
 from econreg.parallel import serial_blas
+from econreg.sample.layout import Layout
+from econreg.sample.transform import positions
 from econreg.typing import Floats, Ints
 
 

@@ -7,9 +7,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from econreg.design.sample import Sample
-from econreg.design.space import Space
-from econreg.design.view import Chunk, Combo, positions
+from econreg.sample.column_factor import ColumnFactor
+from econreg.sample.sample import Sample
+from econreg.sample.transform import Chunk, LinearCombination, positions
 from econreg.solvers.compensated import residual_products
 from econreg.solvers.products import product
 from econreg.typing import Bools, Floats, Ints
@@ -29,7 +29,7 @@ class Regression:
 
     sample: Sample
     params: Floats
-    columns: Combo
+    columns: LinearCombination
     contrast: Floats
     rss: float
     rank: int
@@ -44,8 +44,8 @@ class Regression:
         return np.count_nonzero(self.contrast, axis=0) > 0
 
     @property
-    def resid(self) -> Combo:
-        return Combo(self.columns.cols, self.columns.coefs[:, -1])
+    def resid(self) -> LinearCombination:
+        return LinearCombination(self.columns.cols, self.columns.coefs[:, -1])
 
 
 def intercept(sample: Sample) -> list[int]:
@@ -53,7 +53,7 @@ def intercept(sample: Sample) -> list[int]:
     return [sample.one] if sample.layout.intercept is not None else []
 
 
-def estimate(space: Space, y: Floats, x: Floats, basis: Floats, kept: Bools) -> Regression:
+def estimate(space: ColumnFactor, y: Floats, x: Floats, basis: Floats, kept: Bools) -> Regression:
     """Regress the combination ``y`` on the ``kept`` combinations in ``x``.
 
     The orthonormal ``basis`` starts with as many instruments, which for OLS span ``x`` itself.
@@ -71,7 +71,7 @@ def estimate(space: Space, y: Floats, x: Floats, basis: Floats, kept: Bools) -> 
     contrast[:, kept] = inverse
     exact = space.vanishes(resid[:, None])[0]
     rss = 0.0 if exact else float(np.sum((space.factor @ resid) ** 2))
-    columns = Combo(space.cols, np.column_stack([basis, resid]))
+    columns = LinearCombination(space.cols, np.column_stack([basis, resid]))
     return Regression(space.sample, params, columns, contrast, rss, basis.shape[1])
 
 
@@ -81,11 +81,13 @@ def least_squares(sample: Sample, cols: Sequence[int] | Ints) -> Regression:
     Of collinear columns the later is dropped. The intercept is that of the centred columns.
     """
     regressors = positions(intercept(sample), cols)
-    space = Space(sample, positions(regressors, [sample.y]))
+    space = ColumnFactor(sample, positions(regressors, [sample.y]))
     x = space.unit(regressors)
     kept, basis = space.orthonormalize(x)
     regression = estimate(space, space.unit([sample.y])[:, 0], x, basis, kept)
-    if not (space.benign or sample.layout.effects or sample.nobs * len(space.cols) > POLISHED):
+    if not (
+        space.well_conditioned or sample.layout.effects or sample.nobs * len(space.cols) > POLISHED
+    ):
         regression = _polish(regression, x)
     return without_rounding(regression, space.floor @ np.abs(regression.resid.coefs))
 
@@ -105,7 +107,7 @@ def to_the_end(cols: Ints, some: Ints) -> Ints:
 
 def beside_constant(sample: Sample, cols: Ints) -> Floats:
     """For columns that span a constant, constraints on their coefficients that make the fit one."""
-    space = Space(sample, positions(cols, [sample.one]))
+    space = ColumnFactor(sample, positions(cols, [sample.one]))
     x = space.unit(cols)
     kept, basis = space.orthonormalize(x)
     constant = estimate(space, space.unit([sample.one])[:, 0], x, basis, kept).params
@@ -130,5 +132,5 @@ def _polish(regression: Regression, x: Floats) -> Regression:
         return residual_products(values, chunk.view.centre[cols], coefs[:, -1], chunk.weights)
 
     change = sample.reduce(products, len(cols)).astype(float) @ coefs[:, :-1] @ regression.contrast
-    columns = Combo(cols, np.column_stack([coefs[:, :-1], coefs[:, -1] - x @ change]))
+    columns = LinearCombination(cols, np.column_stack([coefs[:, :-1], coefs[:, -1] - x @ change]))
     return replace(regression, params=regression.params + change, columns=columns)

@@ -13,16 +13,16 @@ import numpy as np
 import patsy
 
 from econreg.design.build import from_arrays, from_formula
-from econreg.design.dependence import with_serial_clusters
-from econreg.design.layout import Design
-from econreg.design.limits import refusing
-from econreg.design.sample import Sample
-from econreg.design.view import Combo
 from econreg.errors import EconregError, UnavailableError, UnknownOptionError
+from econreg.limits import refusing
 from econreg.parallel import serial_blas
-from econreg.results.base import Source
-from econreg.results.habits import MODEL_ATTRIBUTES, check_options
+from econreg.results.base import LiveData
+from econreg.results.foreign_names import MODEL_ATTRIBUTES, check_options
 from econreg.results.penalized import all_names
+from econreg.sample.dependence import with_serial_clusters
+from econreg.sample.layout import Design
+from econreg.sample.sample import Sample
+from econreg.sample.transform import LinearCombination
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -152,11 +152,11 @@ class Model:
         return list(all_names(self._sample))
 
     @property
-    def _source(self) -> Source:
+    def _source(self) -> LiveData:
         self._sample.check_unchanged()
-        return Source(self, self._sample, self._coder)
+        return LiveData(self, self._sample, self._coder)
 
-    def _residual(self, sample: Sample, **options: Any) -> Combo:
+    def _residual(self, sample: Sample, **options: Any) -> LinearCombination:
         """The residual of this model's fit to part of its sample, for `evaluate`."""
         raise EconregError(
             f"{type(self).__name__} estimates effects and is not built to predict. Evaluate a "

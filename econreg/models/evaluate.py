@@ -9,12 +9,12 @@ import numpy as np
 import pandas as pd
 
 from econreg import parallel
-from econreg.design.folds import Scheme
-from econreg.design.view import Chunk, Combo
 from econreg.errors import EconregError
 from econreg.models.base import Model
+from econreg.sample.folds import Scheme
+from econreg.sample.transform import Chunk, LinearCombination
+from econreg.tuning.criteria import pool, schemes
 from econreg.tuning.rules import CV
-from econreg.tuning.scores import pool, schemes
 from econreg.typing import Floats
 
 
@@ -58,7 +58,7 @@ def _losses(model: Model, options: Mapping[str, Any], scheme: Scheme, split: int
     codes, sample = scheme.cells.codes, model._sample
     train, test = (np.append(side[split], False) for side in (scheme.train, scheme.test))
     training = sample.restrict(lambda chunk: train[codes(chunk)])
-    resid, y = model._residual(training, **options), Combo.of(sample.y)
+    resid, y = model._residual(training, **options), LinearCombination.of(sample.y)
     shift = (
         0.0
         if sample.centred

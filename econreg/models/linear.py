@@ -8,20 +8,20 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from econreg.design.projected import Projected
-from econreg.design.sample import Sample
-from econreg.design.view import Combo, positions
 from econreg.errors import EconregError, check_choice, listing
+from econreg.estimators import penalty as penalties
 from econreg.inference.covariance import CovType
 from econreg.models.base import Model, public
 from econreg.models.penalized import PenalizedModel
-from econreg.procedures.selection import Roles
-from econreg.results.habits import check_options
+from econreg.procedures.treatment.selection import Roles
+from econreg.results.foreign_names import check_options
 from econreg.results.linear import LinearResults, PCRResults, RidgeResults
 from econreg.results.regression import OLSResults, check_room, checked_least_squares
+from econreg.sample.sample import Sample
+from econreg.sample.transform import LinearCombination, positions
 from econreg.solvers.spectral import decompose
-from econreg.tuning import penalties
 from econreg.tuning.choose import Choice, choose
+from econreg.tuning.standardized import StandardizedDesign
 from econreg.typing import Floats
 
 
@@ -42,9 +42,9 @@ class OLS(Model):
         roles = Roles.of(self._layout)
         return positions(roles.keep, roles.controls)
 
-    def _min_norm(self, sample: Sample) -> tuple[Projected, Choice]:
+    def _min_norm(self, sample: Sample) -> tuple[StandardizedDesign, Choice]:
         roles = Roles.of(self._layout)
-        projected = Projected(sample, roles.keep, roles.controls, self.standardize, True)
+        projected = StandardizedDesign(sample, roles.keep, roles.controls, self.standardize, True)
         return projected, choose(projected, penalties.MinimumNorm(), 0.0)
 
     @public
@@ -85,7 +85,7 @@ class OLS(Model):
                 return LinearResults(self._source, projected, choice)
         return OLSResults(self._source, self._cols, kind)
 
-    def _residual(self, sample: Sample, **options: Any) -> Combo:
+    def _residual(self, sample: Sample, **options: Any) -> LinearCombination:
         check_options("OLS.fit", options, ("cov_type", "method", "cov_kwds", "use_t"))
         if check_choice("method", options.get("method", "qr"), ("qr", "min_norm")) == "min_norm":
             projected, choice = self._min_norm(sample)
@@ -141,7 +141,7 @@ class Ridge(PenalizedModel):
             )
         return matrix
 
-    def _penalty(self, projected: Projected) -> penalties.Penalty:
+    def _penalty(self, projected: StandardizedDesign) -> penalties.Penalty:
         return penalties.Ridge(self.M)
 
     @public
@@ -163,7 +163,7 @@ class Shrinkage(PenalizedModel):
 
     _rules = penalties.Linear.rules
 
-    def _penalty(self, projected: Projected) -> penalties.Penalty:
+    def _penalty(self, projected: StandardizedDesign) -> penalties.Penalty:
         check_room(projected.sample, projected.cols)
         check_room(
             projected.sample,
@@ -191,10 +191,10 @@ class PCR(PenalizedModel):
 
     _rules = penalties.PCR.rules
 
-    def _penalty(self, projected: Projected) -> penalties.Penalty:
+    def _penalty(self, projected: StandardizedDesign) -> penalties.Penalty:
         return penalties.PCR()
 
-    def _check_counts(self, projected: Projected, counts: Any) -> None:
+    def _check_counts(self, projected: StandardizedDesign, counts: Any) -> None:
         rank = len(decompose(projected.problem).cost)
         for count in counts:
             if not 1 <= count <= rank or count % 1:
@@ -204,13 +204,13 @@ class PCR(PenalizedModel):
                 )
 
     def _grid(
-        self, projected: Projected, penalty: penalties.Penalty, lams: Any, *rest: Any
+        self, projected: StandardizedDesign, penalty: penalties.Penalty, lams: Any, *rest: Any
     ) -> Floats:
         grid = super()._grid(projected, penalty, lams, *rest)
         self._check_counts(projected, () if lams is None else grid)
         return grid
 
-    def _choose(self, sample: Sample, **options: Any) -> tuple[Projected, Choice]:
+    def _choose(self, sample: Sample, **options: Any) -> tuple[StandardizedDesign, Choice]:
         level, projected = (
             self._level("n_components", options["n_components"]),
             self._project(sample),

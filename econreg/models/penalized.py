@@ -8,24 +8,24 @@ from typing import Any, ClassVar
 import numpy as np
 import pandas as pd
 
-from econreg.design.projected import Projected
-from econreg.design.sample import Sample
-from econreg.design.view import Combo
 from econreg.errors import check_count, check_number
+from econreg.estimators import penalty as penalties
 from econreg.models.base import Model
 from econreg.parallel import serial_blas
-from econreg.procedures.selection import Roles
+from econreg.procedures.treatment.selection import Roles
 from econreg.results.base import index_of
-from econreg.results.habits import check_options
+from econreg.results.foreign_names import check_options
 from econreg.results.linear import read_by_column
 from econreg.results.path import PathResults
 from econreg.results.penalized import in_data_units
+from econreg.sample.sample import Sample
+from econreg.sample.transform import LinearCombination
 from econreg.solvers.problem import reciprocal, refit
 from econreg.solvers.spectral import decompose
-from econreg.tuning import penalties
 from econreg.tuning.choose import Choice, choose
 from econreg.tuning.risk import risk
 from econreg.tuning.rules import Level, Plugin, Theory, read_grid, read_level
+from econreg.tuning.standardized import StandardizedDesign
 from econreg.typing import Floats
 
 
@@ -38,33 +38,33 @@ class PenalizedModel(Model):
     _rules: ClassVar[tuple[str, ...]] = penalties.Penalty.rules
 
     def _penalty(self, *args: Any, **shaping: Any) -> penalties.Penalty:
-        """The estimator, from the `Projected` columns and the options in `_shaping`."""
+        """The estimator, from the `StandardizedDesign` columns and the options in `_shaping`."""
         raise NotImplementedError
 
-    def _project(self, sample: Sample, dense: bool = True) -> Projected:
+    def _project(self, sample: Sample, dense: bool = True) -> StandardizedDesign:
         self._sample.check_unchanged()
         roles = Roles.of(self._layout)
-        return Projected(sample, roles.keep, roles.controls, self.standardize, dense)
+        return StandardizedDesign(sample, roles.keep, roles.controls, self.standardize, dense)
 
     def _level(self, argument: str, given: Any) -> Level:
         return read_level(argument, given, self._rules, type(self).__name__, self._sample)
 
-    def _choose(self, sample: Sample, **shaping: Any) -> tuple[Projected, Choice]:
+    def _choose(self, sample: Sample, **shaping: Any) -> tuple[StandardizedDesign, Choice]:
         """Project, choose the penalty and solve, given the options of `fit`."""
         level = self._level("lam", shaping.pop("lam"))
         sparse = "plugin" in self._rules and isinstance(level, float | Plugin | Theory)
         projected = self._project(sample, dense=not sparse)
         return projected, choose(projected, self._penalty(projected, **shaping), level)
 
-    def _residual(self, sample: Sample, **options: Any) -> Combo:
+    def _residual(self, sample: Sample, **options: Any) -> LinearCombination:
         defaults = {p.name: p.default for p in inspect.signature(self.fit).parameters.values()}  # type: ignore[attr-defined]
         check_options(f"{type(self).__name__}.fit", options, tuple(defaults))
         projected, choice = self._choose(sample, **(defaults | options))
         return projected.base_residual(choice.path.coefs[0])
 
     def _grid(
-        self, projected: Projected, penalty: penalties.Penalty, lams: Any, n_lams: int | None,
-        min_ratio: float | None,
+        self, projected: StandardizedDesign, penalty: penalties.Penalty, lams: Any,
+        n_lams: int | None, min_ratio: float | None,
     ) -> Floats:  # fmt: skip
         if lams is not None:
             return read_grid("lams", lams)
@@ -74,7 +74,7 @@ class PenalizedModel(Model):
 
     def _shaped(
         self, method: str, shaping: dict[str, Any], own: tuple[str, ...]
-    ) -> tuple[Projected, penalties.Penalty]:
+    ) -> tuple[StandardizedDesign, penalties.Penalty]:
         check_options(f"{type(self).__name__}.{method}", shaping, (*own, *self._shaping))
         projected = self._project(self._sample)
         return projected, self._penalty(projected, **shaping)
@@ -141,7 +141,7 @@ class PenalizedModel(Model):
         return risk(projected, penalty, grid, b, spread, draws, seed)  # type: ignore[arg-type]
 
 
-def _pilot(projected: Projected) -> tuple[Floats, float]:
+def _pilot(projected: StandardizedDesign) -> tuple[Floats, float]:
     """Coefficients and a standard deviation to stand in for the true ones."""
     problem, spectrum = projected.problem, decompose(projected.problem)
     b, df = spectrum.coefs(spectrum.score[None])[0], projected.df_left - len(spectrum.cost)

@@ -6,21 +6,21 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from econreg.design.projected import Projected
-from econreg.design.sample import Sample
 from econreg.errors import EconregError, check_number
+from econreg.estimators import penalty as penalties
 from econreg.models.base import public
 from econreg.models.penalized import PenalizedModel
 from econreg.results.linear import read_by_column
 from econreg.results.penalized import PenalizedResults
 from econreg.results.sparse import LavaResults, SparseResults
-from econreg.tuning import penalties
+from econreg.sample.sample import Sample
 from econreg.tuning.choose import Choice, choose_two
 from econreg.tuning.rules import CV
+from econreg.tuning.standardized import StandardizedDesign
 from econreg.typing import Floats
 
 
-def _read_loadings(given: Any, projected: Projected) -> Floats | None:
+def _read_loadings(given: Any, projected: StandardizedDesign) -> Floats | None:
     if isinstance(given, str):
         raise EconregError(f"loadings= takes numbers. Write lam=er.Plugin(loadings={given!r}).")
     loadings = None if given is None else read_by_column("loadings", given, projected)
@@ -47,7 +47,7 @@ class Lasso(PenalizedModel):
     _shaping = ("loadings",)
     _rules = penalties.Lasso.rules
 
-    def _penalty(self, projected: Projected, loadings: Any = None) -> penalties.Penalty:
+    def _penalty(self, projected: StandardizedDesign, loadings: Any = None) -> penalties.Penalty:
         return self._kind(_read_loadings(loadings, projected))
 
     @public
@@ -76,18 +76,18 @@ class SqrtLasso(Lasso):
 
 
 class _TwoPenalties(PenalizedModel):
-    _kind: ClassVar[type[penalties.Twofold]]
+    _kind: ClassVar[type[penalties.TwoLevelPenalty]]
     _shaping = ("lam2", "loadings")
 
     def _penalty(
-        self, projected: Projected, lam2: Any = "cv", loadings: Any = None
+        self, projected: StandardizedDesign, lam2: Any = "cv", loadings: Any = None
     ) -> penalties.Penalty:
         penalty, level = self._kind(_read_loadings(loadings, projected)), self._level("lam2", lam2)
         if isinstance(level, float):
             return self._kind(penalty.loadings, level)
         return choose_two(projected, penalty, level, level).penalty
 
-    def _choose(self, sample: Sample, **options: Any) -> tuple[Projected, Choice]:
+    def _choose(self, sample: Sample, **options: Any) -> tuple[StandardizedDesign, Choice]:
         lam, lam2, loadings = options["lam"], options["lam2"], options["loadings"]
         first, second, projected = (
             self._level("lam", lam),
@@ -168,7 +168,7 @@ class Lp(PenalizedModel):
     def _configure(self, p: Any = None) -> None:
         self.p = np.inf if isinstance(p, float) and p == np.inf else check_number("p", p)
 
-    def _penalty(self, projected: Projected) -> penalties.Penalty:
+    def _penalty(self, projected: StandardizedDesign) -> penalties.Penalty:
         return penalties.Power(self.p)
 
     @public

@@ -5,14 +5,14 @@ from __future__ import annotations
 from typing import Any, ClassVar
 
 from econreg.errors import EconregError, listing
+from econreg.estimators import penalty as penalties
 from econreg.inference.covariance import CovType
 from econreg.inference.hypotheses import TestResult
 from econreg.models.base import Model, public
-from econreg.procedures.selection import Roles
 from econreg.procedures.sup_score import ConfidenceSet, SupScore
-from econreg.procedures.treatment import read_method, treatment_effect
+from econreg.procedures.treatment.methods import read_method, treatment_effect
+from econreg.procedures.treatment.selection import Roles
 from econreg.results.treatment import DoubleLassoResults, IVLassoResults
-from econreg.tuning import penalties
 from econreg.tuning.plugin import resolve
 from econreg.tuning.rules import Level, Plugin, read_level
 

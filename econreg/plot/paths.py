@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from econreg.errors import EconregError, check_number
+from econreg.estimators.penalty import PCR
 from econreg.plot import canvas
 from econreg.report.format import pick
 from econreg.report.labels import Labels
 from econreg.results.path import PathResults
 from econreg.results.penalized import PenalizedResults
-from econreg.tuning.penalties import PCR
 from econreg.typing import Floats
 
 if TYPE_CHECKING:

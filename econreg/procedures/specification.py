@@ -10,19 +10,19 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from econreg.design.sample import Sample
-from econreg.design.space import Space
-from econreg.design.view import Chunk, Combo, positions
 from econreg.errors import EconregError, check_count
 from econreg.inference.covariance import CovType, Sandwich
 from econreg.inference.hypotheses import TestResult, wald
 from econreg.inference.regression import Regression, intercept, least_squares
 from econreg.lazy import Cache, lazy
 from econreg.parallel import serial_blas
-from econreg.procedures.indexes import Undefined
-from econreg.procedures.score_test import EXACT, NOTHING_ADDED, ScoreTest
-from econreg.procedures.selection import fit_of
+from econreg.procedures.score_test.ridge_index import Undefined
+from econreg.procedures.score_test.test import EXACT, NOTHING_ADDED, ScoreTest
 from econreg.procedures.textbook import textbook_tests
+from econreg.procedures.treatment.selection import fit_of
+from econreg.sample.column_factor import ColumnFactor
+from econreg.sample.sample import Sample
+from econreg.sample.transform import Chunk, LinearCombination, positions
 from econreg.typing import Floats, Ints
 
 LINK_TERMS = ("constant", "fitted", "fitted squared")
@@ -112,7 +112,7 @@ class Diagnostics:
         return "\n".join(textwrap.fill(line, 80) for line in lines)
 
 
-class Specification:
+class SpecificationTests:
     """The regression of y on ``cols``, to be tested.
 
     ``resid`` is the model's own residual, whose fit stands in where OLS on ``cols`` has none, and
@@ -120,7 +120,13 @@ class Specification:
     """
 
     def __init__(
-        self, sample: Sample, cols: Ints, keep: Ints, resid: Combo, subject: str, kind: CovType
+        self,
+        sample: Sample,
+        cols: Ints,
+        keep: Ints,
+        resid: LinearCombination,
+        subject: str,
+        kind: CovType,
     ) -> None:
         self.sample, self.cols, self.keep, self.resid, self.kind = sample, cols, keep, resid, kind
         self.null = f"{subject} is linear in its regressors"
@@ -153,7 +159,7 @@ class Specification:
         """OLS on some columns and on powers of the standardized fit; and that fit's spread."""
         sample, y = self.sample, positions([self.sample.y])
         fit = fit_of(self.resid if self._ols is None else self._ols.resid, sample.y)
-        fit = Combo(fit.cols, fit.coefs * (fit.cols != sample.one))
+        fit = LinearCombination(fit.cols, fit.coefs * (fit.cols != sample.one))
         squares = sample.reduce(lambda chunk: np.sum(chunk.combine(fit) ** 2), len(fit.cols))
         # An infinite spread turns a fit that is only rounding into zeros.
         varies = squares > 1e-24 * sample.total_squares
@@ -232,13 +238,13 @@ class Specification:
             return np.inf, none
         if not 0 < len(self.cols) <= 2000:
             return np.nan, none
-        space = Space(sample, self.cols)
+        space = ColumnFactor(sample, self.cols)
         lengths = np.linalg.norm(space.factor, axis=0)
         live = np.flatnonzero(lengths)
         if not live.size:
             return np.nan, none
         scaled = space.factor[:, live] / lengths[live]
-        if space.benign:
+        if space.well_conditioned:
             squares, axes = np.linalg.eigh(scaled.T @ scaled)
         else:
             _, values, axes = np.linalg.svd(scaled, full_matrices=False)

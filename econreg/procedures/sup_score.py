@@ -9,15 +9,15 @@ from typing import Any
 
 import numpy as np
 
-from econreg.design.folds import stretches
-from econreg.design.sample import Sample
-from econreg.design.scores import clusterings, sum_scores
-from econreg.design.view import Combo, positions
 from econreg.errors import EconregError, check_number
 from econreg.inference.hypotheses import TestResult
-from econreg.procedures.selection import Roles, select, union
-from econreg.procedures.selection_ridge import all_controls
-from econreg.procedures.sup_score_null import POOLED, each_way, null_draws
+from econreg.procedures.treatment.selection import Roles, select, union
+from econreg.procedures.treatment.selection_ridge import all_controls
+from econreg.procedures.treatment.sup_score_null import POOLED, each_way, null_draws
+from econreg.sample.cluster_sums import clusterings, sum_scores
+from econreg.sample.folds import stretches
+from econreg.sample.sample import Sample
+from econreg.sample.transform import LinearCombination, positions
 from econreg.solvers.problem import reciprocal
 from econreg.tuning.rules import Level
 from econreg.typing import Floats
@@ -55,10 +55,10 @@ class SupScore:
     def __init__(
         self, sample: Sample, roles: Roles, level: Level, standardize: bool, lags: int | None = None
     ) -> None:
-        every = union(roles.instruments, roles.sure)
+        every = union(roles.instruments, roles.kept_instruments)
         outcomes = positions([sample.y], roles.treatment)
         predicted = positions(outcomes, every) if len(every) <= FEW_INSTRUMENTS else outcomes
-        targets = [Combo.of(col) for col in predicted]
+        targets = [LinearCombination.of(col) for col in predicted]
         chosen = select(sample, roles.keep, roles.controls, targets, level, standardize)
         self.names = [sample.layout.names[col] for col in roles.treatment]
         instruments = targets[len(outcomes) :]
@@ -76,7 +76,7 @@ class SupScore:
             values = values.reshape(len(values), len(outcomes), len(cols))
             return values.sum(axis=0).T, np.einsum("gaj,gbj->jab", values, values)
 
-        each = Combo(outcomes, np.eye(len(outcomes)))
+        each = LinearCombination(outcomes, np.eye(len(outcomes)))
         found = sum_scores(left, lambda c: c.take(cols), len(cols), moments, groupings, each)
         sums, squares = zip(*found, strict=True)
         self.sums, self.squares = sums[0], each_way(squares)

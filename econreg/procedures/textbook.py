@@ -9,11 +9,11 @@ from __future__ import annotations
 import numpy as np
 from scipy import special
 
-from econreg.design.space import independent
-from econreg.design.view import Chunk, Combo
 from econreg.inference.hypotheses import TestResult
 from econreg.inference.regression import Regression, intercept
-from econreg.procedures.selection import fit_of
+from econreg.procedures.treatment.selection import fit_of
+from econreg.sample.column_factor import independent
+from econreg.sample.transform import Chunk, LinearCombination
 from econreg.solvers.products import inner, square
 from econreg.typing import Floats
 
@@ -37,7 +37,7 @@ def textbook_tests(ols: Regression, null: str) -> tuple[TestResult | None, TestR
     """RESET with the square and cube, and the link test; ``None`` where one is undefined."""
     sample, n, (cols, coefs) = ols.sample, ols.sample.nobs, ols.columns
     fit, basis = fit_of(ols.resid, sample.y), coefs[:, :-1]
-    slopes = Combo(fit.cols, fit.coefs * (fit.cols != sample.one)).on(cols)
+    slopes = LinearCombination(fit.cols, fit.coefs * (fit.cols != sample.one)).on(cols)
     squares = slopes @ sample.cross(cols) @ slopes
     if not ols.rss or squares <= 1e-24 * sample.total_squares:
         return None, None
@@ -56,7 +56,7 @@ def textbook_tests(ols: Regression, null: str) -> tuple[TestResult | None, TestR
     # The link regression has only the constant and the fit: orthogonal, with mean squares of 1.
     link = np.column_stack([slopes, *(cols == one for one in intercept(sample))])
     fitted = np.column_stack([basis @ (basis.T @ crossed), link @ (link.T @ crossed[:, 0]) / n])
-    combos = Combo(cols, np.column_stack([-fitted, coefs[:, -1]]))
+    combos = LinearCombination(cols, np.column_stack([-fitted, coefs[:, -1]]))
 
     def residuals(chunk: Chunk) -> Floats:
         values = chunk.combine(combos)

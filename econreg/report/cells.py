@@ -57,7 +57,7 @@ class Figure(str):
 
 
 @dataclass(frozen=True)
-class Block:
+class ColumnGroup:
     """Consecutive panels that share columns: every row and header has ``size`` cells."""
 
     panels: Sequence[Panel]
@@ -88,7 +88,7 @@ class Block:
         """Count the stars or brackets that hang right of a column's last digit."""
         return max([0, *(len(cell.tail) - cell.pad for cell in self.figures(index))])
 
-    def split(self, widths: Sequence[float], room: float) -> Iterator[Block]:
+    def split(self, widths: Sequence[float], room: float) -> Iterator[ColumnGroup]:
         """Deal the value columns, evenly, into the fewest blocks that each fit in ``room``."""
         for parts in range(1, max(self.size, 2)):
             step = max(-(-len(widths) // parts), 1)
@@ -106,7 +106,7 @@ class Block:
                 )
                 for panel in self.panels
             ]
-            yield Block(panels, 1 + len(widths[start : start + step]), self.facts)
+            yield ColumnGroup(panels, 1 + len(widths[start : start + step]), self.facts)
 
 
 def clean(text: str) -> str:
@@ -141,11 +141,11 @@ def abreast(panel: Panel, is_short: Callable[[Row], bool]) -> tuple[list[Sequenc
     return [short[start : start + 2] for start in range(0, len(short), 2)], alone
 
 
-def blocks(panels: Sequence[Panel]) -> list[Block]:
+def blocks(panels: Sequence[Panel]) -> list[ColumnGroup]:
     """Clean the cells, fill short rows, and group the panels that share columns."""
     filled = (panel for panel in panels if panel.rows or panel.header or panel.title)
     return [
-        Block(_aligned([_tidy(panel, size) for panel in group], size), size, facts)
+        ColumnGroup(_aligned([_tidy(panel, size) for panel in group], size), size, facts)
         for (size, facts), group in itertools.groupby(filled, _shape)
     ]
 

@@ -8,8 +8,16 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from econreg.errors import EconregError
-from econreg.report.cells import Block, Figure, Row, abreast, header_rows, is_figure, split_tail
-from econreg.report.tex import escape
+from econreg.report.cells import (
+    ColumnGroup,
+    Figure,
+    Row,
+    abreast,
+    header_rows,
+    is_figure,
+    split_tail,
+)
+from econreg.report.latex_escape import escape
 
 # Lengths are in em. The standard classes leave at least these for a line, in each size of type.
 _SIZES = {"small": 35.0, "footnotesize": 38.5, "scriptsize": 42.0}
@@ -25,8 +33,8 @@ _EXPONENT = re.compile(r"(?<=[\d.])[eE](?:\+|(-))?0*(\d+)")
 
 
 def render(
-    title: str, blocks: Sequence[Block], notes: Sequence[str], label: str | None, float_env: bool,
-    longtable: bool,
+    title: str, blocks: Sequence[ColumnGroup], notes: Sequence[str], label: str | None,
+    float_env: bool, longtable: bool,
 ) -> str:  # fmt: skip
     """Set a table as one environment for each block, between its caption and its notes."""
     # Smaller type is better than columns that continue below, but only if it spares them all.
@@ -121,7 +129,7 @@ def _cell_width(cell: str) -> float:
     return min(_width(cell), _WORDS, max(_PHRASE, *map(_width, cell.split(" "))))
 
 
-def _column(block: Block, index: int) -> tuple[float, float]:
+def _column(block: ColumnGroup, index: int) -> tuple[float, float]:
     """Return a value column's width, and how much of that lies right of its last digit."""
     hang = 0.45 * block.hang(index)
     digits = (_cell_width(cell.body) + _DIGIT * cell.pad for cell in block.figures(index))
@@ -132,19 +140,19 @@ def _column(block: Block, index: int) -> tuple[float, float]:
     return max(figures, words), hang + max(words - figures, 0.0) / 2
 
 
-def _value_widths(block: Block) -> list[float]:
+def _value_widths(block: ColumnGroup) -> list[float]:
     return [_GAP + _column(block, index)[0] for index in range(1, block.size)]
 
 
-def _label_width(block: Block) -> float:
+def _label_width(block: ColumnGroup) -> float:
     return max(map(_width, block.column(0) + block.headings(0)), default=0.0)
 
 
-def _natural_width(block: Block) -> float:
+def _natural_width(block: ColumnGroup) -> float:
     return _label_width(block) + sum(_value_widths(block))
 
 
-def _fitted(block: Block, room: float) -> Iterator[Block]:
+def _fitted(block: ColumnGroup, room: float) -> Iterator[ColumnGroup]:
     if block.facts:
         return iter([block])
     return block.split(_value_widths(block), room - min(_label_width(block), _LABEL))
@@ -196,7 +204,7 @@ def _across(box: str, size: int) -> str:
     return rf"\multicolumn{{{size}}}{{@{{}}l@{{}}}}{{\rlap{{{box}}}}} \\"
 
 
-def _facts(block: Block) -> _Body:
+def _facts(block: ColumnGroup) -> _Body:
     def is_short(pair: Row) -> bool:
         return _width(pair[0]) + _width(pair[1]) + _GAP <= _PAGE / 2 - 1
 
@@ -216,7 +224,7 @@ def _facts(block: Block) -> _Body:
     return _Body("l@{}", [], rows)
 
 
-def _grid(block: Block, page: str, room: float) -> _Body:
+def _grid(block: ColumnGroup, page: str, room: float) -> _Body:
     columns = [_column(block, index) for index in range(1, block.size)]
     taken = sum(_value_widths(block))
 

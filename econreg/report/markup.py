@@ -8,7 +8,16 @@ import io
 import re
 from collections.abc import Iterator, Sequence
 
-from econreg.report.cells import NUMBER, Block, Figure, Panel, Row, abreast, header_rows, is_figure
+from econreg.report.cells import (
+    NUMBER,
+    ColumnGroup,
+    Figure,
+    Panel,
+    Row,
+    abreast,
+    header_rows,
+    is_figure,
+)
 
 # Inline styles survive the sanitizers that strip <style>, and outrank a notebook's zebra
 # stripes. Naming no colour lets the table follow a light or a dark theme.
@@ -27,7 +36,7 @@ _SHORT_FACT = 40
 _NARROW = 3  # a grid of so few columns is not stretched to the width of the facts above it
 
 
-def render_html(title: str, blocks: Sequence[Block], notes: Sequence[str]) -> str:
+def render_html(title: str, blocks: Sequence[ColumnGroup], notes: Sequence[str]) -> str:
     """Set a table as an HTML fragment."""
     # The classes stop MathJax from reading a pair of dollar signs as a formula.
     lines = [f'<div class="econreg tex2jax_ignore mathjax_ignore" style="{_FRAME}">']
@@ -48,7 +57,7 @@ def _tag(name: str, style: str, text: str, attributes: str = "") -> str:
     return f'<{name}{attributes} style="{style}">{html.escape(text)}</{name}>'
 
 
-def _html_block(block: Block, ruled: bool, filled: bool) -> Iterator[str]:
+def _html_block(block: ColumnGroup, ruled: bool, filled: bool) -> Iterator[str]:
     columns = [
         (max([0, *(len(cell.body) + cell.pad for cell in block.figures(index))]), block.hang(index))
         for index in range(1, block.size)
@@ -102,7 +111,7 @@ def _html_cell(cell: str, name: str, digits: int, hang: int, centred: bool) -> s
     return f'<{name} style="{_CELL}{style};vertical-align:bottom">{content}</{name}>'
 
 
-def render_markdown(title: str, blocks: Sequence[Block], notes: Sequence[str]) -> str:
+def render_markdown(title: str, blocks: Sequence[ColumnGroup], notes: Sequence[str]) -> str:
     """Set a table as one pipe table for each block."""
     paragraphs = [_bold(title)] if title else []
     for block in blocks:
@@ -132,7 +141,7 @@ def _bold(text: str) -> str:
     return f"**{_markdown(text)}**" if text.strip() else ""
 
 
-def render_csv(title: str, blocks: Sequence[Block], notes: Sequence[str]) -> str:
+def render_csv(title: str, blocks: Sequence[ColumnGroup], notes: Sequence[str]) -> str:
     """Write a table's lines as CSV records."""
     rows: list[Row] = [[title]] if title else []
     for block in blocks:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, NoReturn
 
 from econreg.errors import UnavailableError, printable
 from econreg.report import latex, markup, text
-from econreg.report.cells import Block, Panel, blocks, clean
+from econreg.report.cells import ColumnGroup, Panel, blocks, clean
 from econreg.report.plain import Symbols, spelled
 
 __all__ = ["Panel", "Table"]
@@ -113,5 +113,5 @@ class Table:
         ]
         return Table(panels, each([self.title])[0], each(self.notes))
 
-    def _parts(self) -> tuple[str, list[Block], list[str]]:
+    def _parts(self) -> tuple[str, list[ColumnGroup], list[str]]:
         return clean(self.title), blocks(self.panels), [clean(note) for note in self.notes]

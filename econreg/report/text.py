@@ -8,7 +8,7 @@ import unicodedata
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from econreg.report.cells import Block, Figure, Row, abreast, header_rows, is_figure
+from econreg.report.cells import ColumnGroup, Figure, Row, abreast, header_rows, is_figure
 
 PAGE = 80
 _NARROWEST = 48  # below this, notes become a ribbon
@@ -56,7 +56,7 @@ def _pieces(text: str, room: int, patterns: Sequence[str]) -> Iterator[str]:
             yield from _pieces(piece, room, patterns[1:])
 
 
-def render(title: str, blocks: Sequence[Block], notes: Sequence[str]) -> str:
+def render(title: str, blocks: Sequence[ColumnGroup], notes: Sequence[str]) -> str:
     """Set a table in fixed-width text."""
     parts = [part for block in blocks for part in _fitted(block)]
     page = min(PAGE, max(_NARROWEST, width(title), *map(_natural_width, parts)))
@@ -69,17 +69,17 @@ def render(title: str, blocks: Sequence[Block], notes: Sequence[str]) -> str:
     return "\n".join(line.rstrip() for line in lines)
 
 
-def _fitted(block: Block) -> Iterator[Block]:
+def _fitted(block: ColumnGroup) -> Iterator[ColumnGroup]:
     if block.facts:
         return iter([block])
     return block.split(_value_widths(block), PAGE - min(_label_width(block), _LABEL))
 
 
-def _natural_width(block: Block) -> int:
+def _natural_width(block: ColumnGroup) -> int:
     return PAGE if block.facts else _label_width(block) + sum(_value_widths(block))
 
 
-def _label_width(block: Block) -> int:
+def _label_width(block: ColumnGroup) -> int:
     return max(map(width, block.column(0) + block.headings(0)), default=0)
 
 
@@ -107,7 +107,7 @@ class _Column(NamedTuple):
         return [" " * (self.gap + (self.size - width(line)) // 2) + line for line in lines]
 
 
-def _column(block: Block, index: int, gap: int = _GAP) -> _Column:
+def _column(block: ColumnGroup, index: int, gap: int = _GAP) -> _Column:
     hang = block.hang(index)
     figures = hang + max([0, *(len(cell.body) + cell.pad for cell in block.figures(index))])
     words = max([2, *map(_words_width, block.words(index) + block.headings(index))])
@@ -116,12 +116,12 @@ def _column(block: Block, index: int, gap: int = _GAP) -> _Column:
     return _Column(gap, max(figures, words), hang + max(words - figures, 0) // 2, True)
 
 
-def _value_widths(block: Block) -> list[int]:
+def _value_widths(block: ColumnGroup) -> list[int]:
     """Return each value column's width, with its gap and its hanging stars."""
     return [_GAP + _column(block, index).size for index in range(1, block.size)]
 
 
-def _facts(block: Block) -> Iterator[str]:
+def _facts(block: ColumnGroup) -> Iterator[str]:
     def is_short(pair: Row) -> bool:
         return width(pair[0]) + width(pair[1]) + _GAP <= _HALF
 
@@ -149,7 +149,7 @@ def _long_fact(label: str, value: str, indent: int) -> Iterator[str]:
         label = ""
 
 
-def _grid(block: Block, page: int) -> Iterator[str]:
+def _grid(block: ColumnGroup, page: int) -> Iterator[str]:
     spare = max(page - _natural_width(block), 0)
     gap = _GAP + min(spare // block.size, _SPARE)
     columns = [_column(block, index, gap) for index in range(1, block.size)]

@@ -12,24 +12,24 @@ from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn, ParamSpec, TypeVar
 import numpy as np
 import pandas as pd
 
-from econreg.design.effects import Islands
-from econreg.design.layout import Coder, Layout
-from econreg.design.sample import Sample
-from econreg.design.space import Space
-from econreg.design.view import Combo, positions
 from econreg.errors import EconregError, UnavailableError, check_choice, check_number, printable
+from econreg.inference.cov_types import CovType
 from econreg.inference.hypotheses import TestResult
-from econreg.inference.kinds import CovType
 from econreg.lazy import lazy
 from econreg.parallel import serial_blas
-from econreg.procedures.specification import Diagnostics, QuadraticTest, Specification
+from econreg.procedures.specification import Diagnostics, QuadraticTest, SpecificationTests
 from econreg.report import format as show
 from econreg.report.labels import Labels
 from econreg.report.table import Panel, Table
 from econreg.results.citation import Citation, cite
 from econreg.results.equation import Equation, identified
-from econreg.results.habits import attribute_advice, check_options
+from econreg.results.foreign_names import attribute_advice, check_options
 from econreg.results.summary import Style, sample_caveats, sample_facts
+from econreg.sample.absorber import Islands
+from econreg.sample.column_factor import ColumnFactor
+from econreg.sample.layout import Coder, Layout
+from econreg.sample.sample import Sample
+from econreg.sample.transform import LinearCombination, positions
 from econreg.typing import Floats, Ints
 
 P = ParamSpec("P")
@@ -95,7 +95,7 @@ class ModelInfo:
     formula: str | None
 
 
-class Source(NamedTuple):
+class LiveData(NamedTuple):
     """What a result is of."""
 
     model: Any
@@ -127,7 +127,7 @@ class Results:
     _values: Floats
     _kind = CovType("jackknife")
 
-    def __init__(self, source: Source, resid: Combo, tested: Ints) -> None:
+    def __init__(self, source: LiveData, resid: LinearCombination, tested: Ints) -> None:
         self.model, self._coder = source.model, source.coder
         self._rows: Sample | None = source.sample
         self._layout: Layout = source.sample.layout
@@ -217,7 +217,7 @@ class Results:
         sample, cols = self._sample, self._tested
         if sample.centred or len(cols) >= min(sample.nobs, 1000):
             return False
-        space = Space(sample, positions(cols, [sample.one]))
+        space = ColumnFactor(sample, positions(cols, [sample.one]))
         return not space.orthonormalize(space.unit(space.cols))[0][-1]
 
     @property
@@ -293,9 +293,9 @@ class Results:
         return self._sample.effects.islands
 
     @lazy
-    def _specification(self) -> Specification:
+    def _specification(self) -> SpecificationTests:
         keep = positions(self._layout.keep, self._layout.treatment)
-        return Specification(
+        return SpecificationTests(
             self._sample, self._tested, keep, self._resid, self._subject, self._kind
         )
 

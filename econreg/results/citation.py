@@ -12,15 +12,15 @@ from dataclasses import dataclass
 from typing import Any
 
 from econreg.errors import EconregError, listing, printable
-from econreg.procedures.controls import MOST_BIAS, PLENTY, RIDGE
-from econreg.procedures.effect import Rest
-from econreg.procedures.selection import Roles
-from econreg.procedures.selection_ridge_iv import STRONG, WEAK, with_few_kept
-from econreg.procedures.treatment import CrossFit
+from econreg.procedures.treatment.controls import AMPLE_ROWS, MOST_BIAS, RIDGE
+from econreg.procedures.treatment.effect import Rest
+from econreg.procedures.treatment.methods import CrossFit
+from econreg.procedures.treatment.selection import Roles
+from econreg.procedures.treatment.selection_ridge_iv import STRONG, WEAK, with_few_kept
 from econreg.report.format import series
+from econreg.report.latex_escape import escape
 from econreg.report.plain import spelled
 from econreg.report.references import REFERENCES, Reference
-from econreg.report.tex import escape
 from econreg.tuning.rules import CV, IC, Bound, LeaveOneOut, Plugin, Theory
 
 #: Each estimator's name and what it minimizes, under the key of its reference.
@@ -209,7 +209,8 @@ class _Writer:
             if self.result._debiased_by == "selection_ridge":
                 yield (
                     "That is econreg's method: it adds what a lasso of the treatment selects at "
-                    f"half the penalty, and {_RIDGE}; with {PLENTY} or more rows for each control "
+                    f"half the penalty, and {_RIDGE}; with {AMPLE_ROWS} or more rows for each "
+                    "control "
                     f"it is least squares on all of them. {_OURS}"
                 )
             if self.result._margins is not None:

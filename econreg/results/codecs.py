@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from econreg.design.view import positions
+from econreg.sample.transform import positions
 
 Size = int | Callable[[Any], int] | None
 _SPECIAL = ("NaN", "Infinity", "-Infinity")

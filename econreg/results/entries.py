@@ -13,8 +13,8 @@ import pandas as pd
 
 from econreg.errors import EconregError
 from econreg.inference.estimates import EstimateTable
-from econreg.procedures.selection import Roles
-from econreg.procedures.sensitivity import describe_method
+from econreg.procedures.treatment.selection import Roles
+from econreg.procedures.treatment.sensitivity import describe_method
 from econreg.report import format as show
 from econreg.results.base import Results
 from econreg.results.factors import dummies_in, foreign_dummies

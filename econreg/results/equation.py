@@ -6,10 +6,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from econreg.design.effects import Islands
-from econreg.design.sample import Sample
-from econreg.design.view import Combo
 from econreg.errors import EconregError
+from econreg.sample.absorber import Islands
+from econreg.sample.sample import Sample
+from econreg.sample.transform import LinearCombination
 from econreg.typing import Floats, Ints
 
 
@@ -23,7 +23,7 @@ class Equation:
     effects: tuple[Floats, ...]
 
     @classmethod
-    def of(cls, sample: Sample, resid: Combo) -> Equation:
+    def of(cls, sample: Sample, resid: LinearCombination) -> Equation:
         """From the residual, as a combination of the sample's prepared columns."""
         cols = np.unique(resid.cols)
         coefs = resid.on(cols)
@@ -34,7 +34,7 @@ class Equation:
 
     def spread(self, width: int) -> Floats:
         """A slope for every column."""
-        return Combo(self.cols, self.slopes).on(np.arange(width))
+        return LinearCombination(self.cols, self.slopes).on(np.arange(width))
 
     def __call__(self, x: Floats, codes: tuple[Ints, ...]) -> Floats:
         few = 8 * len(self.cols) < x.shape[1]

@@ -5,8 +5,8 @@ from __future__ import annotations
 import re
 from collections.abc import Collection, Sequence
 
-from econreg.design.layout import Layout
 from econreg.report.format import pieces
+from econreg.sample.layout import Layout
 from econreg.typing import Floats
 
 # What follows a factor in a column's name: a level, or a polynomial contrast.

@@ -9,19 +9,19 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from econreg.design.projected import Projected
-from econreg.design.view import positions
 from econreg.errors import EconregError, check_number, listing, nearest
+from econreg.inference.cov_types import CovType
 from econreg.inference.estimates import coefficients
-from econreg.inference.kinds import CovType
 from econreg.inference.regression import least_squares
 from econreg.lazy import lazy
-from econreg.results.base import Source, names_options, uses_data
+from econreg.results.base import LiveData, names_options, uses_data
 from econreg.results.penalized import PenalizedResults, all_names, in_data_units
+from econreg.sample.transform import positions
 from econreg.solvers.problem import reciprocal
 from econreg.solvers.products import column_squares
 from econreg.solvers.spectral import Spectrum, decompose
 from econreg.tuning.choose import Choice
+from econreg.tuning.standardized import StandardizedDesign
 from econreg.typing import Floats
 
 #: The most coefficients for which a square matrix is formed.
@@ -29,7 +29,7 @@ MOST_SQUARE = 10_000
 
 
 def read_by_column(
-    name: str, given: Any, projected: Projected, fill: float | None = None
+    name: str, given: Any, projected: StandardizedDesign, fill: float | None = None
 ) -> Floats:
     """Values for the penalized columns: by name, for just those, or for every coefficient."""
     layout, every = projected.sample.layout, all_names(projected.sample)
@@ -264,7 +264,7 @@ class RidgeResults(LinearResults):
 class PCRResults(LinearResults):
     """Least squares on the first ``n_components`` principal components."""
 
-    def __init__(self, source: Source, projected: Projected, choice: Choice) -> None:
+    def __init__(self, source: LiveData, projected: StandardizedDesign, choice: Choice) -> None:
         super().__init__(source, projected, choice)
         self._variances = 1 / decompose(projected.problem).cost
 

@@ -7,19 +7,19 @@ from typing import TYPE_CHECKING, NoReturn
 import numpy as np
 import pandas as pd
 
-from econreg.design.projected import Projected
-from econreg.design.sample import Sample
-from econreg.design.view import positions
 from econreg.errors import UnavailableError, listing
+from econreg.estimators.penalty import Power, TwoLevelPenalty
 from econreg.lazy import lazy
-from econreg.procedures.selection import Roles
+from econreg.procedures.treatment.selection import Roles
 from econreg.report.table import Panel
-from econreg.results.base import NoDataError, Results, Source
+from econreg.results.base import LiveData, NoDataError, Results
 from econreg.results.summary import Style, largest_first, penalty_facts, plain_panel
+from econreg.sample.sample import Sample
+from econreg.sample.transform import positions
 from econreg.tuning.choose import Choice
-from econreg.tuning.penalties import Power, Twofold
+from econreg.tuning.criteria import saturates
 from econreg.tuning.rules import IC, LeaveOneOut
-from econreg.tuning.scores import saturates
+from econreg.tuning.standardized import StandardizedDesign
 from econreg.typing import Floats, Ints
 
 _INFERENCE = (
@@ -35,7 +35,7 @@ _INFERENCE = (
 
 
 def in_data_units(
-    projected: Projected, coefs: Floats, target: float = 1.0
+    projected: StandardizedDesign, coefs: Floats, target: float = 1.0
 ) -> tuple[tuple[str, ...], Floats]:
     """Names and all coefficients, from rows of the penalized ones on the penalty's scale.
 
@@ -65,7 +65,7 @@ def all_names(sample: Sample) -> tuple[str, ...]:
     return (*layout.names[:at], layout.intercept, *layout.names[at:])
 
 
-def idle_notes(projected: Projected) -> list[str]:
+def idle_notes(projected: StandardizedDesign) -> list[str]:
     """Notes on columns that carry no information of their own."""
     names = projected.sample.layout.names
     kept, notes = projected.sample.view.kept, []
@@ -99,17 +99,17 @@ class PenalizedResults(Results):
         "It is biased towards zero, so none would be valid. Use er.double_lasso for inference."
     )
 
-    def __init__(self, source: Source, projected: Projected, choice: Choice) -> None:
+    def __init__(self, source: LiveData, projected: StandardizedDesign, choice: Choice) -> None:
         b = choice.path.coefs[0]
         resid = projected.base_residual(b)
         super().__init__(source, resid, np.sort(positions(projected.keep, projected.cols)))
-        self._held: tuple[Projected, Choice] | None = projected, choice
+        self._held: tuple[StandardizedDesign, Choice] | None = projected, choice
         self._names, (self._values,) = in_data_units(projected, choice.path.coefs)
         self.title, self.lam, self.rule = choice.penalty.title, choice.lam, choice.rule
         self.optimality, self._curve = float(choice.path.optimality[0]), choice.curve
         self._estimator, self._standardize = choice.penalty.key, projected.standardize
         self._sizes = b * projected.inverse * projected.rms
-        if isinstance(choice.penalty, Twofold):
+        if isinstance(choice.penalty, TwoLevelPenalty):
             self.lam2, self.rule2 = choice.penalty.lam2, choice.rule2
         if isinstance(choice.penalty, Power):
             self.p = choice.penalty.p
@@ -120,7 +120,7 @@ class PenalizedResults(Results):
         return Roles.of(self._layout).controls
 
     @property
-    def _parts(self) -> tuple[Projected, Choice]:
+    def _parts(self) -> tuple[StandardizedDesign, Choice]:
         if self._held is None:
             raise NoDataError
         return self._held

@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from econreg.design.frames import as_frame
-from econreg.design.limits import refusing
-from econreg.design.table import align
 from econreg.errors import EconregError, check_number
+from econreg.frames.conversion import as_frame
+from econreg.frames.frame import align
 from econreg.inference.hypotheses import t_critical
+from econreg.limits import refusing
 from econreg.typing import Floats
 
 

@@ -7,11 +7,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from econreg.design.chunks import CHUNK
-from econreg.design.sample import Sample
-from econreg.design.table import is_dask
-from econreg.design.view import Combo, positions
 from econreg.errors import EconregError, check_number, listing
+from econreg.frames.frame import is_dask
+from econreg.inference.cov_types import CovType
 from econreg.inference.estimates import Estimates, EstimateTable, coefficients, estimate_table
 from econreg.inference.hypotheses import (
     Contrasts,
@@ -23,12 +21,11 @@ from econreg.inference.hypotheses import (
     wald,
 )
 from econreg.inference.inversion import WeakInstruments, intervals, pvalues
-from econreg.inference.kinds import CovType
 from econreg.inference.regression import Regression, beside_constant, least_squares, to_the_end
 from econreg.lazy import lazy
 from econreg.report import format as show
 from econreg.report.table import Panel
-from econreg.results.base import NoDataError, Results, Source, names_options, uses_data
+from econreg.results.base import LiveData, NoDataError, Results, names_options, uses_data
 from econreg.results.prediction import Prediction, weights_of_rows
 from econreg.results.summary import (
     Style,
@@ -38,6 +35,9 @@ from econreg.results.summary import (
     reasons,
     stata_notes,
 )
+from econreg.sample.passes import CHUNK
+from econreg.sample.sample import Sample
+from econreg.sample.transform import LinearCombination, positions
 from econreg.typing import Floats, Ints
 
 
@@ -51,8 +51,8 @@ class InferenceResults(Results):
     """
 
     def __init__(
-        self, source: Source, resid: Combo, tested: Ints, estimates: Estimates, kind: CovType,
-        rank: int,
+        self, source: LiveData, resid: LinearCombination, tested: Ints, estimates: Estimates,
+        kind: CovType, rank: int,
     ) -> None:  # fmt: skip
         super().__init__(source, resid, tested)
         self._estimates, self._kind, self._rank = estimates, kind, rank
@@ -220,7 +220,7 @@ class OLSResults(InferenceResults):
 
     title = "OLS"
 
-    def __init__(self, source: Source, cols: Ints, kind: CovType) -> None:
+    def __init__(self, source: LiveData, cols: Ints, kind: CovType) -> None:
         cols = to_the_end(cols, positions(source.sample.layout.bases))
         regression = checked_least_squares(source.sample, cols)
         estimates = coefficients(regression, cols, kind)

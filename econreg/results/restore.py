@@ -7,22 +7,22 @@ from typing import Any
 
 import numpy as np
 
-from econreg.design.projected import Projected
-from econreg.design.sample import Sample
-from econreg.design.view import Combo, positions
 from econreg.errors import EconregError
+from econreg.estimators import penalty as penalties
 from econreg.inference.covariance import CANCELS, RESTS, Covariance, Joint, Stored
 from econreg.inference.estimates import Estimates, coefficients
 from econreg.inference.regression import least_squares, to_the_end
 from econreg.lazy import lazy
-from econreg.procedures.selection import Roles
-from econreg.procedures.treatment import CrossFit, double_selection, treatment_effect
+from econreg.procedures.treatment.methods import CrossFit, double_selection, treatment_effect
+from econreg.procedures.treatment.selection import Roles
 from econreg.results.base import NoDataError
 from econreg.results.penalized import PenalizedResults
 from econreg.results.regression import OLSResults
+from econreg.sample.sample import Sample
+from econreg.sample.transform import LinearCombination, positions
 from econreg.solvers.problem import reciprocal
-from econreg.tuning import penalties
 from econreg.tuning.choose import Choice
+from econreg.tuning.standardized import StandardizedDesign
 from econreg.typing import Floats
 
 #: Each estimator's name in a file, and its penalty from a result and ridge's matrix.
@@ -126,10 +126,12 @@ def attach(result: Any, sample: Sample, matrix: Floats | None) -> None:
     """Give a loaded result its rows, and ridge its penalty's matrix."""
     equation = result._equation
     result._rows = sample
-    result._resid = Combo.of(sample.y).minus(equation.cols, equation.slopes)
+    result._resid = LinearCombination.of(sample.y).minus(equation.cols, equation.slopes)
     if not isinstance(result, PenalizedResults):
         return
-    projected = Projected(sample, positions(sample.layout.keep), result._cols, result._standardize)
+    projected = StandardizedDesign(
+        sample, positions(sample.layout.keep), result._cols, result._standardize
+    )
     slopes, scale = equation.spread(sample.y)[result._cols], reciprocal(projected.inverse)
     sparse = getattr(result, "_sparse", slopes)
     path = penalties.Path(

@@ -8,9 +8,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from econreg.design.folds import given_folds
-from econreg.design.rows import Block, MemoryRows
-from econreg.design.sample import Sample
 from econreg.errors import EconregError
 from econreg.results.codecs import (
     NUMBER,
@@ -26,6 +23,9 @@ from econreg.results.codecs import (
 )
 from econreg.results.restore import attach
 from econreg.results.treatment import DoubleLassoResults
+from econreg.sample.folds import given_folds
+from econreg.sample.rows import Block, MemoryRows
+from econreg.sample.sample import Sample
 
 
 def _per_row(result: Any) -> int:

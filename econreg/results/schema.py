@@ -16,16 +16,14 @@ import pandas as pd
 
 from econreg.design.build import coder_from_json
 from econreg.design.contrasts import count_columns
-from econreg.design.effects import Islands
-from econreg.design.layout import Layout
+from econreg.inference.cov_types import COV_TYPES, CovType
 from econreg.inference.estimates import Row
 from econreg.inference.hypotheses import TestResult
 from econreg.inference.inversion import INVERSIONS
-from econreg.inference.kinds import COV_TYPES, CovType
-from econreg.procedures.effect import Overlooked, Rest
-from econreg.procedures.selection import Roles
 from econreg.procedures.specification import Diagnostics, QuadraticTest
-from econreg.procedures.treatment import WHOLE_SAMPLE, CrossFit
+from econreg.procedures.treatment.effect import Overlooked, Rest
+from econreg.procedures.treatment.methods import WHOLE_SAMPLE, CrossFit
+from econreg.procedures.treatment.selection import Roles
 from econreg.results.base import Fit, Results
 from econreg.results.codecs import (
     COLUMNS,
@@ -56,6 +54,8 @@ from econreg.results.regression import OLSResults
 from econreg.results.restore import PENALTIES, saved_estimates
 from econreg.results.sparse import METHODS, MOST_SAVED, LavaResults, PostLassoResults, SparseResults
 from econreg.results.treatment import DoubleLassoResults, IVLassoResults
+from econreg.sample.absorber import Islands
+from econreg.sample.layout import Layout
 from econreg.tuning.rules import CV, IC, Bound, LeaveOneOut, Plugin, Theory
 
 #: A matrix that a summary does not need is saved up to this many entries.

@@ -8,17 +8,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from econreg.design.projected import Projected
-from econreg.design.view import Combo, positions
 from econreg.errors import check_choice
+from econreg.inference.cov_types import CovType
 from econreg.inference.estimates import EstimateTable, Row, estimate_table
-from econreg.inference.kinds import CovType
 from econreg.lazy import lazy
-from econreg.procedures.debias import debias, margins
-from econreg.procedures.selection import Roles, plugin_for
-from econreg.procedures.sensitivity import describe_method
+from econreg.procedures.treatment.debias import debias, margins
+from econreg.procedures.treatment.selection import Roles, plugin_for
+from econreg.procedures.treatment.sensitivity import describe_method
 from econreg.report.table import Panel
-from econreg.results.base import ModelInfo, Results, Source, uses_data
+from econreg.results.base import LiveData, ModelInfo, Results, uses_data
 from econreg.results.penalized import PenalizedResults
 from econreg.results.regression import OLSResults
 from econreg.results.summary import (
@@ -29,8 +27,10 @@ from econreg.results.summary import (
     penalty_facts,
     reasons,
 )
+from econreg.sample.transform import LinearCombination, positions
 from econreg.solvers.problem import refit
 from econreg.tuning.choose import Choice
+from econreg.tuning.standardized import StandardizedDesign
 from econreg.typing import Floats, Ints
 
 #: A summary gives selection-robust rows for this many regressors.
@@ -152,7 +152,7 @@ class SparseResults(PenalizedResults, _Debiasing):
         "the refit's standard errors, or debiased() for selection-robust ones."
     )
 
-    def __init__(self, source: Source, projected: Projected, choice: Choice) -> None:
+    def __init__(self, source: LiveData, projected: StandardizedDesign, choice: Choice) -> None:
         super().__init__(source, projected, choice)
         assert choice.path.sparse is not None
         self._selected = projected.cols[np.flatnonzero(choice.path.sparse[0])]
@@ -166,7 +166,7 @@ class SparseResults(PenalizedResults, _Debiasing):
         assert choice.path.sparse is not None
         slopes = (choice.path.sparse[0] * projected.inverse)[np.isin(self._cols, self._selected)]
         keep = positions(self._layout.keep)
-        return margins(self._sample, keep, Combo(self._selected, slopes), self._resid)
+        return margins(self._sample, keep, LinearCombination(self._selected, slopes), self._resid)
 
     @property
     def loadings(self) -> pd.Series:
@@ -210,7 +210,7 @@ class PostLassoResults(OLSResults, _Debiasing):
 
     def __init__(self, fit: SparseResults, kind: CovType) -> None:
         cols, layout = positions(fit._layout.keep, fit._selected), fit._layout
-        super().__init__(Source(None, fit._sample, fit._coder), cols, kind)
+        super().__init__(LiveData(None, fit._sample, fit._coder), cols, kind)
         self._selected, self.lam, self.rule = fit._selected, fit.lam, fit.rule
         self._estimator, self._standardize = fit._estimator, fit._standardize
         self._loadings, self._margins = fit._loadings, fit._margins
@@ -262,7 +262,7 @@ class PostLassoResults(OLSResults, _Debiasing):
 class LavaResults(SparseResults):
     """A fit whose penalized coefficients are a sparse part plus a dense one."""
 
-    def __init__(self, source: Source, projected: Projected, choice: Choice) -> None:
+    def __init__(self, source: LiveData, projected: StandardizedDesign, choice: Choice) -> None:
         super().__init__(source, projected, choice)
         self._sparse = choice.path.sparse[0] * projected.inverse  # type: ignore[index]
         self._tested = np.sort(positions(projected.keep, projected.cols))
@@ -289,10 +289,10 @@ class LavaResults(SparseResults):
             np.flatnonzero(choice.path.sparse[0]),
         )
         sparse = np.zeros((1, len(dense)))
-        sparse[0, used] = refit(projected.toward(projected.residual(dense)), used)
+        sparse[0, used] = refit(projected.problem_for(projected.residual(dense)), used)
         path = choice.path._replace(coefs=sparse + dense, sparse=sparse)
         post = LavaResults(
-            Source(self.model, self._sample, self._coder), projected, replace(choice, path=path)
+            LiveData(self.model, self._sample, self._coder), projected, replace(choice, path=path)
         )
         vars(post).update(title="Post-lava", _margins=self._margins)
         return post

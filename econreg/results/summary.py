@@ -9,16 +9,16 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from econreg.design.layout import Layout
 from econreg.errors import listing
+from econreg.inference.cov_types import CovType
 from econreg.inference.estimates import EstimateTable
 from econreg.inference.hypotheses import statistic_letter, t_critical
 from econreg.inference.inversion import t_pvalues
-from econreg.inference.kinds import CovType
 from econreg.report import format as show
 from econreg.report.labels import Labels
 from econreg.report.table import Panel
 from econreg.results.factors import dummies_in
+from econreg.sample.layout import Layout
 
 #: A summary lists this many coefficients at most, unless ``terms`` asks for others.
 MOST_ROWS = 50

@@ -7,27 +7,27 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from econreg.design.projected import Projected
-from econreg.design.view import positions
 from econreg.errors import EconregError, check_count, check_number, listing
-from econreg.inference.bootstrap import simultaneous, step_down
+from econreg.inference.cov_types import CovType
 from econreg.inference.estimates import EstimateTable, Row, estimate_table
 from econreg.inference.hypotheses import TestResult
-from econreg.inference.kinds import CovType
+from econreg.inference.multiplier import simultaneous, step_down
 from econreg.lazy import lazy
-from econreg.procedures.effect import Effect, Overlooked, Rest, refused_row
-from econreg.procedures.instruments import first_stage
-from econreg.procedures.selection import Roles, union
-from econreg.procedures.sensitivity import describe_level, describe_method, sensitivity
 from econreg.procedures.sup_score import ConfidenceSet, SupScore
-from econreg.procedures.treatment import CrossFit, Method, treatment_effect
+from econreg.procedures.treatment.effect import Effect, Overlooked, Rest, refused_row
+from econreg.procedures.treatment.first_stage import first_stage
+from econreg.procedures.treatment.methods import CrossFit, Method, treatment_effect
+from econreg.procedures.treatment.selection import Roles, union
+from econreg.procedures.treatment.sensitivity import describe_level, describe_method, sensitivity
 from econreg.report import format as show
 from econreg.report.table import Panel
-from econreg.results.base import ModelInfo, Source, names_options, uses_data
+from econreg.results.base import LiveData, ModelInfo, names_options, uses_data
 from econreg.results.penalized import idle_notes
 from econreg.results.regression import InferenceResults
 from econreg.results.summary import Style, inference_panel, partial_factors, reasons
+from econreg.sample.transform import positions
 from econreg.tuning.rules import Level
+from econreg.tuning.standardized import StandardizedDesign
 
 #: Below this first-stage F, the usual interval may cover too seldom.
 WEAK = 30
@@ -56,7 +56,7 @@ class DoubleLassoResults(InferenceResults):
     _by_fold = False
 
     def __init__(
-        self, source: Source, effect: Effect, method: Method, rule: Level, standardize: bool,
+        self, source: LiveData, effect: Effect, method: Method, rule: Level, standardize: bool,
         kind: CovType,
     ) -> None:  # fmt: skip
         roles, layout = Roles.of(source.sample.layout), source.sample.layout
@@ -130,7 +130,9 @@ class DoubleLassoResults(InferenceResults):
     def _idle(self) -> list[str]:
         roles = Roles.of(self._layout)
         candidates = union(roles.controls, roles.instruments)
-        return idle_notes(Projected(self._sample, roles.keep, candidates, self._standardize))
+        return idle_notes(
+            StandardizedDesign(self._sample, roles.keep, candidates, self._standardize)
+        )
 
     @lazy
     def _classical(self) -> list[Row]:

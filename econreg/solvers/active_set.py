@@ -12,7 +12,7 @@ import math
 
 import numpy as np
 
-from econreg.solvers.kernels import kernel, reordering_kernel
+from econreg.solvers.jit import kernel, reordering_kernel
 from econreg.typing import Floats, Ints
 
 #: Gradients are trusted to this share of the terms that they are summed from.

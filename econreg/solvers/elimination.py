@@ -17,7 +17,7 @@ from scipy.linalg import lapack
 
 from econreg.errors import ConvergenceError
 from econreg.lazy import lazy
-from econreg.solvers.kernels import reordering_kernel
+from econreg.solvers.jit import reordering_kernel
 from econreg.solvers.problem import reciprocal
 from econreg.solvers.products import mirror
 from econreg.typing import Bools, Floats, Ints

@@ -9,7 +9,7 @@ import numpy as np
 from scipy.linalg import lapack
 
 from econreg.errors import ConvergenceError
-from econreg.solvers.kernels import kernel, reordering_kernel
+from econreg.solvers.jit import kernel, reordering_kernel
 from econreg.solvers.problem import Gram
 from econreg.solvers.smooth import Factored
 from econreg.typing import Floats, Ints

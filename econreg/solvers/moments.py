@@ -9,7 +9,7 @@ from operator import add
 import numpy as np
 
 from econreg import parallel
-from econreg.solvers.kernels import frozen, kernel, reordering_kernel
+from econreg.solvers.jit import frozen, kernel, reordering_kernel
 from econreg.typing import Floats
 
 #: Rows are summed in runs of this many, each about its own first row, so a constant is exact.

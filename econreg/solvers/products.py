@@ -9,8 +9,8 @@ import numpy as np
 
 from econreg import parallel
 from econreg.solvers import fortran
-from econreg.solvers.dummies import add_unusual, usual_values
-from econreg.solvers.kernels import kernel
+from econreg.solvers.jit import kernel
+from econreg.solvers.sparse_products import add_unusual, usual_values
 from econreg.typing import Floats, Ints
 
 #: BLAS does up to `SMALL` multiplications without repacking their numbers, and so up to twice as

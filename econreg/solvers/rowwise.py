@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from econreg.solvers.kernels import frozen, kernel
+from econreg.solvers.jit import frozen, kernel
 from econreg.typing import Bools, Floats, Ints
 
 

@@ -13,7 +13,7 @@ import numpy as np
 from scipy.linalg import lapack
 
 from econreg.errors import ConvergenceError
-from econreg.solvers.kernels import kernel, reordering_kernel
+from econreg.solvers.jit import kernel, reordering_kernel
 from econreg.solvers.problem import Gram, Problem
 from econreg.solvers.products import product
 from econreg.solvers.spectral import square_root

@@ -8,14 +8,14 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
-from econreg.design.projected import Projected
 from econreg.errors import EconregError
+from econreg.estimators.penalty import PCR, Lasso, Path, Penalty, TwoLevelPenalty
 from econreg.solvers.problem import Problem
-from econreg.tuning.penalties import PCR, Lasso, Path, Penalty, Twofold
+from econreg.tuning.criteria import Candidate, closed_form, cross_validation
 from econreg.tuning.plugin import plug_in, resolve, theory
 from econreg.tuning.rules import CV, IC, Bound, LeaveOneOut, Level, Plugin, Rule, Theory
-from econreg.tuning.scores import Candidate, closed_form, cross_validation
 from econreg.tuning.search import Curve, Search, table
+from econreg.tuning.standardized import StandardizedDesign
 
 Searching = CV | LeaveOneOut | IC
 
@@ -75,19 +75,21 @@ def _bounded(problem: Problem, penalty: Penalty, bound: Bound) -> float:
     return _weakest(size, bound.t, top, min(top * 1e60, 1e300) if bound.t else top)
 
 
-def _search(projected: Projected, rule: Searching) -> Search:
+def _search(projected: StandardizedDesign, rule: Searching) -> Search:
     if isinstance(rule, CV):
         return Search(cross_validation(projected, rule), True)
     return Search(closed_form(projected, rule), isinstance(rule, LeaveOneOut))
 
 
-def _grid(projected: Projected, penalty: Penalty, rule: Searching) -> np.ndarray:
+def _grid(projected: StandardizedDesign, penalty: Penalty, rule: Searching) -> np.ndarray:
     if isinstance(rule, CV) and rule.lams is not None:
         return np.unique(rule.lams)[:: 1 if isinstance(penalty, PCR) else -1].copy()
     return penalty.grid(projected.problem)
 
 
-def _pick(projected: Projected, search: Search, curves: list[Curve], rule: Searching) -> Choice:
+def _pick(
+    projected: StandardizedDesign, search: Search, curves: list[Curve], rule: Searching
+) -> Choice:
     curve = min(curves, key=lambda curve: curve.scores.min())
     if getattr(rule, "lams", None) is None:
         search.extend(curve)
@@ -97,7 +99,7 @@ def _pick(projected: Projected, search: Search, curves: list[Curve], rule: Searc
     return Choice(curve.penalty, path, rule, curve=scores)
 
 
-def choose(projected: Projected, penalty: Penalty, level: Level) -> Choice:
+def choose(projected: StandardizedDesign, penalty: Penalty, level: Level) -> Choice:
     """Fit at a given level, or at the one that a rule chooses."""
     if isinstance(level, Searching):
         search = _search(projected, level)
@@ -125,7 +127,9 @@ def _rule(level: Level) -> Rule | None:
     return None if isinstance(level, float) else level
 
 
-def choose_two(projected: Projected, penalty: Twofold, first: Level, second: Level) -> Choice:
+def choose_two(
+    projected: StandardizedDesign, penalty: TwoLevelPenalty, first: Level, second: Level
+) -> Choice:
     """Choose ``lam`` and ``lam2``: together by one rule, or else ``lam`` for each ``lam2``."""
     together = first is second or first == second
     if isinstance(first, CV) and isinstance(second, CV) and not together:

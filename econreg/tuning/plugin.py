@@ -8,18 +8,24 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy import special
 
-from econreg.design.dependence import variance_left
-from econreg.design.folds import stretches
-from econreg.design.projected import Projected
-from econreg.design.sample import Sample
-from econreg.design.scores import Grouping, check_table, clusterings, in_cluster_order, sum_scores
-from econreg.design.view import Chunk, Combo, stack
 from econreg.errors import EconregError
-from econreg.inference.bootstrap import correlation_root, largest_sums
+from econreg.estimators.penalty import Lasso, Path, SqrtLasso
+from econreg.inference.multiplier import correlation_root, largest_sums
+from econreg.sample.cluster_sums import (
+    Grouping,
+    check_table,
+    clusterings,
+    in_cluster_order,
+    sum_scores,
+)
+from econreg.sample.dependence import variance_left
+from econreg.sample.folds import stretches
+from econreg.sample.sample import Sample
+from econreg.sample.transform import Chunk, LinearCombination, stack
 from econreg.solvers.problem import Problem, reciprocal, refit
 from econreg.solvers.products import column_squares, inner, square
-from econreg.tuning.penalties import Lasso, Path, SqrtLasso
 from econreg.tuning.rules import Plugin, Theory
+from econreg.tuning.standardized import StandardizedDesign
 from econreg.typing import Bools, Floats, Ints
 
 #: A perfect fit would leave no penalty at all; its residual counts as this share of the outcome.
@@ -53,14 +59,14 @@ def _on_one_scale(kind: type[Lasso], levels: Floats, live: Bools) -> tuple[Lasso
 class Job:
     """One lasso on the way: its outcome, the columns it may use, and its latest fit."""
 
-    target: Combo
+    target: LinearCombination
     allowed: Bools
     problem: Problem
     used: Ints
     penalty: Lasso | None = None
     path: Path | None = None
 
-    def residual(self, projected: Projected) -> tuple[Combo, float]:
+    def residual(self, projected: StandardizedDesign) -> tuple[LinearCombination, float]:
         """The residual of least squares on the columns in use, and its root mean square."""
         b, problem = np.zeros(len(self.allowed)), self.problem
         b[self.used] = refit(problem, self.used)
@@ -68,20 +74,22 @@ class Job:
         return projected.residual(b, self.target), float(sigma)
 
 
-def _start(projected: Projected, target: Combo, allowed: Bools) -> Job:
-    problem = projected.toward(target)
+def _start(projected: StandardizedDesign, target: LinearCombination, allowed: Bools) -> Job:
+    problem = projected.problem_for(target)
     strength = np.abs(problem.c) * reciprocal(np.sqrt(problem.diag)) * allowed
     count = min(5, int(np.count_nonzero(strength)), max(projected.df_left - 1, 0) // 2)
     best = np.argpartition(-strength, count - 1)[:count] if count else np.empty(0, np.intp)
     return Job(target, allowed, problem, np.sort(best))
 
 
-def _by_group(projected: Projected, residuals: Combo, groupings: list[Grouping | None]) -> Floats:
+def _by_group(
+    projected: StandardizedDesign, residuals: LinearCombination, groupings: list[Grouping | None]
+) -> Floats:
     """For each grouping and residual, the sum over groups of each column's squared score."""
     sample, count = projected.sample, residuals.coefs.shape[1]
 
     def some(cols: Ints, jobs: Ints) -> Floats:
-        each = Combo(residuals.cols, residuals.coefs[:, jobs])
+        each = LinearCombination(residuals.cols, residuals.coefs[:, jobs])
         sums = sum_scores(
             sample, lambda c: c.take(cols), len(cols), column_squares, groupings, each
         )
@@ -95,7 +103,9 @@ def _by_group(projected: Projected, residuals: Combo, groupings: list[Grouping |
     )
 
 
-def _score_variances(projected: Projected, residuals: Combo, rule: Plugin, left: Floats) -> Floats:
+def _score_variances(
+    projected: StandardizedDesign, residuals: LinearCombination, rule: Plugin, left: Floats
+) -> Floats:
     """For each residual, the variance of each column's score. ``left`` is `variance_left`."""
     sample, cols = projected.sample, projected.cols
     if rule.loadings == "cluster":
@@ -115,7 +125,7 @@ def _score_variances(projected: Projected, residuals: Combo, rule: Plugin, left:
 
 
 def _simulated(
-    projected: Projected, job: Job, residual: Combo, rule: Plugin, gamma: float
+    projected: StandardizedDesign, job: Job, residual: LinearCombination, rule: Plugin, gamma: float
 ) -> float:
     """The quantile of the largest studentized score, by Gaussian multipliers."""
     sample, cols = projected.sample, projected.cols[job.allowed & (projected.rms > 0)]
@@ -141,7 +151,12 @@ def _simulated(
 
 
 def _spreads(
-    projected: Projected, residuals: Combo, sigmas: Floats, rule: Plugin, left: Floats, root: bool
+    projected: StandardizedDesign,
+    residuals: LinearCombination,
+    sigmas: Floats,
+    rule: Plugin,
+    left: Floats,
+    root: bool,
 ) -> Floats:
     """The loadings of every column for each residual; for a lasso, times 2."""
     plain = np.outer(sigmas, projected.rms)
@@ -156,7 +171,7 @@ def _spreads(
 
 
 def plug_in(
-    projected: Projected, targets: Sequence[tuple[Combo, Bools]], rule: Plugin,
+    projected: StandardizedDesign, targets: Sequence[tuple[LinearCombination, Bools]], rule: Plugin,
     kind: type[Lasso] = Lasso,
 ) -> list[Job]:  # fmt: skip
     """Fit a lasso for each pair of outcome and allowed columns. They share every pass."""
@@ -190,7 +205,7 @@ def plug_in(
     return jobs
 
 
-def theory(projected: Projected, penalty: Lasso, rule: Theory) -> tuple[Lasso, float]:
+def theory(projected: StandardizedDesign, penalty: Lasso, rule: Theory) -> tuple[Lasso, float]:
     """The simple rule, which is stated for standardized columns."""
     problem, n, live = projected.problem, projected.sample.nobs, projected.rms > 0
     base = np.sqrt(2 * np.log(max(len(live), 1) * n) / n)

@@ -6,16 +6,18 @@ import numpy as np
 import pandas as pd
 
 from econreg import parallel
-from econreg.design.projected import Projected
+from econreg.estimators.penalty import Linear, Penalty
 from econreg.solvers.problem import Columns, Gram, from_factor
 from econreg.solvers.spectral import decompose
-from econreg.tuning.penalties import Linear, Penalty
+from econreg.tuning.standardized import StandardizedDesign
 from econreg.typing import Floats, Ints
 
 COLUMNS = ("bias2", "variance", "prediction_bias2", "prediction_variance")
 
 
-def _exact(projected: Projected, penalty: Linear, lams: Floats, b: Floats, noise: float) -> Floats:
+def _exact(
+    projected: StandardizedDesign, penalty: Linear, lams: Floats, b: Floats, noise: float
+) -> Floats:
     problem, spectrum = projected.problem, penalty.spectrum(projected.problem)
     shares, directions = penalty.shares(spectrum, lams), spectrum.directions
     truth = problem.times(np.arange(len(b)), b[None])[0] @ directions
@@ -26,8 +28,8 @@ def _exact(projected: Projected, penalty: Linear, lams: Floats, b: Floats, noise
 
 
 def _simulated(
-    projected: Projected, penalty: Penalty, lams: Floats, b: Floats, noise: float, draws: int,
-    seed: int,
+    projected: StandardizedDesign, penalty: Penalty, lams: Floats, b: Floats, noise: float,
+    draws: int, seed: int,
 ) -> Floats:  # fmt: skip
     """New errors matter only through their part in the span of the columns, and the rest's size."""
     f, rng = decompose(projected.problem).factor, np.random.default_rng(seed)
@@ -57,8 +59,8 @@ def _simulated(
 
 
 def risk(
-    projected: Projected, penalty: Penalty, lams: Floats, b: Floats, sigma: float, draws: int,
-    seed: int,
+    projected: StandardizedDesign, penalty: Penalty, lams: Floats, b: Floats, sigma: float,
+    draws: int, seed: int,
 ) -> pd.DataFrame:  # fmt: skip
     """The table of risks if the true penalized coefficients, on the penalty's scale, are ``b``."""
     noise = sigma**2 / projected.sample.nobs

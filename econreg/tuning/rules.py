@@ -9,8 +9,8 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from econreg.design.sample import Sample
 from econreg.errors import EconregError, check_choice, check_count, check_number, nearest
+from econreg.sample.sample import Sample
 from econreg.typing import Floats
 
 

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from econreg.tuning.penalties import PCR, Penalty, Twofold
-from econreg.tuning.scores import Candidate, Scorer
+from econreg.estimators.penalty import PCR, Penalty, TwoLevelPenalty
+from econreg.tuning.criteria import Candidate, Scorer
 from econreg.typing import Floats
 
 #: A grid is extended at most this often, and only while its end gains this much on the score.
@@ -82,7 +82,7 @@ class Search:
 def table(curves: Sequence[Curve], score: str) -> pd.DataFrame:
     """The curves as one frame, with a row for each point."""
     columns = {"lam": np.concatenate([curve.lams for curve in curves])}
-    if isinstance(curves[0].penalty, Twofold):
+    if isinstance(curves[0].penalty, TwoLevelPenalty):
         seconds = [np.full(len(c.lams), c.penalty.lam2) for c in curves]  # type: ignore[attr-defined]
         columns["lam2"] = np.concatenate(seconds)
     columns[score] = np.concatenate([curve.scores for curve in curves])

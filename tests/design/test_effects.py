@@ -7,8 +7,8 @@ from numpy.testing import assert_allclose
 from support import panel
 
 import econreg as er
-from econreg.design.effects import Effects, tabulate
-from econreg.design.rows import Block
+from econreg.sample.absorber import Effects, tabulate
+from econreg.sample.rows import Block
 from econreg.solvers import elimination
 
 
@@ -158,7 +158,7 @@ def test_the_rank_and_the_solution_by_every_route(name, empty, small, largest, m
     """With ``empty``, some levels have no weight, as in a training fold."""
     monkeypatch.setattr(elimination, "SMALL_CORE", small)
     monkeypatch.setattr(elimination, "LARGEST_CORE", largest)
-    monkeypatch.setattr("econreg.design.effects.PATIENCE", 200 if small > 5 else 1)
+    monkeypatch.setattr("econreg.sample.absorber.PATIENCE", 200 if small > 5 else 1)
     codes = tuple(np.unique(each, return_inverse=True)[1] for each in layouts()[name])
     rng, dummies = np.random.default_rng(4), [np.eye(each.max() + 1)[each] for each in codes]
     y, w = rng.standard_normal((len(codes[0]), 1)), rng.uniform(0.5, 2, len(codes[0]))

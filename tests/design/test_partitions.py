@@ -10,7 +10,7 @@ import pandas as pd
 import patsy
 import pytest
 
-from econreg.design import limits
+from econreg import limits
 from econreg.design.build import from_formula
 from econreg.errors import EconregError
 

@@ -6,22 +6,27 @@ import pytest
 from numpy.testing import assert_allclose
 
 import econreg as er
-from econreg.design import chunks, scores
-from econreg.design.view import Combo
+from econreg.sample import cluster_sums, passes
+from econreg.sample.transform import LinearCombination
 from econreg.solvers.products import square
 
 
 @pytest.mark.parametrize("largest_table", [0, 10**9])
 @pytest.mark.parametrize("count", [1, 3])
 def test_against_pandas(count, largest_table, monkeypatch):
-    monkeypatch.setattr(scores, "CHUNK", largest_table)
-    monkeypatch.setattr(chunks, "CHUNK", 5000)
+    monkeypatch.setattr(cluster_sums, "CHUNK", largest_table)
+    monkeypatch.setattr(passes, "CHUNK", 5000)
     rng, cols = np.random.default_rng(0), np.arange(5)
     x, cluster = rng.normal(size=(4000, 5)), rng.zipf(1.1, 4000) % 3000
     sample = er.Lasso(rng.normal(size=4000), x, cluster=cluster)._sample
-    factors, groupings = Combo(cols, rng.normal(size=(5, count))), scores.clusterings(sample)
-    assert scores.in_cluster_order(sample, groupings)
-    (found,) = scores.sum_scores(sample, lambda c: c.take(cols), 5, square, groupings, factors)
+    factors, groupings = (
+        LinearCombination(cols, rng.normal(size=(5, count))),
+        cluster_sums.clusterings(sample),
+    )
+    assert cluster_sums.in_cluster_order(sample, groupings)
+    (found,) = cluster_sums.sum_scores(
+        sample, lambda c: c.take(cols), 5, square, groupings, factors
+    )
     x = x - x.mean(axis=0)
     rows = np.hstack([x * each[:, None] for each in (x @ factors.coefs).T])
     sums = pd.DataFrame(rows).groupby(cluster).sum().to_numpy()

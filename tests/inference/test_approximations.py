@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose
 from scipy import stats
 
 import econreg as er
-from econreg.inference import jackknife, leverage
+from econreg.inference.jackknife import correction, leverage
 
 
 def observe(unit, level, treated=None):
@@ -93,7 +93,7 @@ def test_degrees_of_freedom_from_their_bound(n, effects, monkeypatch):
     frame = survey(n, n // 10, 0).assign(z=np.sin(np.arange(n)))
     model = er.ols("y ~ d + z + x" + effects, frame)
     exact = reach(model, joint=True)
-    monkeypatch.setattr(jackknife, "CHEAP", 0)
+    monkeypatch.setattr(correction, "CHEAP", 0)
     assert_close_but_approximate(reach(model, joint=True), exact)
 
 
@@ -124,6 +124,6 @@ def test_predictions_for_every_row(cluster, units, monkeypatch):
     fit, rows = er.ols("y ~ d + x + rare", frame, cluster=cluster).fit(), [0, 1, 500, 501]
     exact = fit.t_test(frame.assign(one=1.0).loc[rows, ["one", "d", "x", "rare"]].to_numpy())
     for cheap, tolerance in (1e12, 1e-9), (0, 0.005):
-        monkeypatch.setattr(jackknife, "CHEAP", cheap)
+        monkeypatch.setattr(correction, "CHEAP", cheap)
         widths = np.diff(fit.get_prediction(frame.iloc[:600]).conf_int()[rows])
         assert_allclose(widths, np.diff(exact.conf_int()), rtol=tolerance)

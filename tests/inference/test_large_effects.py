@@ -11,10 +11,10 @@ from numpy.testing import assert_allclose
 from scipy import stats
 
 import econreg as er
-from econreg.design.view import Combo
-from econreg.inference import between, crossing
 from econreg.inference.covariance import CovType, Sandwich
+from econreg.inference.jackknife import cross_terms, crossing
 from econreg.inference.regression import least_squares
+from econreg.sample.transform import LinearCombination
 from econreg.solvers import elimination
 
 NAMES = ["d", "x"]
@@ -140,7 +140,7 @@ def test_a_core_that_is_not_inverted(design, cluster, not_inverted):
 @pytest.mark.parametrize("design", ["sparse", "local", "trade"])
 def test_light_units_are_not_paired(design, cluster, monkeypatch):
     """Even with a twentieth of the units that are paired in earnest."""
-    monkeypatch.setattr(between, "MOST_PAIRED", 50)
+    monkeypatch.setattr(cross_terms, "MOST_PAIRED", 50)
     fit = model(design, cluster).fit()
     variances, df = exact(design, cluster, 1)
     assert_allclose(fit.bse**2, variances, rtol=1e-7)
@@ -150,7 +150,7 @@ def test_light_units_are_not_paired(design, cluster, monkeypatch):
 
 @pytest.mark.parametrize("cluster", [None, "unit", "place"])
 def test_the_order_of_the_rows_does_not_matter(cluster, not_inverted, monkeypatch):
-    monkeypatch.setattr(between, "MOST_PAIRED", 100)
+    monkeypatch.setattr(cross_terms, "MOST_PAIRED", 100)
     shuffled = DESIGNS["linked"][0].sample(frac=1, random_state=1)
     ours, again = (model("linked", cluster, frame).fit().conf_int() for frame in (None, shuffled))
     assert_allclose(ours, again, rtol=1e-6)
@@ -212,7 +212,7 @@ def test_columns_that_are_shorter_than_orthonormal(cluster, eliminated):
     sample = model("sparse", cluster)._sample
     regression = least_squares(sample, [0, 1])
     cols, coefs = regression.columns
-    shrunk = replace(regression, columns=Combo(cols, coefs * [0.9, 0.5, 1]))
+    shrunk = replace(regression, columns=LinearCombination(cols, coefs * [0.9, 0.5, 1]))
     q = sample.whole().combine(regression.columns)[:, :2]
     reference = Dense(DESIGNS["sparse"][0], NAMES, DESIGNS["sparse"][1], "w")
     reference.m += q * [1 - 0.9**2, 1 - 0.5**2] @ q.T

@@ -6,7 +6,7 @@ from scipy import stats
 from support import panel
 
 import econreg as er
-from econreg.inference.bootstrap import DRAWS, simultaneous, step_down
+from econreg.inference.multiplier import DRAWS, simultaneous, step_down
 
 
 def within_noise(simulated, exact):

@@ -9,7 +9,7 @@ from scipy import linalg, stats
 from support import panel
 
 import econreg as er
-from econreg.procedures import debias
+from econreg.procedures.treatment import debias
 
 CONTROLS = 'cols("x*")'
 

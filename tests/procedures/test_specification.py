@@ -12,7 +12,7 @@ from statsmodels.stats.outliers_influence import variance_inflation_factor
 from support import panel
 
 import econreg as er
-from econreg.procedures import splits
+from econreg.procedures.score_test import splits
 
 X = ["d", "x1", "x2", "x3"]
 FORMULA = "y ~ " + " + ".join(X)

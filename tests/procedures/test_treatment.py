@@ -9,8 +9,8 @@ import statsmodels.api as sm
 from support import panel
 
 import econreg as er
-from econreg.design.folds import random_folds
 from econreg.results.treatment import WEAK
+from econreg.sample.folds import random_folds
 
 X = [f"x{j}" for j in range(1, 9)]
 Z = ["z1", "z2", "z3"]

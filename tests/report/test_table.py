@@ -12,8 +12,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from econreg.errors import EconregError
+from econreg.report.latex_escape import escape
 from econreg.report.table import Panel, Table
-from econreg.report.tex import escape
 from econreg.report.text import width
 
 AWKWARD = [

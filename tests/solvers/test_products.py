@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import econreg as er
-from econreg.solvers import dummies, products
+from econreg.solvers import products, sparse_products
 from econreg.solvers.spectral import eigen
 
 LAYOUTS = {
@@ -51,7 +51,7 @@ def test_dummies_beside_a_few_other_columns(layout, centred):
     x = factors(3000, 50, rng)
     x = np.column_stack([x, 1 - x[:, 0], 0.1 * x[:, 1], rng.normal(size=(3000, 2)) * [1e-6, 1e6]])
     x = LAYOUTS[layout](x - centred * x.mean(axis=0))
-    assert dummies.usual_values(x) is not None
+    assert sparse_products.usual_values(x) is not None
     assert_squares(x)
 
 

@@ -7,7 +7,7 @@ from sklearn.model_selection import GroupKFold, KFold, ShuffleSplit, TimeSeriesS
 from support import regression, standardized
 
 import econreg as er
-from econreg.design.training import Folds
+from econreg.tuning.fold_problems import Folds
 
 MODELS = {
     "lasso": (er.Lasso, {}),

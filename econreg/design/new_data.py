@@ -1,0 +1,132 @@
+"""Coding new data as the fitted data was coded."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from econreg.design import storage
+from econreg.design.arrays import ArrayShape
+from econreg.design.coding import Part, Recipe
+from econreg.design.empty_cells import in_empty_cells
+from econreg.design.matrix import fill
+from econreg.errors import EconregError, check_choice, listing, nearest
+from econreg.formula.across_rows import check_same_frame
+from econreg.formula.factors import Term
+from econreg.frames.conversion import as_frame
+from econreg.frames.frame import Frame, is_dask
+from econreg.frames.labels import UNSEEN, Labels, Levels
+from econreg.lazy import lazy
+from econreg.limits import refusing
+from econreg.sample.layout import Coder
+from econreg.typing import Floats, Ints
+
+Function = Callable[[Floats, tuple[Ints, ...]], Floats]
+_UNLIKE = "The new data cannot be coded; check that its columns are like those fitted"
+
+
+@dataclass(frozen=True, eq=False)
+class RecipeCoder(Coder):
+    """A completed recipe and, for a fit on arrays, how they were laid out."""
+
+    learned: Recipe
+    shape: ArrayShape | None = None
+
+    @lazy
+    def recipe(self) -> Recipe:
+        return self.learned.spelled_out()
+
+    def apply(
+        self, data: Any, function: Function, columns: list[str] | None = None, unseen: str = "raise"
+    ) -> Any:
+        check_choice("unseen", unseen, ("raise", "nan"))
+        for factor in self.recipe.factors:
+            if factor.expression is not None and factor.expression.refusal is not None:
+                raise EconregError(factor.expression.refusal)
+        evaluate = partial(_evaluate, self.recipe, function, columns, unseen)
+        with refusing(_UNLIKE):
+            if self.shape is not None:
+                table = self.shape.read(data)
+            elif is_dask(data):
+                from econreg.design.dask_rows import map_lazily
+
+                return map_lazily(data, self.recipe, evaluate, columns)
+            else:
+                table = Frame(as_frame(data))
+        return evaluate(table)
+
+    def to_json(self) -> dict[str, Any]:
+        return storage.write(self.recipe, self.shape)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _unpickle, (self.to_json(), storage.pack_code(self.recipe))
+
+
+def _unpickle(saved: dict[str, Any], code: dict[int, bytes]) -> RecipeCoder:
+    recipe, shape = storage.read(saved)
+    storage.unpack_code(recipe, code)
+    return RecipeCoder(recipe, shape)
+
+
+def _evaluate(
+    recipe: Recipe, function: Function, columns: list[str] | None, unseen: str, table: Frame
+) -> pd.Series | pd.DataFrame:
+    with refusing(_UNLIKE):
+        reads = recipe.reads([*recipe.products, *recipe.effects])
+        for place in reads.traced if len(table.frame) else ():
+            check_same_frame(recipe.factors[place], table)
+        part = Part(table, recipe, reads)
+        coded = _code(part, unseen) if part.n else None
+    index = table.frame.index.view()  # pandas 2 would share the object, and so its name
+    answer = np.full((len(index),) if columns is None else (len(index), len(columns)), np.nan)
+    if coded is not None:
+        answer[slice(None) if part.rows is None else part.rows] = function(*coded)
+    if columns is None:
+        return pd.Series(answer, index=index, copy=False)
+    return pd.DataFrame(answer, index=index, columns=columns, copy=False)
+
+
+def _code(part: Part, unseen: str) -> tuple[Floats, tuple[Ints, ...]] | None:
+    """Code the rows, first setting aside any with a level that the fit did not see."""
+    recipe = part.recipe
+    places = recipe.places([tuple(recipe.codings)])
+    wanted: list[tuple[Term, Levels]] = [((place,), recipe.levels[place]) for place in places]
+    wanted += [(term, recipe.groups[term]) for term in recipe.effects]
+    codes = [part.group(term).among(levels) for term, levels in wanted]
+    known = np.ones(part.n, dtype=bool)
+    for (term, levels), each in zip(wanted, codes, strict=True):
+        known &= each != UNSEEN
+        if unseen == "raise" and not known.all():
+            name = ":".join(recipe.factors[place].name for place in term)
+            _check_seen(name, part.group(term), levels, each)
+    if recipe.empty:
+        known &= ~in_empty_cells(part, refuse=unseen == "raise")
+    if not known.any():
+        return None
+    if not known.all():
+        part.restrict(known)
+        codes = [each[known] for each in codes]
+    return fill(part, dict(zip(places, codes, strict=False))), tuple(codes[len(places) :])
+
+
+def _check_seen(name: str, labels: Labels, levels: Levels, codes: Ints) -> None:
+    """Refuse new labels. A gap, where the fit had none to give a level to, is just missing."""
+    places = np.unique(labels.codes[codes == UNSEEN])
+    new = labels.levels.values[places[places < len(labels.levels.values)]].tolist()
+    if new:
+        spellings = [label for label in levels.values[:5000] if isinstance(label, str)]
+        if len(levels.values) and isinstance(new[0], str) != isinstance(levels.values[0], str):
+            raise EconregError(
+                f"{name} had levels such as {levels.tolist()[0]!r} in the fit, but now has "
+                f"{new[0]!r}. Give the column the type that it had then."
+            )
+        raise EconregError(
+            f"{name} has {'a level' if len(new) == 1 else 'levels'} that the fit never saw: "
+            f"{listing([repr(label) for label in new])}.{nearest(new[0], spellings)} Drop those "
+            "rows, or pass unseen='nan' to get NaN for them."
+        )

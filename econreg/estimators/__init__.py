@@ -1,0 +1,1 @@
+"""What defines an estimator: its penalty and its family."""

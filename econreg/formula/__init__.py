@@ -1,0 +1,1 @@
+"""Formula text to terms, and terms to values on the rows of a frame."""

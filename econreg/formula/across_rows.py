@@ -1,0 +1,146 @@
+"""Terms whose value on a row depends on the other rows, and what `predict` can do with them.
+
+A statistic of whole columns, such as the mean in ``I(x - x.mean())``, is held at its value in the
+fit. A lag is taken within the new frame. Anything else, such as a rank, has no meaning apart from
+the fitted frame, so it is computed again only from the very same columns.
+"""
+
+from __future__ import annotations
+
+import hashlib
+
+import numpy as np
+import pandas as pd
+
+from econreg.errors import EconregError
+from econreg.formula.expression import Expression
+from econreg.formula.factors import Factor
+from econreg.formula.term_values import on_frame
+from econreg.frames.columns import NUMERIC, Column
+from econreg.frames.frame import Frame
+
+_PROBED = 101  # rows on which a term is computed again, apart from the others
+
+
+def _agree(one: Column, other: Column, coarse: bool) -> bool:
+    gaps = [np.zeros(len(c.values), bool) if c.missing is None else c.missing for c in (one, other)]
+    if not np.array_equal(gaps[0], gaps[1]):
+        return False
+    left, right = (np.asarray(column.values)[~gaps[0]] for column in (one, other))
+    if not len(left) or left.shape != right.shape:
+        return not len(left)
+    if one.kind in NUMERIC and other.kind in NUMERIC:
+        left, right = left.astype(float), right.astype(float)
+        size = np.abs(left[np.isfinite(left)]).max(initial=0)
+        return bool(np.allclose(left, right, rtol=0, atol=(1e-5 if coarse else 1e-12) * size))
+    return bool((left == right).all())
+
+
+def reads_other_rows(expression: Expression, table: Frame, whole: Column | None = None) -> bool:
+    """Say whether a term changes when it is computed on a few rows of the table alone."""
+    columns, index = table.inputs(expression.columns), table.frame.index
+    if whole is None or expression.steps:
+        whole = on_frame(expression, columns, index, probing=True).column
+    present = np.arange(len(index)) if whole.missing is None else np.flatnonzero(~whole.missing)
+    if len(index) < 2 or not len(present):
+        return False
+    # Rows from all over in reverse, two that are far apart, and single rows: among those the most
+    # extreme, which are the ones that trimming changes, and one with a gap, which may be filled.
+    spread = present[:: max(2, len(present) // _PROBED)][::-1]
+    trials, singles = [spread, spread[[0, -1]]], {present[0], present[-1]}
+    for column in [*columns, whole]:
+        if column.kind != "date" and column.values.ndim == 1:
+            values = column.values if column.kind in NUMERIC else column.values.codes
+            values = np.nan_to_num(values[present].astype(float))
+            singles |= {present[values.argmin()], present[values.argmax()]}
+        if column.missing is not None:
+            singles.add(column.missing.argmax())
+    for rows in [*trials, *(np.array([row]) for row in sorted(singles))]:
+        some = [column.take(rows) for column in columns]
+        try:
+            alone = on_frame(expression, some, index[rows], probing=True).column
+        except EconregError:
+            return True
+        if not _agree(whole.take(rows), alone, bool(expression.float32)):
+            return True
+    return False
+
+
+def fingerprint(expression: Expression, table: Frame) -> str:
+    """Return a hash of the columns that a term reads, whatever their dtypes."""
+    digest = hashlib.sha256()
+    for kind, values, missing, _ in table.inputs(expression.columns):
+        present = values if missing is None else values[~missing]
+        if kind in NUMERIC:
+            digest.update(present.astype(float).tobytes())
+        else:
+            hashes = pd.util.hash_pandas_object(pd.Series(present), index=False)
+            digest.update(hashes.to_numpy().tobytes())
+        digest.update(b"|" if missing is None else np.packbits(missing).tobytes())
+    return digest.hexdigest()
+
+
+def note_float32(expression: Expression, table: Frame, labels: bool = False) -> None:
+    """Note which of the columns that a term compares, rounds or makes labels of are float32."""
+    places = range(len(expression.columns)) if labels else sorted(expression.stepped)
+    columns = ((k, table.column(expression.columns[k])) for k in places)
+    expression.float32 = tuple(k for k, each in columns if each.values.dtype == np.float32)
+
+
+def _widen_if_smooth(expression: Expression, columns: list[Column], index: pd.Index) -> None:
+    """Give the caller's function the digits of float64, unless that moves rows across a cutoff."""
+    narrow, stored = on_frame(expression, columns, index, probing=True).column, expression.float32
+    expression.float32 = ()
+    if not _agree(on_frame(expression, columns, index, probing=True).column, narrow, coarse=True):
+        expression.float32 = stored
+
+
+def _settled(expression: Expression, table: Frame) -> Expression:
+    columns, index = table.inputs(expression.columns), table.frame.index
+    if expression.float32 and expression.unsure:
+        _widen_if_smooth(expression, columns, index)
+    whole = on_frame(expression, columns, index)
+    if any(np.any(pd.isna(value)) for value in whole.statistics.values()):
+        raise EconregError(
+            f"The term {expression.code} takes a statistic that comes out as NaN, as numpy's do "
+            "of a column with gaps. Use the column's own method, such as x.quantile(0.5)."
+        )
+    if whole.statistics:
+        narrow, expression = expression.float32, expression.holding(whole.statistics)
+        if narrow:
+            note_float32(expression, table)
+    if expression.unsure and reads_other_rows(expression, table, whole.column):
+        expression.reach = "frame"
+        whole = on_frame(expression, table.inputs(expression.columns), index)
+    if expression.reach == "frame":
+        expression.fitted_on = fingerprint(expression, table)
+    if expression.reach != "row":
+        table.computed[expression] = whole.column
+    return expression
+
+
+def settle_terms(factors: list[Factor], places: list[int], table: Frame) -> None:
+    """Hold the statistics in some factors at their values here, and find how far each reaches."""
+    settled: dict[Expression, Expression] = {}
+    for place in places if len(table.frame) else ():
+        expression = factors[place].expression
+        if expression is not None and (expression.reach != "row" or not expression.arithmetic):
+            if expression not in settled:
+                new = expression if expression.reach == "row" else _settled(expression, table)
+                new.kinds = tuple(column.kind for column in table.inputs(new.columns))
+                settled[expression] = new
+            factors[place] = factors[place]._replace(expression=settled[expression])
+
+
+def check_same_frame(factor: Factor, table: Frame) -> None:
+    """Refuse to compute a term such as a rank among rows other than those fitted."""
+    expression = factor.expression
+    if expression is None or expression.reach != "frame":
+        return
+    table.require(expression.columns)
+    if fingerprint(expression, table) != expression.fitted_on:
+        raise EconregError(
+            f"The term {factor.name} depends on the other rows of the fitted data, so on new rows "
+            "it would mean something else. Make it a column of both frames and fit again, or use "
+            "center() or standardize(), which remember the fit's values."
+        )

@@ -1,0 +1,1 @@
+"""The user's data as columns of a few kinds, whatever library holds it."""

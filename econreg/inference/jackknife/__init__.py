@@ -1,0 +1,1 @@
+"""Standard errors corrected for leverage: the jackknife, HC2, HC3 and CR2."""

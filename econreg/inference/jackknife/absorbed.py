@@ -1,0 +1,284 @@
+"""The absorbed effects' part of the hat matrix: ``P = D (D'D)^- D'``, for weighted dummies ``D``.
+
+Let ``B`` hold the other effects' dummies net of the largest effect, and then that effect's own
+dummies, scaled to length 1. With the `Factor` of their cross-products, ``P = F K F'`` for the
+sparse ``F = B T``, so any few entries of ``P`` are cheap. They are exact unless the factor's core
+is too large to invert. Each level of such a core has many links, so that they are nearly
+orthogonal: its `Factor.sketch` then serves, but for the units that an estimate leans on.
+"""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from econreg.sample.absorber import Effects, tabulate
+from econreg.sample.rows import Block
+from econreg.sample.sample import Sample
+from econreg.sample.transform import Chunk
+from econreg.solvers.elimination import (
+    NULL,
+    conjugate_gradients,
+    diagonal_blocks,
+    iterate,
+    quickest,
+    used_columns,
+)
+from econreg.solvers.problem import reciprocal
+from econreg.solvers.products import column_squares
+from econreg.typing import Bools, Floats, Ints
+
+#: A leverage above this is 1.
+WHOLE = 1 - 1e-8
+
+#: In a large sample, effects are left out of a unit's leverage if they surely take less than this
+#: share of what the rest leaves. That moves a standard error by at most half as much.
+SLIGHT = 0.02
+
+#: That bound takes the eigenvalues of all the effects but the largest: 0.3 s at this many levels.
+MOST_BOUNDED = 1500
+
+#: Beside a core that is not inverted, a unit with this leverage from the regressors is still
+#: exact, at the cost of solving for the effects. Each regressor has at most 1 / 0.02 such units.
+LEANED_ON = 0.02
+
+#: Levels taken as orthogonal get at most this share of what the others leave. More would mean that
+#: they are not, and dividing by the remainder would magnify the error.
+HIGHEST = 0.9
+
+#: Levels are held fixed if freeing them would raise a large cluster's leverage by under this share.
+HELD = 0.01
+
+_IDENTITY = np.empty((0, 0))
+
+
+def matters(bound: Floats, fitted: Floats | float, left: Floats | float) -> Bools:
+    """Whether a leverage of up to ``bound`` from the effects is more than `SLIGHT`.
+
+    The regressors give the unit a leverage of ``fitted``, and all else leaves it ``left``. An
+    estimate that leans on it can have as few as ``1 / fitted`` degrees of freedom, and with one or
+    two an interval is about five times as sensitive as its standard error. The 50 covers that.
+    """
+    return bound * (1 + 50 * fitted) > SLIGHT * left
+
+
+class Projection:
+    """``P``, for rows that are given by their ``loads``: their part of ``B = dummies @ net``.
+
+    The levels of the other effects are numbered first, and those of the largest, ``main``, last.
+    ``means`` has the means of the other effects' dummies in each of its levels.
+    """
+
+    def __init__(self, effects: Effects) -> None:
+        self.main, self.others, self.factor = effects.largest, effects.others, effects.factor
+        order = [*self.others, self.main]
+        *starts, self.size = np.cumsum([0, *(len(effects.mass[f]) for f in order)])
+        self.starts = dict(zip(order, starts, strict=True))
+        self.core, self.exact = len(self.factor.kept), self.factor.invertible
+        inverse_mass = reciprocal(effects.mass[self.main])
+        self.basis = sparse.diags_array(np.sqrt(inverse_mass), format="csr")
+        self.net = sparse.eye_array(self.size, format="csr")
+        if self.others:
+            self.basis = sparse.csr_array(sparse.block_diag([self.factor.basis, self.basis]))
+            self.means = means = sparse.csr_array(
+                effects.blocks([self.main], self.others), copy=True
+            )
+            means.data *= inverse_mass.repeat(np.diff(means.indptr))
+            means.data[means.data > 1 - 1e-14] = 1.0  # so a worker who never moves leaves no entry
+            rows = np.append(np.zeros(starts[-1], int), means.indptr)
+            self.net -= sparse.csr_array((means.data, means.indices, rows), shape=self.net.shape)
+
+    def dummies(self, levels: dict[int, Ints], root: Floats) -> Any:
+        """Rows of ``D``, from their levels of each effect and the roots of their weights."""
+        cols = np.column_stack([at + self.starts[f] for f, at in levels.items()])
+        parts = (root.repeat(len(levels)), cols.ravel(), np.arange(len(root) + 1) * len(levels))
+        return sparse.csr_array(parts, shape=(len(root), self.size))
+
+    def blocks(self, loads: Any, size: int) -> Floats:
+        """The block of ``P`` for each run of ``size`` rows."""
+        step = size * max(20_000 // size, 1)  # a row of F can have hundreds of entries
+        tops = range(0, loads.shape[0], step)
+        return np.concatenate([self._blocks(loads[i : i + step] @ self.basis, size) for i in tops])
+
+    def _blocks(self, rows: Any, size: int) -> Floats:
+        if self.factor.inverse is not None:
+            return diagonal_blocks(rows, self.factor.inverse, size)
+        known = diagonal_blocks(rows[:, self.core :], _IDENTITY, size)
+        turn, *probes = self.factor.sketch
+        core = rows[:, : self.core] @ turn
+        left, right = ((core @ each).reshape(len(known), size, -1) for each in probes)
+        missing = left @ right.swapaxes(1, 2)
+        guess = diagonal_blocks(core, _IDENTITY, size) + (missing + missing.swapaxes(1, 2)) / 2
+        # Cap the guess where what the known part leaves is the identity.
+        h, axes = np.linalg.eigh(known)
+        root = np.sqrt((1 - h) * (h < WHOLE))[:, None]
+        inward = axes * reciprocal(root)
+        shares, turn = np.linalg.eigh(inward.swapaxes(1, 2) @ guess @ inward)
+        outward = axes * root @ turn
+        return known + outward * np.minimum(shares, HIGHEST)[:, None] @ outward.swapaxes(1, 2)
+
+    def products(self, loads: Any, tolerance: float = 1e-10) -> Floats:
+        """All of ``F K F'`` for a few rows; exact to ``tolerance`` however large the core."""
+        rows, cols = used_columns(loads @ self.basis)
+        count = int(np.searchsorted(cols, self.core))
+        rest, products = rows[:, count:], np.zeros((rows.shape[0],) * 2)
+        step = max(4_000_000 // len(products), 1)
+        for left in range(0, rest.shape[1], step):
+            some = quickest(rest[:, left : left + step])
+            products += some @ some.T if isinstance(some, np.ndarray) else (some @ some.T).toarray()
+        core, cols = quickest(rows[:, :count]), cols[:count]
+        if self.factor.inverse is not None:
+            return products + core @ (core @ self.factor.inverse[np.ix_(cols, cols)]).T
+        for left in range(0, len(products) if count else 0, 32):
+            some = rows[left : left + 32][:, :count].toarray().T
+            right = np.zeros((self.core, some.shape[1]))
+            right[cols] = some
+            enough = tolerance**2 * (column_squares(some) + 1e-4)  # a row may be only rounding
+            products[:, left : left + 32] += core @ self.factor.solve_core(right, enough)[cols]
+        return products
+
+    def inflated(self, loads: Any, values: Floats, leaned_on: bool, shortest: bool) -> Floats:
+        """``(I - P_gg)^-1 values`` for one cluster's rows, by conjugate gradients.
+
+        Where ``I - P_gg`` is singular this is any solution, unless the ``shortest`` is asked for,
+        which needs an inverted core. Of another core, the levels that matter little to the cluster
+        are held fixed, unless it is ``leaned_on``.
+        """
+        # Nine digits, of columns no longer than 1. One that is only rounding here needs none.
+        enough = 1e-18 * (column_squares(values) + 1e-4)
+        given, (loads, levels) = loads, used_columns(loads)
+        basis, cols = used_columns(self.basis[levels])
+        loads, count = quickest(loads), int(np.searchsorted(cols, self.core))
+        back, basis_back, cols = loads.T, basis.T, cols[:count]
+        if self.factor.inverse is not None:
+            inverse = self.factor.inverse[np.ix_(cols, cols)]
+
+            def left(some: Floats) -> Floats:
+                sums = basis_back @ (back @ some)
+                sums[:count] = inverse @ sums[:count]
+                return some - loads @ (basis @ sums)
+
+            if shortest:
+                return iterate(left, values, enough)
+            if (found := conjugate_gradients(left, values, enough, 12)) is not None:
+                return found
+            # The effects take much of some rows, so dividing by what they leave is worth its cost.
+            room = np.maximum(1 - self.blocks(given, 1)[:, 0], 1e-4)
+            return iterate(left, values, enough, 1 / room)
+        # By Woodbury's identity, the answer is values + F (K^-1 - F'F)^-1 F' values. The matrix
+        # in brackets is that of the normal equations without the cluster.
+        enough *= 1 if leaned_on else 1e8  # five digits are plenty beside `HELD`
+        size, right = basis.shape[1], basis_back @ (back @ values)
+        own = used_columns(given)[0] @ basis
+        room = np.maximum(1 - own.power(2).T @ np.ones(own.shape[0]), 1e-4)[:, None]
+
+        def among(levels: Ints) -> tuple[Floats, Floats]:
+            core, more = self.factor.core.among(levels), len(levels) - count
+            at = np.append(np.arange(count), size + np.arange(more))
+
+            def without(some: Floats) -> Floats:
+                image = some.copy()
+                image[at] = core(some[at])
+                image[:size] -= basis_back @ (back @ (loads @ (basis @ some[:size])))
+                return image
+
+            scale = np.vstack([1 / room, np.ones((more, 1))])
+            slopes = iterate(without, np.pad(right, [(0, more), (0, 0)]), enough, scale)
+            return values + loads @ (basis @ slopes[:size]), slopes[at]
+
+        if leaned_on:
+            return among(np.append(cols, np.setdiff1d(np.arange(self.core), cols)))[0]
+        while True:
+            found, slopes = among(cols)
+            # Freeing a level adds about its squared imbalance to the product of `values` and this.
+            gains = self.factor.core.image(cols, slopes) ** 2
+            gains[cols] = 0.0
+            gains /= np.einsum("ij,ij->j", values, found) + 1e-6
+            if gains.sum(axis=0).max() <= HELD:
+                return found
+            order = np.argsort(largest := gains.max(axis=1))
+            cols = np.append(cols, order[np.cumsum(largest[order]) > HELD / 4])
+
+
+def _magnification(effects: Effects) -> float:
+    """How many times its value for orthogonal levels a leverage can be; inf if that is unknown.
+
+    It is the inverse of the least positive eigenvalue of the cosines between the other effects'
+    dummies, net of the largest effect.
+    """
+    if sum(len(effects.mass[f]) for f in effects.others) > MOST_BOUNDED:
+        return np.inf
+    products = effects.complement()
+    unit = np.sqrt(reciprocal(products.gross.diagonal()))
+    values = np.linalg.eigvalsh(products.written_out().toarray() * unit * unit[:, None])
+    return float(1 / values[values > NULL].min(initial=1.0))
+
+
+class RowLeverage:
+    """Each row's leverage from two or more effects. With ``screened``, the slight are left out."""
+
+    def __init__(self, effects: Effects, screened: bool) -> None:
+        self.projection, self.main = Projection(effects), effects.largest
+        self.count, self.bounds = len(effects.mass), list[Floats]()
+        # This is computed once, and not on each thread or on each of Dask's workers.
+        _ = effects.factor.inverse if self.projection.exact else effects.factor.sketch
+        if screened and (most := _magnification(effects)) < np.inf:
+            # A row of B is its dummies less their means in its level of the largest effect, and
+            # its squared length is at most the sum of theirs.
+            self.bounds = [most * reciprocal(mass) for mass in effects.mass]
+            others = np.concatenate([self.bounds[f] for f in effects.others])
+            self.bounds[self.main] = self.projection.means.power(2) @ others
+
+    def __call__(self, chunk: Chunk, own: Floats, fitted: Floats) -> Floats:
+        """From the leverages of the largest effect, ``own``, and of the regressors, ``fitted``."""
+        projection, h, wanted = self.projection, own.copy(), np.arange(len(own))
+        levels = [chunk.effect(f) for f in range(self.count)]
+        if self.bounds:
+            bound = chunk.weights * sum(b[at] for b, at in zip(self.bounds, levels, strict=True))
+            wanted = np.flatnonzero(matters(bound, fitted, 1 - own - fitted) & (own < WHOLE))
+        if not wanted.size:
+            return h
+        dummies = projection.dummies(
+            dict(enumerate(at[wanted] for at in levels)), chunk.root[wanted]
+        )
+        loads = dummies @ projection.net
+        h[wanted] = projection.blocks(loads, 1).ravel()
+        if not projection.exact:
+            leaned_on = np.flatnonzero((fitted > LEANED_ON * np.maximum(1 - h, 1e-8))[wanted])
+            for top in range(0, len(leaned_on), 32):
+                some = leaned_on[top : top + 32]
+                h[wanted[some]] = projection.products(loads[some]).diagonal()
+        return h
+
+
+def _tabulate(block: Block, way: int, sizes: dict[int, list[int]], unit: float) -> tuple[Any, ...]:
+    pairs = {f: replace(block, effects=(block.clusters[way], block.effects[f])) for f in sizes}
+    return tuple(tabulate(pair, sizes[f], unit)[1][0] for f, pair in pairs.items())
+
+
+def cluster_bounds(sample: Sample, way: int, crossing: list[int], fewest: int) -> Floats:
+    """For each cluster, a bound on the leverage that the ``crossing`` effects give it.
+
+    One effect alone gives the largest share ``s`` of a level that the cluster holds. Net of the
+    largest effect, whose share is ``s0``, the ``k`` others add at most `_magnification` times
+    ``(sqrt(sum s) + sqrt(k s0))^2``. The bound is 1 if there are not ``fewest`` cells to spare.
+    """
+    effects, size = sample.effects, list(sample.layout.clusters.values())[way]
+    sizes = {f: [size, len(effects.mass[f])] for f in crossing}
+    if size * sum(levels for _, levels in sizes.values()) < fewest:
+        return np.ones(size)
+    if (most := _magnification(effects)) == np.inf:
+        return np.ones(size)
+    tables = sample.rows.reduce(partial(_tabulate, way=way, sizes=sizes, unit=sample.view.unit))
+    if sum(table.nnz for table in tables) < fewest:
+        return np.ones(size)
+    shares = np.zeros((len(effects.mass), size))
+    for f, table in zip(crossing, tables, strict=True):
+        clusters = np.arange(size).repeat(np.diff(table.indptr))
+        np.maximum.at(shares[f], clusters, table.data * reciprocal(effects.mass[f])[table.indices])
+    own, others = shares[effects.largest], shares[effects.others]
+    return own + most * (np.sqrt(others.sum(axis=0)) + np.sqrt(len(others) * own)) ** 2

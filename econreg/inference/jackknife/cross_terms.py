@@ -1,0 +1,175 @@
+"""The part of ``tr W^2`` that lies between units, for pairs of contrasts."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from econreg.inference.jackknife.cluster_cells import Cells
+from econreg.inference.jackknife.leverage import Leverage
+from econreg.inference.jackknife.rotation import Units, inflation
+from econreg.sample.passes import CHUNK, Totals, total
+from econreg.sample.transform import Chunk
+from econreg.solvers.jackknife_kernels import scale_rows
+from econreg.solvers.products import column_squares, inner
+from econreg.typing import Floats, Ints
+
+#: Each unit's part in each of some contrasts.
+Influence = Callable[[Units, Floats], Floats]
+
+#: The most units whose links through the effects are found pair by pair, which takes 0.05 s for
+#: each contrast; a fifth as many where each costs an iteration, to a relative error of `TOLERANCE`.
+MOST_PAIRED, TOLERANCE = 1000, 1e-5
+
+
+def _dots(a: Floats, b: Floats) -> Floats:
+    return np.einsum("...i,...i", a, b)
+
+
+def _between(a: Floats, b: Floats) -> Floats:
+    """From each contrast's and cluster's influence on each fitted direction, for two contrasts."""
+    own = _dots(_dots(a, a), _dots(b, b)) + (_dots(a, b) ** 2).sum(axis=1)
+    at, bt = a.swapaxes(1, 2), b.swapaxes(1, 2)
+    if a.shape[1] < a.shape[2]:
+        both = a @ bt
+        squares = both * both if a is b else (a @ at) * (b @ bt)
+        return _dots(both, both.swapaxes(1, 2)).sum(axis=1) + squares.sum(axis=(1, 2)) - own
+    both = at @ b
+    return _dots(both, both + both.swapaxes(1, 2)).sum(axis=1) - own
+
+
+def between_clusters(
+    leverage: Leverage, influence: Influence, contrasts: Floats, pairs: Ints
+) -> Floats:
+    """Light clusters are left out: their part is at most their leverage."""
+    if not leverage.heavy:
+        return np.zeros(len(pairs))
+    number = np.cumsum(~leverage.light) - 1
+    size, width = number[-1] + 1, leverage.width
+
+    def sums(some: Floats) -> Floats:
+        each = (Totals(number[p.group], p.values, size, influence(p, some)) for p in leverage.heavy)
+        return total(each).reshape(size, -1, width)[..., :-1].swapaxes(0, 1)
+
+    def between(some: Ints) -> Floats:
+        a, same = sums(contrasts[:, some[:, 0]]), (some[:, 0] == some[:, 1]).all()
+        return _between(a, a if same else sums(contrasts[:, some[:, 1]]))
+
+    batches = min(len(pairs), 1 + len(pairs) * size * width // CHUNK)
+    return np.concatenate([between(some) for some in np.array_split(pairs, batches)])
+
+
+def between_rows(
+    leverage: Leverage, influence: Influence, contrasts: Floats, pairs: Ints
+) -> Floats:
+    """Sums over all pairs of rows come from cross-products; each row with itself is taken off."""
+    read, levels = leverage.read, len(leverage.read.inverse_mass)
+
+    def sums(chunk: Chunk) -> tuple[Any, ...]:
+        units = read(chunk)
+        u, parts = influence(units, contrasts), []
+        h = column_squares(units.q.T) + (0.0 if units.own is None else units.own**2)
+        for s, t in pairs:
+            weight = u[:, s] * u[:, t]
+            scale_rows(units.values, weight, weighted := np.empty(units.q.shape))
+            by_level: Any = np.zeros((1, 1))
+            if units.own is not None and units.level is not None:
+                values = np.column_stack([np.sqrt(2) * weighted, units.own * weight])
+                by_level = Totals(units.level, values * units.own[:, None], levels)
+            parts.append((inner(weighted, units.q), by_level, np.sum((weight * h) ** 2)))
+        return tuple(parts)
+
+    parts = leverage.sample.reduce(sums, leverage.width)
+    return 2 * np.array([np.sum(a**2) + np.sum(b**2) - own for a, b, own in parts])
+
+
+def _pairs(products: Floats, count: int) -> float:
+    """The variance between units, from ``u_g'H_gh u_h`` for each of ``count`` contrasts in turn."""
+    size = len(products) // count
+    w = products.reshape(count, size, count, size)
+    each = np.einsum("sgth,tgsh->gh", w, w) + np.einsum("sgsh->gh", w) ** 2
+    np.fill_diagonal(each, 0.0)
+    return float(each.sum())
+
+
+def _sums(group: Ints, size: int, factors: Floats) -> Any:
+    """The sparse matrix that sums rows by group, times each column of ``factors`` in turn."""
+    rows, count = factors.shape
+    at = (group[:, None] + size * np.arange(count)).ravel()
+    parts = (factors.ravel(), at, np.arange(rows + 1) * count)
+    return sparse.csr_array(sparse.csc_array(parts, shape=(size * count, rows)))
+
+
+def _among_rows(leverage: Leverage, contrasts: Floats, tests: Ints, least: float) -> Floats:
+    read, power, projection = leverage.read, leverage.power, leverage.projection
+    effects, found = range(len(leverage.sample.layout.effects)), np.zeros(len(tests))
+    assert projection is not None
+
+    def fetch(chunk: Chunk) -> tuple[list[Any], ...]:
+        units = read(chunk)
+        u = units.q[:, : len(contrasts)] @ contrasts * inflation(units.h, power)[:, None]
+        chosen = (u**2 * (1 - units.h)[:, None])[:, tests].mean(axis=2) > least
+        at, levels = chosen.any(axis=1), np.column_stack([chunk.effect(f) for f in effects])
+        assert units.own is not None
+        return tuple([each[at]] for each in (chosen, u, units.q, units.own, levels, chunk.root))
+
+    fetched = leverage.sample.reduce(fetch, leverage.width + contrasts.shape[1])
+    chosen, u, q, own, levels, root = map(np.concatenate, fetched)
+    before = None
+    for j in np.flatnonzero(chosen.sum(axis=0) > 1):
+        rows = np.flatnonzero(chosen[:, j])
+        if before is None or not np.array_equal(rows, before):
+            level, fitted, before = levels[rows, projection.main], q[rows] @ q[rows].T, rows
+            assumed = fitted + np.outer(own[rows], own[rows]) * (level[:, None] == level)
+            loads = projection.dummies(dict(enumerate(levels[rows].T)), root[rows]) @ projection.net
+            change = (fitted + projection.products(loads, TOLERANCE)) ** 2 - assumed**2
+            np.fill_diagonal(change, 0.0)
+        some = u[np.ix_(rows, tests[j])]
+        found[j] = 2 * np.sum((some @ some.T) ** 2 * change)
+    return found
+
+
+def _among_clusters(leverage: Leverage, contrasts: Floats, tests: Ints, least: float) -> Floats:
+    projection, size, power = leverage.projection, leverage.size, leverage.power
+    assert projection is not None
+    units = leverage.heavy
+    u = [p.q[:, : len(contrasts)] @ contrasts * inflation(p.h, power)[:, None] for p in units]
+    group, h = (np.concatenate([getattr(p, name) for p in units]) for name in ("group", "h"))
+    q, influence = np.concatenate([p.q for p in units]), np.concatenate(u)
+    shares = Totals(group, influence**2 * (1 - h)[:, None], size).table()
+    cells = [each._replace(values=each.values @ contrasts) for each in leverage.cells]
+    values, owner, dummies = Cells.join(cells)
+    crossed, found = np.bincount(owner, minlength=size) > 0, np.zeros(len(tests))
+    for j, test in enumerate(tests):
+        chosen = crossed & (shares[:, test].mean(axis=1) > least)
+        number, count = np.cumsum(chosen) - 1, int(chosen.sum())
+        if count < 2:
+            continue
+        at = np.flatnonzero(chosen[group])
+        fitted = _sums(number[group[at]], count, influence[np.ix_(at, test)]) @ q[at]
+        fitted = fitted @ fitted.T
+        at = np.flatnonzero(chosen[owner])
+        sums = _sums(number[owner[at]], count, values[np.ix_(at, test)])
+        absorbed = projection.products(sums @ dummies[at] @ projection.net, TOLERANCE)
+        found[j] = _pairs(fitted + absorbed, len(test)) - _pairs(fitted, len(test))
+    return found
+
+
+def through_effects(leverage: Leverage, contrasts: Floats, jointly: bool) -> Floats:
+    """What the effects add to `between_rows` or `between_clusters`, for each contrast or for all.
+
+    The contrasts have ``tr W = 1``. Pairs count if both units hold enough of that, or if the units
+    are few. The others each hold so little that their degrees of freedom are in the hundreds.
+    """
+    tests = np.arange(contrasts.shape[1]).reshape((1, -1) if jointly else (-1, 1))
+    if leverage.projection is None or (leverage.size and not leverage.cells):
+        return np.zeros(len(tests))
+    most = MOST_PAIRED if leverage.projection.exact else MOST_PAIRED // 5
+    if leverage.size:  # a joint test pairs each contrast of each cluster
+        most = min(most, 3 * most // tests.shape[1])
+    # The half keeps equal units from lying on the threshold.
+    least = 1 / (most + 0.5) if (leverage.size or leverage.sample.nobs) > most else 0.0
+    return (_among_clusters if leverage.size else _among_rows)(leverage, contrasts, tests, least)

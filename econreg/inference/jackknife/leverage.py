@@ -1,0 +1,245 @@
+"""Rows with their leverage, absorbed effects included, for the jackknife and its relatives.
+
+Within a cluster the rows are rotated until the cluster's block of the hat matrix is diagonal.
+Everything that follows is then the same for clusters as for rows, plus a sum by cluster.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import chain
+from operator import sub
+from typing import Any
+
+import numpy as np
+
+from econreg import parallel
+from econreg.inference.jackknife.absorbed import (
+    SLIGHT,
+    WHOLE,
+    Projection,
+    RowLeverage,
+    cluster_bounds,
+    matters,
+)
+from econreg.inference.jackknife.cluster_cells import Cells
+from econreg.inference.jackknife.crossing import Crossing
+from econreg.inference.jackknife.rotation import Units, rotate, stand_ins
+from econreg.inference.regression import Regression
+from econreg.sample.cluster_sums import (
+    Grouping,
+    by_cluster,
+    by_whole_groups,
+    cell_products,
+    check_table,
+)
+from econreg.sample.passes import Totals, total
+from econreg.sample.transform import Chunk, LinearCombination
+from econreg.solvers.jackknife_kernels import leverages
+from econreg.solvers.problem import reciprocal
+from econreg.typing import Bools, Floats, Ints
+
+#: What to add up for some units.
+Summand = Callable[[Units], tuple[Any, ...]]
+
+#: In a sample this large, clusters whose leverages add up to less than `LIGHT` are not rotated.
+#: That moves a standard error by less than half of `LIGHT`, and as a rule by far less.
+LARGE, LIGHT = 50_000, 0.005
+
+#: A cluster's leverage is found, and not just bounded, if it may be over `DOMINANT`; or, where it
+#: decides whether slight effects count, over `MARKED`, which leaves about 20 degrees of freedom.
+DOMINANT, MARKED = 0.2, 0.05
+
+
+@dataclass(frozen=True)
+class _Reader:
+    """Makes `Units` of a chunk.
+
+    For rows beside absorbed effects, ``inverse_mass`` is that of the largest effect, ``main``.
+    With several, ``effects`` gives their leverage; for rows in memory it is then ``known``.
+    """
+
+    columns: LinearCombination
+    inverse_mass: Floats
+    main: int | None = None
+    effects: RowLeverage | None = None
+    known: Floats | None = None
+
+    def values(self, chunk: Chunk) -> Floats:
+        """``[Q, e]``."""
+        return chunk.combine(self.columns, by_row=True)
+
+    def __call__(self, chunk: Chunk, group: Ints | None = None) -> Units:
+        values, h = self.values(chunk), np.empty(len(chunk))
+        leverages(values, h)
+        if self.main is None:
+            return Units(values, h, group)
+        level = chunk.effect(self.main)
+        own = chunk.weights * self.inverse_mass[level]
+        if self.effects is None:
+            return Units(values, h + own, group, np.sqrt(own), level)
+        whole = h + self.effects(chunk, own, h) if self.known is None else self.known[chunk.places]
+        # `between` takes the residuals of a level to be as correlated as its own effect makes them.
+        own *= np.clip((1 - whole + h) / np.maximum(1 - own, 1 - WHOLE), 0.0, 1.0)
+        return Units(values, whole, group, np.sqrt(own), level)
+
+
+class Leverage:
+    """The units of a regression, for rows (``way=None``) or for one of the clusters.
+
+    ``power`` is that of the inverse of ``I - H`` which the caller will apply. Clusters that are
+    ``unsorted`` are mostly light; the first `collect` finds out which, on its way.
+
+    Effects nested in the clusters need no care: their part of ``H_gg`` is orthogonal to all else.
+    Where others count, ``projection`` is theirs, and ``cells`` has the clusters that they touch.
+    Without ``effects``, the leverage is that of the regressors alone.
+    """
+
+    def __init__(
+        self, regression: Regression, way: int | None, power: float, effects: bool = True
+    ) -> None:
+        self.regression, self.way, self.power = regression, way, power
+        self.sample = sample = regression.sample
+        self.clusters = None if way is None else by_cluster(sample, way)
+        self.size = 0 if self.clusters is None else self.clusters.size
+        self.width = regression.columns.coefs.shape[1]
+        self.heavy, self.cells = list[Units](), list[Cells]()
+        self.projection: Projection | None = None
+        self.read, self.unsorted = _Reader(regression.columns, np.empty(0)), False
+        counted, large = range(len(sample.layout.effects) if effects else 0), sample.nobs >= LARGE
+        if way is None:
+            if counted:
+                self._beside_effects(large)
+            return
+        nested = sample.groups.nested(way)
+        crossing = [f for f in counted if f not in nested and self.width > 1]
+        self.bounds = np.full(self.size, 1.0 if crossing else 0.0)
+        if crossing and large:
+            self.bounds = cluster_bounds(sample, way, crossing, LARGE // 2)
+        self.unsorted = large and self.size * LIGHT > self.width and self.bounds.min() <= SLIGHT
+        if not self.unsorted:
+            self._rotate(np.full(self.size, self.width == 1))  # without regressors, all are light
+
+    def _beside_effects(self, large: bool) -> None:
+        sample, effects = self.sample, self.sample.effects
+        inverse_mass = reciprocal(effects.mass[effects.largest])
+        self.read = replace(self.read, inverse_mass=inverse_mass, main=effects.largest)
+        if effects.others:
+            several = RowLeverage(effects, screened=large)
+            self.projection, read = several.projection, replace(self.read, effects=several)
+            known = None
+            if sample.rows.in_memory:
+                known = np.concatenate(sample.reduce(lambda c: [read(c).h], self.width + 16))
+            self.read = replace(read, known=known)
+
+    def top(self) -> float:
+        """The largest leverage below 1 in the heavy clusters, or a bound on it."""
+        each = (part.h.max(initial=part.hidden, where=part.h < WHOLE) for part in self.heavy)
+        return max(each, default=0.0)
+
+    def _rotate(self, light: Bools) -> None:
+        assert self.way is not None
+        crossed = self.bounds > SLIGHT
+        self.light, self.unsorted = light & ~crossed, False
+        self.heavy = self._without_effects(~light & ~crossed)
+        if self.bounds.any():
+            # Slight effects can count in a cluster that the regressors give a high leverage.
+            tops = np.zeros(self.size)
+            for part in self.heavy:
+                assert part.group is not None
+                np.maximum.at(tops, part.group, part.h)
+            dominant = np.flatnonzero(~crossed & matters(self.bounds, tops, 1 - tops))
+            if dominant.size:
+                self.heavy = [part.without(dominant) for part in self.heavy]
+                crossed[dominant] = True
+        if crossed.any():
+            crossing = Crossing(self.regression, self.way, self.power)
+            self.projection = crossing.projection
+            for units, cells in crossing.parts(crossed):
+                self.heavy.append(units)
+                self.cells.append(cells)
+
+    def _without_effects(self, wanted: Bools) -> list[Units]:
+        """The units of some clusters, for ``H_gg = Q_g Q_g'``."""
+        assert self.clusters is not None and self.way is not None
+        sample, read, clusters, width = self.sample, self.read, self.clusters, self.width
+        counts = sample.groups.counts[len(sample.layout.effects) + self.way]
+        # Only a bound is known of the leverage of rows that are corrected directly. It must be too
+        # small to matter to the degrees of freedom, which are fewer than the clusters.
+        most = min(clusters.size / 500, MARKED if self.bounds.any() else DOMINANT)
+        turn = partial(rotate, most=most * (self.power == 1))
+        check_table(sample, int(np.minimum(counts, width) @ wanted), width)
+        small = wanted & (counts < width * (1 if clusters.size < 200 else 3))
+        big = np.flatnonzero(wanted & ~small)
+        parts: list[list[Units]] = []
+        if small.any():
+            parts += by_whole_groups(sample, read.values, width, clusters, small, turn)
+        if big.size:
+            number = np.full(clusters.size, -1)
+            number[big] = np.arange(len(big))
+            cells = Grouping(lambda chunk: number[clusters.codes(chunk)], len(big))
+            products = cell_products(sample, read.values, width, cells)
+
+            def some(span: Ints) -> list[Units]:
+                return turn(stand_ins(products[span]), np.repeat(big[span], width - 1))
+
+            spans = min(len(big), 1 + products.size // 200_000)
+            parts += parallel.run(some, np.array_split(np.arange(len(big)), spans))
+        return list(chain(*parts))
+
+    def _as_light(self, function: Summand, wanted: Bools | None, width: int) -> tuple[Floats, Any]:
+        """Each cluster's leverage, and ``function`` summed over the rows of those ``wanted``."""
+        assert self.clusters is not None
+        read, clusters = self.read, self.clusters
+
+        def plain(chunk: Chunk) -> tuple[Totals, Any]:
+            some = chunk if wanted is None else chunk.subset(wanted[clusters.codes(chunk)])
+            units = read(some, clusters.codes(some))
+            # The cap touches only heavy clusters, whose part can then be taken off without loss.
+            capped = units._replace(h=np.minimum(units.h, LIGHT))
+            return clusters.totals(some, units.h[:, None]), function(capped)
+
+        return self.sample.reduce(plain, self.width + max(width, self.width))
+
+    def _of_light(self, function: Summand, width: int) -> list[tuple[Any, ...]]:
+        """``function`` summed over the light clusters, if there are any."""
+        if self.unsorted:
+            traces, sums = self._as_light(function, None, width)
+            self._rotate(traces[:, 0] < LIGHT)
+            if self.light.all():
+                return [sums]
+            return [tuple(map(sub, sums, self._as_light(function, ~self.light, width)[1]))]
+        if not self.light.any():
+            return []
+        return [self._as_light(function, None if self.light.all() else self.light, width)[1]]
+
+    def collect(
+        self, function: Summand, finish: Callable[[Floats], Any], width: int
+    ) -> tuple[Any, ...]:
+        """``function`` gives values by unit, which go by cluster to ``finish``, and then sums.
+
+        For clusters the values may be a pair: the rows and factors of `Totals`.
+        """
+        read, clusters = self.read, self.clusters
+        if clusters is None:
+
+            def rows(chunk: Chunk) -> tuple[Any, ...]:
+                values, *sums = function(read(chunk))
+                return finish(values), *sums
+
+            return self.sample.reduce(rows, self.width + max(width, self.width))
+
+        def grouped(units: Units) -> tuple[Any, ...]:
+            values, *sums = function(units)
+            values, factors = values if isinstance(values, tuple) else (values, None)
+            assert units.group is not None
+            return Totals(units.group, values, clusters.size, factors), *sums
+
+        check_table(self.sample, clusters.size, width)
+        light = self._of_light(grouped, width)
+        spans = parallel.spans(len(self.heavy), 2) if self.heavy else []
+        parts = parallel.run(lambda span: total(map(grouped, self.heavy[span])), spans)
+        table, *sums = total(parts + light)
+        return finish(table), *sums

@@ -1,0 +1,93 @@
+"""Turning a cluster's rows until its block of the hat matrix is diagonal."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from econreg.inference.jackknife.absorbed import WHOLE
+from econreg.solvers.jackknife_kernels import whiten
+from econreg.solvers.problem import reciprocal
+from econreg.typing import Floats, Ints
+
+
+class Units(NamedTuple):
+    """Rows ``[Q, e]``, laid out by row, and their leverages.
+
+    ``own`` is a further column of ``Q`` for each level of the largest effect, of which a row has
+    only the one that ``level`` names. Rows that are already corrected have an ``h`` of 0, and
+    ``hidden`` bounds the leverage that they had.
+    """
+
+    values: Floats
+    h: Floats
+    group: Ints | None = None
+    own: Floats | None = None
+    level: Ints | None = None
+    hidden: float = 0.0
+
+    @property
+    def q(self) -> Floats:
+        return self.values[:, :-1]
+
+    def without(self, clusters: Ints) -> Units:
+        assert self.group is not None
+        rest = ~np.isin(self.group, clusters)
+        return self._replace(values=self.values[rest], h=self.h[rest], group=self.group[rest])
+
+
+def inflation(h: Floats, power: float) -> Floats:
+    """``(1 - h)^-power``, by the pseudo-inverse where the leverage is 1."""
+    factor = (h < WHOLE) / (1 - np.minimum(h, WHOLE))
+    return factor if power == 1 else factor**power
+
+
+def stand_ins(products: Floats) -> Floats:
+    """For each cluster, a row for each column of ``Q``, with its cross-products of ``[Q, e]``.
+
+    The products are overwritten.
+    """
+    size = products.shape[1] - 1
+    diagonal = np.einsum("gii->gi", products)
+    # These keep each matrix definite. The residual's square is never used.
+    diagonal[:, :-1] += 1e-13 * diagonal[:, :-1].sum(axis=1, keepdims=True) + 1e-150
+    diagonal[:, -1] += diagonal[:, -1] + 1e-150
+    roots = np.asarray(np.linalg.cholesky(products), float)
+    return roots.transpose(0, 2, 1)[:, :size].reshape(-1, size + 1)
+
+
+def principal_rows(products: Floats) -> tuple[Floats, Floats, Floats]:
+    """Orthogonal rows whose ``Q'[Q, e]`` is ``products``, their squared lengths, and their axes.
+
+    Unlike `stand_ins` it allows for products that rounding has left a little indefinite.
+    """
+    squares, axes = np.linalg.eigh(products[..., :-1])
+    squares *= squares > 1e-15
+    rows = axes.swapaxes(-1, -2) @ products * reciprocal(np.sqrt(squares))[..., None]
+    return rows, squares, axes
+
+
+def rotate(values: Floats, group: Ints, most: float) -> list[Units]:
+    """The units of rows ``[Q, e]`` that are sorted by ``group``.
+
+    A cluster whose leverages are surely below ``most`` is corrected for the power 1 directly, which
+    takes a tenth of the time.
+    """
+    values = np.ascontiguousarray(values)
+    ends = np.flatnonzero(np.diff(group, append=-1)) + 1
+    sizes, done, parts = np.diff(ends, prepend=0), np.zeros(len(ends), bool), []
+    if most:
+        corrected, bounds = np.empty(values.shape), np.empty(len(ends))
+        whiten(values, ends, most, corrected, bounds)
+        if (done := bounds <= most).any():
+            rows = slice(None) if done.all() else np.repeat(done, sizes)
+            some, hidden = corrected[rows], float(bounds[done].max())
+            parts.append(Units(some, np.zeros(len(some)), group[rows], hidden=hidden))
+    for size in np.unique(sizes[~done]):
+        places = ends[~done & (sizes == size), None] - np.arange(size, 0, -1)
+        block = values[places]
+        h, axes = np.linalg.eigh(block[..., :-1] @ block[..., :-1].transpose(0, 2, 1))
+        turned = (axes.transpose(0, 2, 1) @ block).reshape(places.size, -1)
+        parts.append(Units(turned, h.ravel(), group[places.ravel()]))
+    return parts

@@ -1,0 +1,1 @@
+"""The cross-fitted score test behind the default RESET and quadratic tests."""

@@ -1,0 +1,255 @@
+"""The indexes whose powers the default specification test scores: one ridge fit in each fold.
+
+Everything here works on cross-products of the columns ``Setup.cols``, whose last two are the
+outcome and the ones. A vector over those columns stands for that combination of them. The first
+axis of an array runs over all the folds of all the splits.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from econreg.sample.column_factor import independent
+from econreg.sample.sample import Sample
+from econreg.sample.transform import Chunk, positions
+from econreg.solvers.score_test_kernels import solve_each
+from econreg.solvers.spectral import decompose
+from econreg.tuning.standardized import StandardizedDesign
+from econreg.typing import Bools, Floats, Ints
+
+#: Where the outcome and the ones stand among the columns.
+Y, ONE = -2, -1
+
+#: A regressor must add this share of its squares to those before it.
+DISTINCT = 1e-11
+
+#: Outside a fold, a rare dummy may be all zeros. Adding this share of each regressor's squares in
+#: all the rows to the normal equations drops it, and is too little to move any other slope.
+JITTER = DISTINCT / 10
+
+
+class Undefined(Exception):
+    """The test has no value here; the message completes "because"."""
+
+
+class Shape(NamedTuple):
+    """The third and fourth cumulants of the standardized columns, a row for each order.
+
+    ``axes`` turns slopes on the columns' principal components into slopes on the columns.
+    """
+
+    cumulants: Floats
+    axes: Floats | None = None
+
+    @classmethod
+    def of(cls, sample: Sample, cols: Ints, scale: Floats) -> Shape:
+        def sums(chunk: Chunk) -> Floats:
+            z = chunk.within(cols) * scale
+            squares = z * z
+            return np.array([chunk.weights @ (squares * z), chunk.weights @ (squares * squares)])
+
+        return cls(sample.reduce(sums, 3 * len(cols)) / sample.nobs - [[0], [3]])
+
+    def linear_parts(self, slopes: Floats) -> Floats:
+        """The slopes of an index's square and cube on the columns, were those independent.
+
+        The square of a skewed column, such as a rare dummy, is largely the column itself. Left in
+        the powers, that would let whatever the index misses of a linear mean pass for curvature.
+        """
+        b = slopes if self.axes is None else slopes @ self.axes.T
+        parts = self.cumulants * np.stack([b * b, b * b * b], axis=1)
+        return parts if self.axes is None else parts @ self.axes
+
+
+@dataclass(frozen=True)
+class Setup:
+    """The index is learned from the first of ``cols`` times ``scale``, with the penalty ``ridge``.
+
+    ``fixed`` marks the regressors. If ``wide``, they are too many to fit: only some are marked,
+    and the index itself stands in for the rest, with the linear part of its powers that ``shape``
+    gives.
+    """
+
+    sample: Sample
+    cols: Ints
+    scale: Floats
+    fixed: Bools
+    ridge: int
+    shape: Shape | None
+
+    @property
+    def wide(self) -> bool:
+        return self.shape is not None
+
+
+def _lengths(sample: Sample, cols: Ints) -> Floats:
+    """`Sample.lengths`, which for a few of many columns is filled in only for those and y."""
+    if sample.holds_gram or len(cols) > sample.nobs / 4:
+        return sample.lengths
+    lengths, some = np.zeros(len(sample.every)), positions(cols, [sample.y])
+    lengths[some] = np.sqrt(sample.cross(some).diagonal())
+    return np.where(lengths > sample.floor, lengths, 0.0)
+
+
+def _wide(sample: Sample, cols: Ints, room: float = 1.0) -> bool:
+    """Whether a regression on the columns would leave too little of three quarters of the rows."""
+    return len(cols) > room * (sample.nobs - sample.df_absorbed) / 2
+
+
+def regressors(sample: Sample, cols: Ints) -> tuple[Ints, Floats]:
+    """Those of ``cols`` that add to the regression, and the lengths of the sample's columns.
+
+    A redundant column would still sway the ridge.
+    """
+    lengths = _lengths(sample, cols)
+    cols = cols[lengths[cols] > 0]
+    if not len(cols) or not lengths[sample.y]:
+        raise Undefined("the fitted values are constant")
+    if not _wide(sample, cols):
+        products = sample.cross(cols)
+        cols = cols[independent(products, DISTINCT * products.diagonal())]
+    return cols, lengths
+
+
+def _strong(projected: StandardizedDesign) -> Ints:
+    """The columns that plainly matter. Left to the index, one strong dummy would bend y in it."""
+    problem, n = projected.problem, projected.sample.nobs
+    strength = n * problem.c**2 / problem.yy
+    top = np.argsort(-strength, kind="stable")[: projected.df_left // 10]
+    return top[strength[top] > np.log(len(strength))]
+
+
+def _turned(projected: StandardizedDesign, axes: Floats, scale: Floats, plain: Ints) -> Sample:
+    """The columns' principal components, which are all that ridge sees; then ``plain`` and y."""
+    cols, others = projected.cols, positions(plain, [projected.sample.y])
+
+    def columns(chunk: Chunk) -> Floats:
+        return np.hstack([chunk.centred(cols) * scale @ axes, chunk.centred(others)])
+
+    return projected.sample.derive(columns, [""] * (axes.shape[1] + len(plain)), len(cols))
+
+
+def set_up(sample: Sample, cols: Ints, keep: Ints, room: float) -> Setup:
+    """For the regression on ``cols``. Those in ``keep`` stay regressors however many there are.
+
+    Outside a fold, the effects leave the share ``room`` of the usual degrees of freedom.
+    """
+    n, p = sample.nobs, len(cols)
+    scale = np.sqrt(n) / _lengths(sample, cols)[cols]
+    fixed, shape = np.ones(p, bool), None
+    if _wide(sample, cols, room):
+        projected, fixed = StandardizedDesign(sample, [], cols), np.isin(cols, keep)
+        fixed[_strong(projected)] = True
+        shape = Shape.of(sample, cols, scale)
+        if p > n:
+            spectrum = decompose(projected.problem)
+            axes = spectrum.directions / np.sqrt(spectrum.cost)
+            sample, shape = _turned(projected, axes, scale, cols[fixed]), shape._replace(axes=axes)
+            cols, scale = np.arange(sample.y), np.ones(sample.y - fixed.sum())
+            fixed = cols >= len(scale)
+    cols, fixed = positions(cols, [sample.y, sample.one]), np.append(fixed, [False, sample.centred])
+    return Setup(sample, cols, scale, fixed, p, shape)
+
+
+class Outside(NamedTuple):
+    """For each fold, least squares in the rows outside it.
+
+    The regressors are the columns ``fixed`` and then the fold's ``extra`` combinations, and
+    ``factors`` are the Cholesky factors of their cross-products.
+    """
+
+    fixed: Ints
+    extra: Floats
+    factors: Floats
+
+    @classmethod
+    def of(cls, products: Floats, penalties: Floats, extra: Floats, total: Floats) -> Outside:
+        """From the cross-products outside each fold, and in all the rows.
+
+        A column is a regressor if its ridge penalty is finite.
+        """
+        fixed = np.flatnonzero(np.isfinite(penalties))
+        k, loads = len(fixed), extra @ products
+        inner = np.zeros((len(products), k + extra.shape[1], k + extra.shape[1]))
+        inner[:, :k, :k] = products[:, fixed[:, None], fixed]
+        inner[:, k:] = np.concatenate([loads[..., fixed], loads @ extra.swapaxes(1, 2)], axis=2)
+        diagonal = np.einsum("kii->ki", inner)
+        diagonal[:, :k] += (penalties + JITTER * total.diagonal())[fixed]
+        # The extras are on the scale of a standardized index, so one far below it is rounding.
+        diagonal[:, k:] += JITTER * np.maximum(diagonal[:, k:], total[ONE, ONE]) * 100
+        return cls(fixed, extra, np.linalg.cholesky(inner))
+
+    def fit(self, products: Floats) -> Floats:
+        """The fitted combinations for some outcomes, from their products with the columns."""
+        right = [products[..., self.fixed], products @ self.extra.swapaxes(1, 2)]
+        slopes = solve_each(self.factors, np.concatenate(right, axis=2))
+        fitted = slopes[..., len(self.fixed) :] @ self.extra
+        fitted[..., self.fixed] += slopes[..., : len(self.fixed)]
+        return fitted
+
+    def resid(self, products: Floats) -> Floats:
+        """The outcome less its fit, from the cross-products outside each fold."""
+        resid = -self.fit(products[:, None, Y])[:, 0]
+        resid[:, Y] += 1.0
+        return resid
+
+
+class RidgeIndexes(NamedTuple):
+    """What each fold learned, and the regression in the other rows that it is tested against.
+
+    ``slopes`` give the index: the ridge fit over its ``spread``. ``mean`` holds the column means,
+    and ``ridge`` the Cholesky factor of the ridge system. ``resid`` is y's residual ``outside``.
+    With wide data that regression has a ridge part, which shrinks the errors. ``errors`` is the
+    residual without that part. It gives the same score, and a variance that needs no correction.
+    """
+
+    slopes: Floats
+    spread: Floats
+    mean: Floats
+    ridge: Floats
+    outside: Outside
+    resid: Floats
+    errors: Floats
+
+
+def learn(setup: Setup, own: Floats, total: Floats, rest: Floats) -> RidgeIndexes:
+    """From the cross-products in each fold, which are overwritten, and in all the rows.
+
+    Those outside each fold are ``rest`` less its own.
+    """
+    scale, k = setup.scale, len(setup.scale)
+    # A fold may be empty in a small sample, and its own effects leave only rounding of the ones.
+    mass = own[:, ONE, ONE, None]
+    mean = own[:, ONE] / np.where(mass > JITTER * total[ONE, ONE], mass, np.inf)
+    mean *= setup.sample.centred
+    matrix = own[:, :k, :k] - mean[:, :k, None] * own[:, None, ONE, :k]
+    matrix *= np.outer(scale, scale)
+    np.einsum("kii->ki", matrix)[:] += setup.ridge
+    ridge, index = np.asarray(np.linalg.cholesky(matrix), float), np.zeros(mean.shape)
+    right = (own[:, Y, :k] - mean[:, :k] * own[:, ONE, Y, None]) * scale
+    index[:, :k] = solve_each(ridge, right[:, None])[:, 0] * scale
+    squares = np.einsum("ki,ki->k", index @ total, index)
+    # An infinite spread turns an index that is only rounding into zeros.
+    spread = np.sqrt(np.where(squares > 1e-20 * total[Y, Y], squares / setup.sample.nobs, np.inf))
+    index /= spread[:, None]
+    extra = np.zeros((len(own), 3 * setup.wide, len(total)))
+    if setup.shape is not None:
+        extra[:, 0], extra[:, 1:, :k] = (
+            index,
+            setup.shape.linear_parts(index[:, :k] / scale) * scale,
+        )
+    others = np.subtract(rest, own, out=own)
+    penalties = np.where(setup.fixed, 0.0, np.inf)
+    outside = Outside.of(others, penalties, extra, total)
+    resid = errors = outside.resid(others)
+    if setup.wide:
+        # What the index misses of a linear mean would meet the linear part of its powers. Ridge on
+        # all the columns takes most of both away. Its penalty is ours, from simulations: the
+        # index's own leaves too much bias with skewed columns, and far under half costs power.
+        penalties[:k] = np.minimum(penalties[:k], setup.ridge / 2 / scale**2)
+        outside = Outside.of(others, penalties, extra, total)
+        resid = outside.resid(others)
+    return RidgeIndexes(index, spread, mean, ridge, outside, resid, errors)

@@ -1,0 +1,296 @@
+"""Random splits of the sample for the specification tests, the same in any order of the rows.
+
+Blocks are the sets of rows whose errors may be correlated. They are dealt into cells, and each
+split deals the cells into four folds, so one pass for the cells' cross-products serves every split.
+A block draws its cell by the numbers that it holds, never by its position or its label.
+"""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import pairwise
+from operator import methodcaller
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from econreg.sample.absorber import tabulate
+from econreg.sample.cluster_sums import Grouping, by_effect
+from econreg.sample.folds import FEWEST, coarsest, stretches
+from econreg.sample.rows import Block, MemoryRows, Rows
+from econreg.sample.sample import Sample, mapped
+from econreg.sample.transform import Chunk, RowTransform, positions
+from econreg.solvers.row_hashes import count_off, stir
+from econreg.typing import Bools, Floats, Ints
+
+FOLDS = 4
+
+#: The most distinct rows that Dask's partitions report, at 16 bytes each, to number duplicates.
+MOST_KINDS = 1_000_000
+
+#: An effect that takes L degrees of freedom across the blocks biases the score in proportion to
+#: L p / n^1.5. Up to this bound, which is ours, simulated biases are about 0.1 standard errors.
+LEAK = 0.05
+
+
+class Splits(NamedTuple):
+    """``member`` has a row for each fold of each split, which marks the ``cells`` in that fold.
+
+    ``sample`` is the one to read ``cells`` from, and to test.
+    """
+
+    sample: Sample
+    cells: Grouping
+    member: Bools
+
+
+def _grouping(sample: Sample) -> int | None:
+    """Which of `Sample.groups` the blocks are: the fewer clusters, or else the largest effect.
+
+    Demeaning gives the m rows of a level a correlation of -1/(m - 1), so short levels must stay
+    whole. Long ones are blocks only if there are 20, since fewer would cost too much power.
+    """
+    layout, groups = sample.layout, sample.groups
+    if layout.time_blocks:  # these are too few; `_stretches` are shorter
+        return None
+    if sample.n_clusters:
+        return groups.sizes.index(sample.n_clusters, groups.n_effects)
+    enough = max(layout.effects.values(), default=0) >= np.clip(layout.nobs / 5, FEWEST, 20)
+    return sample.effects.largest if enough and layout.periods < layout.nobs else None
+
+
+def blocks_of(sample: Sample, lags: int | None) -> Grouping | None:
+    """The clusters, or else the levels of the largest effect, stretches of time, or the rows."""
+    at = _grouping(sample)
+    if at is None:
+        return _stretches(sample, lags)
+    return coarsest(sample) if sample.n_clusters else by_effect(sample, at)
+
+
+def _stretches(sample: Sample, lags: int | None) -> Grouping | None:
+    """For one series, or a fit with HAC ``lags``: runs of at least 1.5 sqrt(T) of the T periods.
+
+    Neighbouring runs share errors near their ends, and the variance misses that part. The length is
+    ours: with shorter runs, 200 periods of AR(1) data at 0.8 are rejected too often.
+    """
+    layout = sample.layout
+    if lags is None and layout.periods < layout.nobs and not layout.time_blocks:
+        return None
+    return stretches(sample, max(lags or 0, int(1.5 * np.sqrt(layout.periods or layout.nobs))))
+
+
+def crossing(sample: Sample, blocks: Grouping | None, p: int) -> tuple[float, int | None]:
+    """The share of the blocks' variance that the effects leave; and the one that leaks, if any.
+
+    With M the residual maker of the effects, the share is sum tr(M_gg^2) / tr(M) over the blocks g.
+    That is 1 for effects nested in the blocks. A level that is spread over blocks in the shares s
+    takes 1 - sum(s^2) from the numerator. This is exact for one effect; several are added up.
+    By Cauchy-Schwarz it is at least tr(M) over the rank of the M_gg, which a nested effect lowers.
+    """
+    groups, sizes, n = sample.groups, list(sample.layout.effects.values()), sample.nobs
+    lost = np.zeros(len(sizes))
+    for f, size in enumerate(sizes):
+        if blocks is None:
+            lost[f] = size - np.sum(1 / groups.counts[f])
+        elif (at := _grouping(sample)) is None or not groups.inside(f, at):
+            count = partial(_rows_by_block, view=sample.view, f=f, size=size, blocks=blocks)
+            squares = sample.rows.reduce(count).power(2).sum(axis=1)
+            lost[f] = size - np.sum(squares / groups.counts[f] ** 2.0)
+    df = max(n - sample.df_absorbed, 1)
+    leaks = lost.max(initial=0) * min(p, n / 2) / n**1.5 > LEAK
+    nested = max((size for size, each in zip(sizes, lost, strict=True) if not each), default=0)
+    kept = max(1 - lost.sum() / df, df / max(n - nested, df))
+    return float(kept), int(lost.argmax()) if leaks else None
+
+
+def _rows_by_block(block: Block, view: RowTransform, f: int, size: int, blocks: Grouping) -> Any:
+    codes = block.effects[f], blocks.codes(Chunk(view, block))
+    return tabulate(replace(block, effects=codes, weights=None), [size, blocks.size], 1.0)[1][0]
+
+
+def _count(sample: Sample, p: int, again: bool) -> int:
+    """How many splits to average. The part of the score that the seed moves falls as its root.
+
+    Both constants are ours. 400 / p keeps a small regression to milliseconds. The budget is about
+    half a second of work, counted as passes over the rows and factorizations, and the largest
+    data get one split. Every absorbed effect must be taken out of every fold's powers, and
+    one that is fitted ``again`` on each side of the folds needs a table for each.
+    """
+    n, p = sample.nobs, min(p, sample.nobs)
+    work = n * (p + 20) * (1 + len(sample.layout.effects)) ** 2 + p**3 / 10
+    return int(np.clip(1e8 / work / (1 + 7 * again), 1, np.clip(400 / p, 8, 64)))
+
+
+@dataclass(frozen=True)
+class _Key:
+    """One number for each row, which tells different rows apart whatever the columns' units.
+
+    It adds the standardized outcome to the standardized regressors, each of those times the sine
+    of ten times its correlation with the outcome. Nothing rests on the sine but that it is odd,
+    so that a regressor's sign cancels, and has no round values, so that unlike rows do not tie.
+    """
+
+    cols: Ints
+    coefs: Floats
+    y: Ints
+    unit: float
+
+    @classmethod
+    def of(cls, sample: Sample, cols: Ints, lengths: Floats) -> _Key:
+        y, root = positions([sample.y]), np.sqrt(sample.nobs)
+        if sample.holds_gram:
+            products = sample.gram[sample.y, cols]
+        else:
+            products = sample.sweep(lambda chunk, x: chunk.take(y)[:, 0] @ x, cols)
+        correlations = products / lengths[cols] / lengths[sample.y]
+        coefs = np.sin(10 * correlations) * root / lengths[cols]
+        return cls(cols, coefs, y, root / lengths[sample.y])
+
+    def __call__(self, chunk: Chunk) -> Floats:
+        return chunk.centred(self.cols) @ self.coefs + chunk.within(self.y)[:, 0] * self.unit
+
+    def fingerprints(self, chunk: Chunk) -> Any:
+        """64 bits for each row, which only its exact copies share."""
+        effects = [chunk.effect(f) for f in range(len(chunk.block.effects))]
+        prints, values = (
+            np.zeros(len(chunk), np.uint64),
+            chunk.centred(positions(self.cols, self.y)),
+        )
+        for part in (values.T, np.array([chunk.weights, *effects])):
+            stir(prints, np.add(part, 0.0, order="C").view(np.uint64))  # -0.0 becomes 0.0
+        return prints
+
+
+def _changed(rows: Rows, change: Callable[[Block], Block]) -> Rows:
+    rows = mapped(rows, change)
+    return replace(rows, watch=None) if isinstance(rows, MemoryRows) else rows
+
+
+def _capped(sample: Sample, blocks: Grouping, mass: Floats) -> Sample:
+    """The sample, reweighted so that no block has over 1/20 of the weight or twice an even share.
+
+    A block that dominates the regression puts its own error into every other block's residual, and
+    the test would count that one draw many times. Under the null any weights that are fixed given
+    the regressors are valid. The two bounds are ours, from simulations.
+    """
+    share, heaviest = max(1 / 20, 2 / blocks.size), np.sort(mass)[::-1]
+    # With the k heaviest at the cap c, c = share * (k c + the rest). The least such c is the cap.
+    k = np.arange(int(np.ceil(1 / share - 1e-9)))
+    cap = np.min(share * np.cumsum(heaviest[::-1])[::-1][k] / (1 - share * k))
+    if cap >= heaviest[0]:
+        return sample
+    factors, view = np.minimum(cap / mass, 1.0), sample.view
+
+    def change(block: Block) -> Block:
+        chunk = Chunk(view, block)
+        return replace(block, weights=chunk.weights * factors[blocks.codes(chunk)])
+
+    return Sample(_changed(sample.rows, change), sample.layout)
+
+
+def _deal_blocks(
+    sample: Sample, key: _Key, blocks: Grouping, size: int, rng: np.random.Generator
+) -> tuple[Sample, Grouping]:
+    """Sort the blocks by a sum over their rows, shuffle them, and deal them out evenly."""
+
+    def sums(chunk: Chunk) -> Any:
+        angle = 10 * key(chunk)
+        waves = np.column_stack([np.ones(len(chunk)), np.cos(angle), np.sin(angle)])
+        return blocks.totals(chunk, waves * chunk.weights[:, None])
+
+    mass, even, odd = sample.reduce(sums, len(key.cols) + 4).T
+    # A product of two odd sums does not depend on the outcome's sign.
+    order = np.argsort(np.round(even + odd * odd.mean(), 9), kind="stable")
+    table = np.empty(blocks.size, np.intp)
+    table[order] = rng.permutation(blocks.size) % size
+    cells = Grouping(lambda chunk: table[blocks.codes(chunk)], size)
+    return _capped(sample, blocks, mass), cells
+
+
+@dataclass(frozen=True)
+class _Tally:
+    """Each partition's start, its distinct rows and their counts; ``None`` if they are too many.
+
+    ``repeats`` says whether any partition holds a row twice.
+    """
+
+    parts: list[tuple[int, Any, Ints]] | None
+    repeats: bool
+
+    @classmethod
+    def of(cls, block: Block, prints: Callable[[Block], Any]) -> _Tally:
+        kinds, counts = np.unique(prints(block), return_counts=True)
+        return cls([(block.start, kinds, counts)], len(kinds) < len(block.y)) + cls([], False)
+
+    def __add__(self, other: _Tally) -> _Tally:
+        repeats = self.repeats or other.repeats
+        if self.parts is None or other.parts is None:
+            return _Tally(None, repeats)
+        parts = self.parts + other.parts
+        return _Tally(parts if sum(len(p[1]) for p in parts) <= MOST_KINDS else None, repeats)
+
+    def earlier(self) -> dict[int, pd.Series]:
+        """By a partition's start, how many copies of its rows come before it, where any do."""
+        if not self.parts:
+            return {}
+        starts, kinds, counts = zip(*self.parts, strict=True)
+        every = pd.Series(np.concatenate(counts), np.concatenate(kinds))
+        before = every.groupby(level=0).cumsum() - every.to_numpy()
+        ends = np.cumsum([0, *map(len, kinds)])
+        each = (before.iloc[a:b] for a, b in pairwise(ends))
+        return {start: part[part.to_numpy() > 0] for start, part in zip(starts, each, strict=True)}
+
+
+def _deal_rows(
+    sample: Sample, key: _Key, size: int, rng: np.random.Generator
+) -> tuple[Sample, Grouping]:
+    """Each row draws its cell by a hash of its key and of its number among its exact copies.
+
+    Copies must draw apart, or a discrete outcome would decide the folds. Which copy has which
+    number makes no difference. The key is cut to a hundredth of 1/n, far above its rounding and
+    below the gaps between rows; the odd offset keeps round keys away from the cuts.
+    """
+    salt, grid = rng.integers(2**63, dtype=np.uint64), 100.0 * sample.nobs
+    width, earlier, by_position = len(key.cols) + 4, {}, False
+    prints = sample.mapping(key.fingerprints, width)
+    keys = sample.mapping(lambda chunk: np.abs(key(chunk)) + chunk.root, width)
+    if not sample.rows.in_memory:
+        tally = sample.rows.reduce(partial(_Tally.of, prints=prints))
+        earlier, by_position = tally.earlier(), tally.parts is None and tally.repeats
+
+    def change(block: Block) -> Block:
+        if by_position:
+            numbers = block.start + np.arange(len(block.y))
+        else:
+            codes, kinds = pd.factorize(prints(block))
+            seen = np.zeros(len(kinds), np.intp)
+            if block.start in earlier:
+                seen += earlier[block.start].reindex(kinds, fill_value=0).to_numpy()
+            numbers = count_off(codes, seen)
+        lots = np.full(len(numbers), salt)
+        stir(lots, np.array([np.floor(keys(block) * grid + 1 / np.pi), numbers]).view(np.uint64))
+        return replace(block, clusters=(*block.clusters, (lots % np.uint64(size)).astype(np.intp)))
+
+    dealt = copy.copy(sample)
+    dealt.rows = _changed(sample.rows, change)
+    return dealt, Grouping(methodcaller("cluster", -1), size)
+
+
+def split(
+    sample: Sample, cols: Ints, lengths: Floats, blocks: Grouping | None, again: bool, seed: int
+) -> Splits:
+    """The splits for a regression on ``cols``, given the ``lengths`` of the sample's columns."""
+    rng, count = np.random.default_rng(seed), _count(sample, len(cols), again)
+    # Blocks of one cell are never parted. With this many, that adds 3/8 to the seed's variance.
+    key, size = _Key.of(sample, cols, lengths), 2 * FOLDS * count
+    if blocks is None:
+        sample, cells = _deal_rows(sample, key, size, rng)
+    else:
+        sample, cells = _deal_blocks(sample, key, blocks, min(size, blocks.size), rng)
+    folds = rng.permuted(np.tile(np.arange(cells.size) % FOLDS, (count, 1)), axis=1)
+    member = folds[:, None] == np.arange(FOLDS)[:, None]
+    return Splits(sample, cells, member.reshape(-1, cells.size))

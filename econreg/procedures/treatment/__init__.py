@@ -1,0 +1,1 @@
+"""Treatment effects with selected controls and instruments."""

@@ -1,0 +1,234 @@
+"""Selection-robust estimates of a sparse fit's coefficients: each in turn as the treatment."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from itertools import chain
+
+import numpy as np
+
+from econreg import parallel
+from econreg.errors import EconregError
+from econreg.inference.covariance import CovType
+from econreg.inference.estimates import Estimates, Row
+from econreg.inference.inversion import Picked
+from econreg.inference.jackknife.common_shocks import common_shock_factors
+from econreg.procedures.treatment.controls import (
+    MOST_BIAS,
+    Controls,
+    Ridge,
+    distinct_controls,
+    ridge_penalty,
+    saturating,
+)
+from econreg.procedures.treatment.effect import collinear, refused_row
+from econreg.procedures.treatment.methods import double_selection
+from econreg.procedures.treatment.selection import Roles, lassos, select, union
+from econreg.procedures.treatment.selection_ridge import (
+    effect_estimates,
+    halved,
+    least_squares_effects,
+    rescaled,
+    selection_ridge,
+    with_faint,
+)
+from econreg.sample.column_factor import ColumnFactor
+from econreg.sample.sample import Sample
+from econreg.sample.transform import Chunk, LinearCombination, positions
+from econreg.solvers.problem import reciprocal
+from econreg.solvers.products import column_squares, square
+from econreg.tuning.rules import Plugin
+from econreg.typing import Floats, Ints
+
+#: Up to this many multiplications (a twentieth of a second), each column gets a ridge of its own.
+SEPARATE = 2e8
+
+#: A column's row, and ``a'a`` for its estimate ``a'y``.
+Found = dict[int, tuple[Row, float]]
+
+
+def _treating(roles: Roles, cols: Ints) -> Roles:
+    keep, controls = (each[~np.isin(each, cols)] for each in (roles.keep, roles.controls))
+    return replace(roles, treatment=cols, keep=keep, controls=controls)
+
+
+def _found(cols: Ints, estimates: Estimates) -> Found:
+    """The rows of some estimates, with the squared length of each one's weights on y."""
+    regression = estimates.covariance.regression  # type: ignore[attr-defined]
+    (used, coefs), contrasts = regression.columns, regression.contrast @ estimates.weights.T
+    weights = LinearCombination(used, coefs[:, : len(contrasts)] @ contrasts)
+
+    def sums(chunk: Chunk) -> Floats:
+        a = chunk.combine(weights)
+        return np.array([column_squares(a), np.einsum("ij,ij->j", a, chunk.take(cols))])
+
+    # A contrast may have been rescaled for its variance; the true weights have a'x = 1.
+    squares, loads = regression.sample.reduce(sums, len(used))
+    squares = squares / loads**2
+    return dict(zip(cols, zip(estimates.rows(), squares, strict=True), strict=True))
+
+
+def _together(estimate: Callable[[Ints], Estimates], cols: Ints) -> Found:
+    """The columns as treatments of one regression. One's fault costs no other its estimate."""
+    try:
+        return _found(cols, estimate(cols))
+    except EconregError as error:
+        if len(cols) == 1:
+            return {cols[0]: (refused_row(error), np.nan)}
+    first, second = np.array_split(cols, 2)
+    return _together(estimate, first) | _together(estimate, second)
+
+
+def _selections(sample: Sample, roles: Roles, cols: Ints, rule: Plugin) -> dict[int, Ints]:
+    """For each column as the treatment, the controls that double selection chooses."""
+    y, penalized = LinearCombination.of(sample.y), np.setdiff1d(cols, roles.keep)
+    targets = [target for col in penalized for target in (y, LinearCombination.of(col))]
+    allowed = [roles.controls != col for col in np.repeat(penalized, 2)]
+    found = select(sample, roles.keep, roles.controls, targets, rule, allowed=allowed)
+    chosen = {col: union(*found[2 * i : 2 * i + 2]) for i, col in enumerate(penalized)}
+    for col in np.intersect1d(cols, roles.keep):
+        others = roles.keep[roles.keep != col]
+        chosen[col] = union(
+            *select(sample, others, roles.controls, [y, LinearCombination.of(col)], rule)
+        )
+    return chosen
+
+
+def _by_double_selection(sample: Sample, cols: Ints, rule: Plugin, kind: CovType) -> Found:
+    roles, sharing = Roles.of(sample.layout), dict[tuple[int, ...], list[int]]()
+    for col, chosen in _selections(sample, roles, cols, rule).items():
+        sharing.setdefault(tuple(union(roles.keep, chosen, positions([col]))), []).append(col)
+
+    def estimate(used: Ints, some: Ints) -> Estimates:
+        own, none = _treating(roles, some), some[:0]
+        controls = np.intersect1d(used, own.controls)
+        return double_selection(sample, own, controls, none, none, kind).estimates
+
+    def group(used: tuple[int, ...]) -> Found:
+        return _together(partial(estimate, positions(used)), positions(sharing[used]))
+
+    found = parallel.run(group, list(sharing), "Debiasing", threads=False)
+    return dict(chain(*(each.items() for each in found)))
+
+
+def _with_one_ridge(
+    sample: Sample, roles: Roles, cols: Ints, every: Ints, rule: Plugin, kind: CovType
+) -> Found:
+    """Many penalized columns, for the cost of one ridge and one jackknife.
+
+    A column in the ridge is freed of its penalty by fitting it once more, so one ridge on all the
+    controls gives every estimate exactly. Their variances all use the residuals and leverages of
+    one regression, in which the columns that predict y are free.
+    """
+    targets, allowed = [*map(LinearCombination.of, cols)], [roles.controls != col for col in cols]
+    faint = lassos(sample, roles.keep, roles.controls, targets, halved(rule), allowed=allowed)
+    chosen = _selections(sample, roles, cols, rule)
+    (outcome,) = select(sample, roles.keep, roles.controls, [LinearCombination.of(sample.y)], rule)
+    penalty = ridge_penalty(sample, roles.keep, len(every) - 1)
+    ridge = Ridge(sample, roles.keep, every, penalty)
+
+    def estimate(col: int, lasso: LinearCombination) -> Floats:
+        """For the weights ``M t``: the estimate, ``t'Mt``, and then ``R't``."""
+        free = with_faint(sample, roles.keep, chosen[col], [lasso])
+        own = Controls(sample, positions(roles.keep, free), ridge, positions([col]))
+        space, left = own.space, own.net(own.space.unit([col]))
+        # A column that is spanned, or needs a lighter ridge, is left for a fit of its own.
+        if space.vanishes(left)[0] or own.bias_bound(positions([col]), []) > MOST_BIAS:
+            return np.full(2 + len(space.loads), np.nan)
+        t = left / space.inner(left, left)
+        return np.append(space.inner(np.hstack([space.unit([sample.y]), t]), t), space.loads @ t)
+
+    table = np.column_stack([*map(estimate, cols, faint)])
+    cols, table = cols[~np.isnan(table[0])], table[:, ~np.isnan(table[0])]
+    if not len(cols):
+        return {}
+    (params, variances), loads = table[:2], table[2:]
+    shrunk, axes = np.linalg.eigh(square(ridge.pseudo))
+    squares = variances - shrunk @ (axes.T @ loads) ** 2
+    # That counts the prior variance of the column's own copy in the ridge, which it does not have.
+    variances -= sample.nobs / sample.partial(roles.keep).lengths[cols] ** 2 / penalty
+    # M times a control is R (R'R)^-1 (I - R'R) R' times it, and I - R'R comes from the pseudo-rows.
+    odds = shrunk * reciprocal((1 - shrunk) * (shrunk < 1 - 1e-10))
+    contrast = axes * odds @ (axes.T @ loads)
+    controls = Controls(sample, positions(roles.keep, outcome), ridge, cols[:0])
+    resid = controls.net(controls.space.unit([sample.y]))
+    shared = controls.regression(params, none := resid[:, :0], contrast[:0], resid, kind)
+    columns = controls.space.on_rows(np.hstack([controls.basis, resid]), 0)
+    shared = replace(shared, columns=columns, contrast=contrast)
+    scale = controls.rescaling(squares / variances, none, resid, kind)
+    if kind.adjusted or kind.name == "nonrobust":  # these take their scale from its length
+        scale *= np.sqrt(variances / column_squares(contrast))
+    if kind.adjusted:
+        scale *= np.sqrt(common_shock_factors(shared, variances))
+    estimates = effect_estimates(replace(shared, contrast=contrast * scale), cols, kind)
+    return dict(zip(cols, zip(estimates.rows(), squares, strict=True), strict=True))
+
+
+def _by_selection_ridge(sample: Sample, cols: Ints, rule: Plugin, kind: CovType) -> Found:
+    roles, found = Roles.of(sample.layout), Found()
+    every = distinct_controls(sample, roles)
+
+    def beside_all(some: Ints) -> Estimates:
+        own = _treating(roles, some)
+        no_ridge = Ridge(sample, own.keep, some[:0], 0.0)
+        controls = Controls(sample, positions(own.keep, own.controls), no_ridge, some)
+        regression = rescaled(least_squares_effects(controls, own, kind), kind)
+        return effect_estimates(regression, some, kind)
+
+    def alone(some: Ints) -> Estimates:
+        return selection_ridge(sample, _treating(roles, some), rule, True, kind).estimates
+
+    if not ridge_penalty(sample, roles.keep, len(every)):
+        return _together(beside_all, cols)
+    cost = sample.nobs * len(every) * min(sample.nobs, len(every))
+    if cost > SEPARATE and ridge_penalty(sample, roles.keep, len(every) - 1):
+        shared = np.intersect1d(cols, every)
+        if not saturating(sample, roles.keep, len(every) - 1):
+            shared = np.setdiff1d(shared, collinear(sample, positions(roles.keep, roles.controls)))
+        if len(shared):
+            found = _with_one_ridge(sample, roles, shared, every, rule, kind)
+    others = [positions([col]) for col in cols if col not in found]
+    for each in parallel.run(partial(_together, alone), others, "Debiasing", threads=False):
+        found |= each
+    return found
+
+
+def margins(
+    sample: Sample, keep: Ints, slopes: LinearCombination, resid: LinearCombination
+) -> Floats:
+    """For each selected column, by how much its score passed the penalty, and that penalty.
+
+    Both are in units of ``x'y``, for the column ``x`` net of the others in the fit.
+    """
+    cols = slopes.cols
+    scores = sample.reduce(lambda c: c.combine(resid) @ c.take(cols), len(resid.cols) + len(cols))
+    squares = np.zeros(len(cols))
+    if 0 < len(cols) < sample.nobs:
+        space = ColumnFactor(sample, positions(keep, cols))
+        kept, basis = space.orthonormalize(space.unit(positions(keep, cols)))
+        squares = kept[len(keep) :] * reciprocal(column_squares(basis.T @ space.unit(cols)))
+    return np.column_stack([slopes.coefs * squares, np.abs(scores)])
+
+
+def debias(
+    sample: Sample, cols: Ints, method: str, rule: Plugin, kind: CovType,
+    picked: dict[int, Floats] | None = None,
+) -> list[Row]:  # fmt: skip
+    """A row for each of ``cols``. Those that were ``picked``, with their `margins`, allow for it.
+
+    Moving y so that the estimate ``a'y`` rises by ``a'a`` raises that column's score by 1. The
+    lasso would have left the column out from where its margin is gone until the score has crossed
+    to the other side of the penalty.
+    """
+    estimator = _by_double_selection if method == "double_selection" else _by_selection_ridge
+    found, rows = estimator(sample, np.unique(cols), rule, kind) if len(cols) else {}, []
+    for col in cols:
+        row, squares = found[col]
+        if picked and col in picked and row.bse > 0:
+            margin, penalty = picked[col]
+            ends = row.params - squares * (margin + np.array([0, np.copysign(2 * penalty, margin)]))
+            row = row._replace(inversion=Picked(*np.sort(ends).tolist()))
+        rows.append(row)
+    return rows

@@ -1,0 +1,184 @@
+"""The sup-score statistic's distribution when errors are normal, and partly common to a cluster."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from econreg.inference.multiplier import correlation_root, largest_sums
+from econreg.sample.cluster_sums import Grouping, cell_products, sum_scores
+from econreg.sample.dependence import variance_left
+from econreg.sample.passes import Totals
+from econreg.sample.sample import Sample
+from econreg.sample.transform import Chunk, positions
+from econreg.solvers.problem import reciprocal
+from econreg.solvers.products import column_squares, inner, product, square
+from econreg.typing import Floats, Ints
+
+#: Up to this many rows, each draw repeats the partialling and the studentizing on the rows.
+SMALL, DRAWS = 5000, 1999
+
+#: So does a larger sample of few clusters, on up to `MOST_ROWS` rows, real or standing in.
+#: With `MANY` clusters, and ten for each control, a studentized sum is within 2% of normal.
+MOST_ROWS, MANY = 100_000, 200
+
+#: The share of the errors' variance that a cluster has in common; simulations chose it.
+COMMON = 0.3
+
+#: Without clusters, a variance is at least this share of what errors of one variance would give.
+#: With skewed errors, a dummy's few rows often miss the large ones: its sum is then far from 0 and
+#: its own variance small. Simulations of judges' dummies chose the share.
+POOLED = 0.8
+
+#: A cluster of up to this many rows is squared by its pairs of rows, which one product sums.
+FEW_ROWS = 12
+
+
+def each_way(parts: Sequence[Floats]) -> Floats:
+    """The variances, of which the largest counts: with two clusters, each one's and both."""
+    return np.array(parts if len(parts) == 1 else [*parts[:2], parts[0] + parts[1] - parts[2]])
+
+
+class _Rows(NamedTuple):
+    """The instruments, the partialled columns, the root weights, and codes of clusters and effects.
+
+    ``shown`` is, for each instrument, `variance_left` by any effects that are not in ``levels``.
+    """
+
+    z: Floats
+    kept: Floats
+    root: Floats
+    codes: list[Ints]
+    levels: list[Ints]
+    shown: Floats | float = 1.0
+
+
+def _gather(sample: Sample, cols: Ints, groupings: list[Grouping | None]) -> _Rows:
+    """The rows in the order of their residuals, so that draws do not depend on the frame's."""
+    effects, y = range(len(sample.layout.effects)), positions([sample.y])
+
+    def rows(chunk: Chunk) -> tuple[list[Any], ...]:
+        codes = (chunk.position if each is None else each.codes(chunk) for each in groupings)
+        parts = chunk.take(y)[:, 0], chunk.take(cols), chunk.kept, chunk.root, *codes
+        return tuple([part] for part in (*parts, *map(chunk.effect, effects)))
+
+    key, *parts = map(np.concatenate, sample.reduce(rows, len(cols)))
+    order = np.argsort(key, kind="stable")
+    z, kept, root, *codes = (part[order] for part in parts)
+    return _Rows(z, kept, root, codes[: len(groupings)], codes[len(groupings) :])
+
+
+def _stand_ins(sample: Sample, cols: Ints, groupings: list[Grouping], width: int) -> _Rows:
+    """For each cell of the clusters, ``width`` rows with its cross-products, which draw alike."""
+    cells = groupings[-1]
+
+    def values(chunk: Chunk) -> Floats:
+        return np.column_stack([chunk.take(cols) / sample_lengths, chunk.kept, chunk.root / total])
+
+    def owners(chunk: Chunk) -> Totals:
+        codes = [each.codes(chunk) for each in groupings]
+        return cells.totals(chunk, np.column_stack([*codes, np.ones(len(chunk))]))
+
+    sample_lengths, total = sample.lengths[cols], np.sqrt(sample.nobs)
+    squares, axes = np.linalg.eigh(cell_products(sample, values, width, cells))
+    roots = axes * np.sqrt(squares * (squares > 1e-13))[:, None] @ axes.swapaxes(1, 2)
+    z, kept, root = np.split(roots.reshape(-1, width), [len(cols), width - 1], axis=1)
+    *sums, counts = sample.reduce(owners, 4).T
+    codes = [np.rint(each / counts).astype(np.intp).repeat(width) for each in sums]
+    shown = np.max([variance_left(sample, cols, each) for each in groupings[:2]], axis=0)
+    return _Rows(z, kept, root[:, 0] * total, codes, [], shown)
+
+
+def _partial_out(sample: Sample, rows: _Rows, errors: Floats) -> None:
+    """Remove from the errors, in place, all that was removed from the outcome."""
+    kept, root = rows.kept, rows.root[:, None]
+    if rows.levels:
+        sizes = sample.layout.effects.values()
+        sums = [
+            Totals(at, errors * root, size).table()
+            for at, size in zip(rows.levels, sizes, strict=True)
+        ]
+        for table, at in zip(sample.effects.solve(sums), rows.levels, strict=True):
+            errors -= root * table[at]
+    elif sample.layout.intercept is not None:
+        kept = np.hstack([kept, root / np.linalg.norm(root)])
+    errors -= kept @ (kept.T @ errors)
+
+
+def _squared_sums(z: Floats, errors: Floats, codes: Ints) -> Floats:
+    """For each instrument and draw, the sum over clusters of their squared sums of scores."""
+    order, counts = np.argsort(codes, kind="stable"), np.bincount(codes)
+    small = order[counts[codes[order]] <= FEW_ROWS]
+    total = np.zeros((z.shape[1], errors.shape[1]))
+    for apart in range(counts[codes[small]].max(initial=0)):
+        pairs = np.array([small[: len(small) - apart], small[apart:]])
+        a, b = pairs[:, codes[pairs[0]] == codes[pairs[1]]]
+        total += product((z[a] * z[b] * (2 if apart else 1)).T, errors[a] * errors[b])
+    for code in np.flatnonzero(counts > FEW_ROWS):
+        total += product(z[codes == code].T, errors[codes == code]) ** 2
+    return total
+
+
+def _simulated(sample: Sample, rows: _Rows, ways: list[Grouping]) -> Floats:
+    """Draws of the statistic on some rows, a few at a time."""
+    rng, own = np.random.default_rng(0), np.sqrt(1 - COMMON * len(ways))
+
+    def some(count: int) -> Floats:
+        errors = rng.standard_normal((len(rows.z), count)) * own
+        for way, codes in sorted(zip(ways, rows.codes, strict=False), key=lambda w: w[0].size):
+            common = np.sqrt(COMMON) * rng.standard_normal((way.size, count))
+            errors += common[codes] * rows.root[:, None]
+        _partial_out(sample, rows, errors)
+        variances = each_way([_squared_sums(rows.z, errors, at) for at in rows.codes]).max(axis=0)
+        if not ways:
+            pooled = np.outer(column_squares(rows.z), column_squares(errors)) / len(errors)
+            variances = np.maximum(variances, POOLED * pooled)
+        ratios = np.abs(product(rows.z.T, errors)) * reciprocal(np.sqrt(variances))
+        return (ratios.T / np.sqrt(rows.shown)).max(axis=1)
+
+    batches = np.array_split(np.arange(DRAWS), 1 + len(rows.z) * DRAWS // 10_000_000)
+    return np.concatenate([some(len(batch)) for batch in batches])
+
+
+def _spread(sample: Sample, cols: Ints, groupings: list[Grouping | None]) -> Floats:
+    """The covariance of the instruments' sums under the working model."""
+    ways = [None, *filter(None, groupings[:2])]
+    own, *common = sum_scores(sample, lambda chunk: chunk.take(cols), len(cols), square, ways)
+    return (1 - COMMON * len(common)) * own + COMMON * sum(common)
+
+
+def _shown_by_residuals(sample: Sample, cols: Ints, groupings: list[Grouping | None]) -> Floats:
+    """The share of each sum's variance that its squared scores show, for independent errors.
+
+    The controls leave residuals ``Me``. Those have on average ``tr M'M`` over the rows of the
+    variance, while an instrument's sum has ``z'M'Mz``.
+    """
+    left = np.max([variance_left(sample, cols, each) for each in groupings[:2]], axis=0)
+    if sample.view.kept is None:
+        return left
+    kept, loads = sample.reduce(
+        lambda c: (square(c.kept), inner(c.kept, c.take(cols))),
+        len(cols) + len(sample.view.kept.cols),
+    )
+    rows = 1 - (2 * np.trace(kept) - np.sum(kept**2)) / (sample.nobs - sample.df_absorbed)
+    taken = 2 * column_squares(loads) - np.einsum("ij,ij->j", loads, kept @ loads)
+    return left * rows / (1 - taken / sample.lengths[cols] ** 2)
+
+
+def null_draws(sample: Sample, cols: Ints, groupings: list[Grouping | None]) -> Floats:
+    """Draws of the statistic for the instruments ``cols``, in a sample net of its controls."""
+    ways = list(filter(None, groupings[:2]))
+    controls = 0 if sample.view.gamma is None else len(sample.view.gamma)
+    width, coarsest = len(cols) + controls + 1, sorted(ways, key=lambda way: way.size)[:1]
+    few = bool(ways) and coarsest[0].size < max(MANY, 10 * controls)
+    cells = groupings[-1].size if groupings[-1] else sample.nobs
+    if sample.nobs <= (max(SMALL, min(cells * width, MOST_ROWS)) if few else SMALL):
+        return _simulated(sample, _gather(sample, cols, groupings), ways)
+    # Where two clusters have too many cells, the fewer clusters alone give a cautious answer.
+    some = list(filter(None, groupings)) if cells * width <= MOST_ROWS else coarsest
+    if few and some[-1].size * width <= MOST_ROWS:
+        return _simulated(sample, _stand_ins(sample, cols, some, width), some[:2])
+    root = correlation_root(_spread(sample, cols, groupings))
+    return largest_sums(root / np.sqrt(_shown_by_residuals(sample, cols, groupings)), 0, 9999)

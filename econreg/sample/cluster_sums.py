@@ -1,0 +1,181 @@
+"""Sums of scores by cluster, for standard errors, penalty loadings and score tests."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from itertools import pairwise
+from operator import methodcaller
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+
+from econreg import parallel
+from econreg.sample.passes import CHUNK, Totals, check_sums, chunk_rows, total
+from econreg.sample.sample import Sample
+from econreg.sample.transform import Chunk, LinearCombination
+from econreg.solvers.products import add_squares
+from econreg.solvers.rowwise import sort_codes
+from econreg.typing import Bools, Floats, Ints
+
+T = TypeVar("T")
+
+
+class Grouping(NamedTuple):
+    """A code below ``size`` for each row of a chunk; ``way`` says which cluster it is, if any."""
+
+    codes: Callable[[Chunk], Ints]
+    size: int
+    way: int | None = None
+
+    def totals(self, chunk: Chunk, values: Floats, factors: Floats | None = None) -> Totals:
+        return Totals(self.codes(chunk), values, self.size, factors)
+
+
+def by_cluster(sample: Sample, which: int) -> Grouping:
+    size = list(sample.layout.clusters.values())[which]
+    return Grouping(methodcaller("cluster", which), size, which)
+
+
+def by_effect(sample: Sample, which: int) -> Grouping:
+    return Grouping(methodcaller("effect", which), list(sample.layout.effects.values())[which])
+
+
+def by_cell(sample: Sample) -> Grouping | None:
+    """The cells of two clusters; ``None`` if each is one row."""
+    cells, size = sample.groups.cells, sample.groups.sizes[-1]
+    if len(cells) == sample.layout.nobs:
+        return None
+    return Grouping(
+        lambda c: np.searchsorted(cells, c.cluster(0) * size + c.cluster(1)), len(cells)
+    )
+
+
+def clusterings(sample: Sample) -> list[Grouping | None]:
+    """The rows (``None``), or the clusters, or two clusters and their cells."""
+    ways: list[Grouping | None] = [by_cluster(sample, way) for way in sample.groups.ways]
+    return [*ways, by_cell(sample)] if len(ways) == 2 else ways or [None]
+
+
+def check_table(sample: Sample, size: int, width: int) -> None:
+    """Refuse a table of sums that would be as large as data that does not fit in memory."""
+    if not sample.rows.in_memory:
+        check_sums(size, width)
+
+
+def _written_out(values: Floats, factors: Floats | None) -> Floats:
+    if factors is None:
+        return values
+    return (factors[:, :, None] * values[:, None]).reshape(len(values), -1)
+
+
+def in_cluster_order(sample: Sample, groupings: Sequence[Grouping | None]) -> bool:
+    """Whether `sum_scores`, given factors, can finish a few groups at a time without a table."""
+    only = groupings[0] if len(groupings) == 1 else None
+    return only is not None and only.size > 1000 and sample.rows.in_memory
+
+
+def sum_scores(
+    sample: Sample, scores: Callable[[Chunk], Floats], width: int,
+    finish: Callable[[Floats], Any], groupings: Sequence[Grouping | None],
+    factors: LinearCombination | None = None,
+) -> list[Any]:  # fmt: skip
+    """For each grouping, ``finish`` of the scores summed within its groups.
+
+    ``finish`` must add up over groups, as sums of squares and cross-products do; the rows
+    (``None``) are then finished a chunk at a time. With ``factors``, the scores are ``scores``
+    times each of those combinations, side by side.
+    """
+    count = 1 if factors is None else factors.coefs.shape[1]
+
+    def read(chunk: Chunk) -> tuple[Floats, Floats | None]:
+        return scores(chunk), None if factors is None else chunk.combine(factors, by_row=True)
+
+    def function(chunk: Chunk) -> tuple[Any, ...]:
+        values, each = read(chunk)
+        return tuple(
+            finish(_written_out(values, each)) if g is None else g.totals(chunk, values, each)
+            for g in groupings
+        )
+
+    def in_order(parts: tuple[Floats, Floats | None], codes: Ints) -> Any:
+        runs = codes - codes[0]
+        return finish(Totals(runs, parts[0], runs[-1] + 1, parts[1]).table())
+
+    size = sum(g.size for g in groupings if g is not None)
+    table, only = size * width * count, groupings[0]
+    # Each row would wait for its part of a large table, which may also rival the data.
+    large = table > CHUNK and (count > 2 or 4 * size * count > sample.layout.nobs)
+    if only and large and factors is not None and in_cluster_order(sample, groupings):
+        held = width + count + table // sample.layout.nobs
+        return [total(by_whole_groups(sample, read, held, only, np.ones(size, bool), in_order))]
+    check_table(sample, size, width * count)
+    sums = sample.reduce(function, width * count if None in groupings else width + count)
+    return [s if g is None else finish(s) for g, s in zip(groupings, sums, strict=True)]
+
+
+def _whole_groups(starts: Ints, step: int) -> list[slice]:
+    """Spans of about ``step`` sorted rows, which end only where a group does."""
+    cuts = starts[np.searchsorted(starts, np.arange(0, starts[-1], step))]
+    return [slice(*ends) for ends in pairwise(np.unique(np.append(cuts, starts[-1])))]
+
+
+def by_whole_groups(
+    sample: Sample, values: Callable[[Chunk], Any], width: int, groups: Grouping, wanted: Bools,
+    function: Callable[[Any, Ints], T],
+) -> list[T]:  # fmt: skip
+    """``function`` of the values and codes of the ``wanted`` groups' rows, a few groups at a time.
+
+    The rows come sorted by group. Data in memory is read as it is needed, and other data at once.
+    """
+    if sample.rows.in_memory:
+        whole = sample.whole()
+        codes, read = groups.codes(whole), lambda rows: values(whole.subset(rows))
+    else:
+
+        def fetch(chunk: Chunk) -> tuple[list[Floats], list[Ints]]:
+            some = chunk.subset(wanted[groups.codes(chunk)])
+            return [values(some)], [groups.codes(some)]
+
+        fetched, codes = map(np.concatenate, sample.reduce(fetch, width))
+        read = fetched.__getitem__
+    order, starts = sort_codes(codes, wanted)
+    batches = (order[span] for span in _whole_groups(starts, chunk_rows(width)))
+    return parallel.run(lambda rows: function(read(rows), codes[rows]), batches)
+
+
+def _cell_by_cell(
+    whole: Chunk, values: Callable[[Chunk], Floats], width: int, cells: Grouping
+) -> Floats:
+    """Share the cells among the threads, rather than the rows, so none needs a table of its own."""
+    order, starts = sort_codes(cells.codes(whole), np.ones(cells.size, bool))
+    products, step = np.zeros((cells.size, width, width)), max(chunk_rows(width), 2 * width)
+
+    def fill(rows: slice) -> None:
+        for top in range(rows.start, rows.stop, step):
+            some = whole.subset(order[top : min(top + step, rows.stop)])
+            add_squares(products, values(some), starts - top)
+
+    parallel.run(fill, _whole_groups(starts, step // 2))
+    return products
+
+
+def cell_products(
+    sample: Sample, values: Callable[[Chunk], Floats], width: int, cells: Grouping
+) -> Floats:
+    """The cross-products of some columns within each cell. Rows with a code of -1 are left out."""
+
+    def function(chunk: Chunk) -> Floats:
+        order, starts = sort_codes(cells.codes(chunk), np.ones(cells.size, bool))
+        products = np.zeros((cells.size, width, width))
+        return (
+            add_squares(products, values(chunk.subset(order)), starts) if len(order) else products
+        )
+
+    if sample.rows.in_memory:
+        whole = sample.whole()
+        # Reading one cell of data that is laid out by column fetches the other cells' rows too.
+        room = max(4 * CHUNK, sample.nobs * width / 10 * whole.block.x.flags.f_contiguous)
+        if cells.size > 100 or cells.size * width**2 > room:
+            return _cell_by_cell(whole, values, width, cells)
+    wanted = cells.size * max(4 * width, 200)
+    return sample.reduce(function, width, rows=min(wanted, 4_000_000 // width))
