@@ -1,12 +1,18 @@
-"""Seeded data, and slow, obvious versions of the estimators to test against."""
+"""Seeded data, published values, and the table by which tests find the package's internals."""
 
+import ast
+import functools
+import importlib
 import json
 import os
+from collections import defaultdict
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
+
+import econreg
 
 REFERENCE = Path(
     os.environ.get("ECONREG_REFERENCE", Path(__file__).parents[2] / "shared" / "reference")
@@ -55,3 +61,36 @@ def standardized(y, x):
     """Centred y, standardized x, and the scale of each column."""
     scale = x.std(axis=0)
     return y - y.mean(), (x - x.mean(axis=0)) / scale, scale
+
+
+@functools.cache
+def _name_table():
+    """For each top-level name in the package: who defines it, and who imports it from whom."""
+    definers, importers = defaultdict(list), defaultdict(list)
+    package = Path(econreg.__file__).parent
+    for path in sorted(package.rglob("*.py")):
+        module = ".".join(path.relative_to(package.parent).with_suffix("").parts)
+        module = module.removesuffix(".__init__")
+        for statement in ast.parse(path.read_text(encoding="utf-8")).body:
+            if isinstance(statement, ast.FunctionDef | ast.ClassDef):
+                definers[statement.name].append(module)
+            elif isinstance(statement, ast.Assign | ast.AnnAssign):
+                for node in ast.walk(statement):
+                    if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store):
+                        definers[node.id].append(module)
+            elif isinstance(statement, ast.ImportFrom):
+                for alias in statement.names:
+                    importers[statement.module, alias.name].append(module)
+    return definers, importers
+
+
+def holders(name, within=""):
+    """The one module that defines ``name``, then those that import the name from it.
+
+    ``within`` is part of the module's dotted path, for a name that several modules define.
+    """
+    definers, importers = _name_table()
+    found = [module for module in definers[name] if within in module]
+    if len(found) != 1:
+        raise LookupError(f"Exactly one module must define {name}, but these do: {found}.")
+    return [importlib.import_module(module) for module in found + importers[found[0], name]]

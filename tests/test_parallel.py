@@ -49,10 +49,12 @@ def test_an_error_reaches_the_caller():
 @pytest.mark.parametrize(
     ("terminal", "delay", "shown"), [(True, 0.01, True), (False, 0.01, False), (True, 600, False)]
 )
-def test_progress_shows_only_for_slow_work_that_is_watched(monkeypatch, terminal, delay, shown):
+def test_progress_shows_only_for_slow_work_that_is_watched(
+    monkeypatch, thresholds, terminal, delay, shown
+):
     stream = io.StringIO()
     stream.isatty = lambda: terminal
     monkeypatch.setattr("sys.stderr", stream)
-    monkeypatch.setattr(parallel, "PROGRESS_DELAY", delay)
+    thresholds(PROGRESS_DELAY=delay)
     parallel.run(time.sleep, [0.12] * 3, "Working")
     assert ("Working" in stream.getvalue()) == shown

@@ -5,7 +5,7 @@ import pytest
 from scipy.optimize import linprog
 
 from econreg.errors import ConvergenceError
-from econreg.solvers import active_set, l1
+from econreg.solvers import l1
 from econreg.solvers.problem import Columns, Gram
 
 DESIGNS = {
@@ -57,15 +57,13 @@ def test_an_elastic_net_may_hold_far_more_columns_than_rows():
     assert breach(z, y, coefs, lams, 30.0) <= 1e-6
 
 
-def test_an_answer_that_fails_the_check_is_an_error(monkeypatch):
-    follow = active_set.follow
-
-    def sloppy(*arguments):
+def test_an_answer_that_fails_the_check_is_an_error(intercept):
+    def sloppy(follow, *arguments):
         status = follow(*arguments)
         arguments[-2][:] *= 1.001
         return status
 
-    monkeypatch.setattr(active_set, "follow", sloppy)
+    intercept("follow", sloppy, within="active_set")
     for problem in problems("independent", 200, 40)[2]:
         with pytest.raises(ConvergenceError, match="tolerance"):
             l1.solve(problem, np.array([0.1]), np.ones(40))
