@@ -9,7 +9,14 @@ import pandas as pd
 from scipy import sparse
 
 from econreg.errors import EconregError, check_choice, listing
-from econreg.estimators import penalty as penalties
+from econreg.estimators.penalty import Penalty
+from econreg.estimators.spectral import (
+    MinimumNormPenalty,
+    PCRPenalty,
+    RidgePenalty,
+    ShrinkagePenalty,
+    SpectralPenalty,
+)
 from econreg.inference.covariance import CovType
 from econreg.models.base import Model, public
 from econreg.models.penalized import PenalizedModel
@@ -45,7 +52,7 @@ class OLS(Model):
     def _min_norm(self, sample: Sample) -> tuple[StandardizedDesign, Choice]:
         roles = Roles.of(self._layout)
         projected = StandardizedDesign(sample, roles.keep, roles.controls, self.standardize, True)
-        return projected, choose(projected, penalties.MinimumNorm(), 0.0)
+        return projected, choose(projected, MinimumNormPenalty(), 0.0)
 
     @public
     def fit(
@@ -111,7 +118,7 @@ class Ridge(PenalizedModel):
     """
 
     _own = ("M",)
-    _rules = penalties.Linear.rules
+    _rules = SpectralPenalty.rules
 
     def _configure(self, M: Any = None) -> None:
         self.M = None if M is None else self._read_matrix(M)
@@ -141,8 +148,8 @@ class Ridge(PenalizedModel):
             )
         return matrix
 
-    def _penalty(self, projected: StandardizedDesign) -> penalties.Penalty:
-        return penalties.Ridge(self.M)
+    def _penalty(self, projected: StandardizedDesign) -> Penalty:
+        return RidgePenalty(self.M)
 
     @public
     def fit(self, *, lam: Any = "cv") -> RidgeResults:
@@ -161,16 +168,16 @@ class Shrinkage(PenalizedModel):
     0.0701
     """
 
-    _rules = penalties.Linear.rules
+    _rules = SpectralPenalty.rules
 
-    def _penalty(self, projected: StandardizedDesign) -> penalties.Penalty:
+    def _penalty(self, projected: StandardizedDesign) -> Penalty:
         check_room(projected.sample, projected.cols)
         check_room(
             projected.sample,
             projected.cols,
             projected.df_left - len(decompose(projected.problem).cost),
         )
-        return penalties.Shrinkage()
+        return ShrinkagePenalty()
 
     @public
     def fit(self, *, lam: Any = "cv") -> LinearResults:
@@ -189,10 +196,10 @@ class PCR(PenalizedModel):
     (3, 2)
     """
 
-    _rules = penalties.PCR.rules
+    _rules = PCRPenalty.rules
 
-    def _penalty(self, projected: StandardizedDesign) -> penalties.Penalty:
-        return penalties.PCR()
+    def _penalty(self, projected: StandardizedDesign) -> Penalty:
+        return PCRPenalty()
 
     def _check_counts(self, projected: StandardizedDesign, counts: Any) -> None:
         rank = len(decompose(projected.problem).cost)
@@ -204,7 +211,7 @@ class PCR(PenalizedModel):
                 )
 
     def _grid(
-        self, projected: StandardizedDesign, penalty: penalties.Penalty, lams: Any, *rest: Any
+        self, projected: StandardizedDesign, penalty: Penalty, lams: Any, *rest: Any
     ) -> Floats:
         grid = super()._grid(projected, penalty, lams, *rest)
         self._check_counts(projected, () if lams is None else grid)
@@ -218,7 +225,7 @@ class PCR(PenalizedModel):
         self._check_counts(
             projected, [level] if isinstance(level, float) else getattr(level, "lams", None) or ()
         )
-        return projected, choose(projected, penalties.PCR(), level)
+        return projected, choose(projected, PCRPenalty(), level)
 
     @public
     def fit(self, *, n_components: Any = "cv") -> PCRResults:

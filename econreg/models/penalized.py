@@ -9,7 +9,8 @@ import numpy as np
 import pandas as pd
 
 from econreg.errors import check_count, check_number
-from econreg.estimators import penalty as penalties
+from econreg.estimators.l1 import LassoPenalty
+from econreg.estimators.penalty import Penalty
 from econreg.models.base import Model
 from econreg.parallel import serial_blas
 from econreg.procedures.treatment.selection import Roles
@@ -35,9 +36,9 @@ class PenalizedModel(Model):
     #: The options of `fit` that shape the penalty but are not its level.
     _shaping: ClassVar[tuple[str, ...]] = ()
     #: The rules that the model can use.
-    _rules: ClassVar[tuple[str, ...]] = penalties.Penalty.rules
+    _rules: ClassVar[tuple[str, ...]] = Penalty.rules
 
-    def _penalty(self, *args: Any, **shaping: Any) -> penalties.Penalty:
+    def _penalty(self, *args: Any, **shaping: Any) -> Penalty:
         """The estimator, from the `StandardizedDesign` columns and the options in `_shaping`."""
         raise NotImplementedError
 
@@ -63,7 +64,7 @@ class PenalizedModel(Model):
         return projected.base_residual(choice.path.coefs[0])
 
     def _grid(
-        self, projected: StandardizedDesign, penalty: penalties.Penalty, lams: Any,
+        self, projected: StandardizedDesign, penalty: Penalty, lams: Any,
         n_lams: int | None, min_ratio: float | None,
     ) -> Floats:  # fmt: skip
         if lams is not None:
@@ -74,7 +75,7 @@ class PenalizedModel(Model):
 
     def _shaped(
         self, method: str, shaping: dict[str, Any], own: tuple[str, ...]
-    ) -> tuple[StandardizedDesign, penalties.Penalty]:
+    ) -> tuple[StandardizedDesign, Penalty]:
         check_options(f"{type(self).__name__}.{method}", shaping, (*own, *self._shaping))
         projected = self._project(self._sample)
         return projected, self._penalty(projected, **shaping)
@@ -146,7 +147,7 @@ def _pilot(projected: StandardizedDesign) -> tuple[Floats, float]:
     problem, spectrum = projected.problem, decompose(projected.problem)
     b, df = spectrum.coefs(spectrum.score[None])[0], projected.df_left - len(spectrum.cost)
     if df < 1:
-        used = np.flatnonzero(choose(projected, penalties.Lasso(), Plugin()).path.coefs[0])
+        used = np.flatnonzero(choose(projected, LassoPenalty(), Plugin()).path.coefs[0])
         b, df = np.zeros(len(b)), max(projected.df_left - len(used), 1)
         b[used] = refit(problem, used)
     return b, float(np.sqrt(problem.mse(b[None])[0] * projected.sample.nobs / df))

@@ -7,7 +7,15 @@ from typing import Any, ClassVar
 import numpy as np
 
 from econreg.errors import EconregError, check_number
-from econreg.estimators import penalty as penalties
+from econreg.estimators.l1 import (
+    ElasticNetPenalty,
+    LassoPenalty,
+    LavaPenalty,
+    SqrtLassoPenalty,
+    TwoLevelPenalty,
+)
+from econreg.estimators.penalty import Penalty
+from econreg.estimators.power import PowerPenalty
 from econreg.models.base import public
 from econreg.models.penalized import PenalizedModel
 from econreg.results.linear import read_by_column
@@ -43,11 +51,11 @@ class Lasso(PenalizedModel):
     True
     """
 
-    _kind: ClassVar[type[penalties.Lasso]] = penalties.Lasso
+    _kind: ClassVar[type[LassoPenalty]] = LassoPenalty
     _shaping = ("loadings",)
-    _rules = penalties.Lasso.rules
+    _rules = LassoPenalty.rules
 
-    def _penalty(self, projected: StandardizedDesign, loadings: Any = None) -> penalties.Penalty:
+    def _penalty(self, projected: StandardizedDesign, loadings: Any = None) -> Penalty:
         return self._kind(_read_loadings(loadings, projected))
 
     @public
@@ -72,16 +80,16 @@ class SqrtLasso(Lasso):
     0.356
     """
 
-    _kind = penalties.SqrtLasso
+    _kind = SqrtLassoPenalty
 
 
 class _TwoPenalties(PenalizedModel):
-    _kind: ClassVar[type[penalties.TwoLevelPenalty]]
+    _kind: ClassVar[type[TwoLevelPenalty]]
     _shaping = ("lam2", "loadings")
 
     def _penalty(
         self, projected: StandardizedDesign, lam2: Any = "cv", loadings: Any = None
-    ) -> penalties.Penalty:
+    ) -> Penalty:
         penalty, level = self._kind(_read_loadings(loadings, projected)), self._level("lam2", lam2)
         if isinstance(level, float):
             return self._kind(penalty.loadings, level)
@@ -112,7 +120,7 @@ class ElasticNet(_TwoPenalties):
     ['lotsize', 'sqrft', 'bdrms']
     """
 
-    _kind = penalties.ElasticNet
+    _kind = ElasticNetPenalty
 
     @public
     def fit(self, *, lam: Any = "cv", lam2: Any = "cv", loadings: Any = None) -> SparseResults:
@@ -139,7 +147,7 @@ class Lava(_TwoPenalties):
     ['sqrft']
     """
 
-    _kind = penalties.Lava
+    _kind = LavaPenalty
 
     @public
     def fit(self, *, lam: Any = "cv", lam2: Any = "cv", loadings: Any = None) -> LavaResults:
@@ -168,8 +176,8 @@ class Lp(PenalizedModel):
     def _configure(self, p: Any = None) -> None:
         self.p = np.inf if isinstance(p, float) and p == np.inf else check_number("p", p)
 
-    def _penalty(self, projected: StandardizedDesign) -> penalties.Penalty:
-        return penalties.Power(self.p)
+    def _penalty(self, projected: StandardizedDesign) -> Penalty:
+        return PowerPenalty(self.p)
 
     @public
     def fit(self, *, lam: Any = "cv") -> PenalizedResults:

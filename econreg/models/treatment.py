@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any, ClassVar
 
 from econreg.errors import EconregError, listing
-from econreg.estimators import penalty as penalties
+from econreg.estimators.l1 import LassoPenalty
 from econreg.inference.covariance import CovType
 from econreg.inference.hypotheses import TestResult
 from econreg.models.base import Model, public
@@ -60,7 +60,7 @@ class DoubleLasso(Model):
         return [self._layout.names[col] for col in self._layout.treatment]
 
     def _level(self, lam: Any) -> Level:
-        level = read_level("lam", lam, penalties.Lasso.rules, type(self).__name__, self._sample)
+        level = read_level("lam", lam, LassoPenalty.rules, type(self).__name__, self._sample)
         return resolve(level, self._sample) if isinstance(level, Plugin) else level
 
     @public

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from econreg.errors import EconregError, check_number
-from econreg.estimators.penalty import PCR
+from econreg.estimators.spectral import PCRPenalty
 from econreg.plot import canvas
 from econreg.report.format import pick
 from econreg.report.labels import Labels
@@ -57,7 +57,7 @@ def path(
         source = _path_of(source, lam)
     if not isinstance(source, PathResults):
         raise canvas.refusal("path", "a penalized result or what fit_path() returns", source)
-    counts, names = source.title == PCR.title, source.spreads.index
+    counts, names = source.title == PCRPenalty.title, source.spreads.index
     order = np.argsort(source.lams * (1 if counts else -1))
     lams, raw = source.lams[order], source.params[names].to_numpy()[order]
     scaled = raw * source.spreads.to_numpy()

@@ -8,7 +8,8 @@ import numpy as np
 import pandas as pd
 
 from econreg.errors import UnavailableError, listing
-from econreg.estimators.penalty import Power, TwoLevelPenalty
+from econreg.estimators.l1 import TwoLevelPenalty
+from econreg.estimators.power import PowerPenalty
 from econreg.lazy import lazy
 from econreg.procedures.treatment.selection import Roles
 from econreg.report.table import Panel
@@ -111,7 +112,7 @@ class PenalizedResults(Results):
         self._sizes = b * projected.inverse * projected.rms
         if isinstance(choice.penalty, TwoLevelPenalty):
             self.lam2, self.rule2 = choice.penalty.lam2, choice.rule2
-        if isinstance(choice.penalty, Power):
+        if isinstance(choice.penalty, PowerPenalty):
             self.p = choice.penalty.p
 
     @lazy

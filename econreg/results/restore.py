@@ -8,7 +8,15 @@ from typing import Any
 import numpy as np
 
 from econreg.errors import EconregError
-from econreg.estimators import penalty as penalties
+from econreg.estimators.l1 import ElasticNetPenalty, LassoPenalty, LavaPenalty, SqrtLassoPenalty
+from econreg.estimators.penalty import Path
+from econreg.estimators.power import PowerPenalty
+from econreg.estimators.spectral import (
+    MinimumNormPenalty,
+    PCRPenalty,
+    RidgePenalty,
+    ShrinkagePenalty,
+)
 from econreg.inference.covariance import CANCELS, RESTS, Covariance, Joint, Stored
 from econreg.inference.estimates import Estimates, coefficients
 from econreg.inference.regression import least_squares, to_the_end
@@ -27,15 +35,15 @@ from econreg.typing import Floats
 
 #: Each estimator's name in a file, and its penalty from a result and ridge's matrix.
 PENALTIES: dict[str, Any] = {
-    "lasso": lambda fit, _: penalties.Lasso(fit._loadings),
-    "sqrt_lasso": lambda fit, _: penalties.SqrtLasso(fit._loadings),
-    "elastic_net": lambda fit, _: penalties.ElasticNet(fit._loadings, fit.lam2),
-    "lava": lambda fit, _: penalties.Lava(fit._loadings, fit.lam2),
-    "lp": lambda fit, _: penalties.Power(fit.p),
-    "ridge": lambda _, matrix: penalties.Ridge(matrix),
-    "min_norm": lambda *_: penalties.MinimumNorm(),
-    "shrinkage": lambda *_: penalties.Shrinkage(),
-    "pcr": lambda *_: penalties.PCR(),
+    "lasso": lambda fit, _: LassoPenalty(fit._loadings),
+    "sqrt_lasso": lambda fit, _: SqrtLassoPenalty(fit._loadings),
+    "elastic_net": lambda fit, _: ElasticNetPenalty(fit._loadings, fit.lam2),
+    "lava": lambda fit, _: LavaPenalty(fit._loadings, fit.lam2),
+    "lp": lambda fit, _: PowerPenalty(fit.p),
+    "ridge": lambda _, matrix: RidgePenalty(matrix),
+    "min_norm": lambda *_: MinimumNormPenalty(),
+    "shrinkage": lambda *_: ShrinkagePenalty(),
+    "pcr": lambda *_: PCRPenalty(),
 }
 
 #: The covariances whose matrix, with one number of degrees of freedom, settles every hypothesis.
@@ -134,7 +142,7 @@ def attach(result: Any, sample: Sample, matrix: Floats | None) -> None:
     )
     slopes, scale = equation.spread(sample.y)[result._cols], reciprocal(projected.inverse)
     sparse = getattr(result, "_sparse", slopes)
-    path = penalties.Path(
+    path = Path(
         np.array([result.lam]), slopes[None] * scale, np.array([result.optimality]),
         sparse[None] * scale,
     )  # fmt: skip

@@ -9,7 +9,9 @@ import numpy as np
 import pandas as pd
 
 from econreg.errors import EconregError
-from econreg.estimators.penalty import PCR, Lasso, Path, Penalty, TwoLevelPenalty
+from econreg.estimators.l1 import LassoPenalty, TwoLevelPenalty
+from econreg.estimators.penalty import Path, Penalty
+from econreg.estimators.spectral import PCRPenalty
 from econreg.solvers.problem import Problem
 from econreg.tuning.criteria import Candidate, closed_form, cross_validation
 from econreg.tuning.plugin import plug_in, resolve, theory
@@ -83,7 +85,7 @@ def _search(projected: StandardizedDesign, rule: Searching) -> Search:
 
 def _grid(projected: StandardizedDesign, penalty: Penalty, rule: Searching) -> np.ndarray:
     if isinstance(rule, CV) and rule.lams is not None:
-        return np.unique(rule.lams)[:: 1 if isinstance(penalty, PCR) else -1].copy()
+        return np.unique(rule.lams)[:: 1 if isinstance(penalty, PCRPenalty) else -1].copy()
     return penalty.grid(projected.problem)
 
 
@@ -106,7 +108,7 @@ def choose(projected: StandardizedDesign, penalty: Penalty, level: Level) -> Cho
         curves = search.score([(penalty, _grid(projected, penalty, level))])
         return _pick(projected, search, curves, level)
     if isinstance(level, Plugin):
-        assert isinstance(penalty, Lasso)
+        assert isinstance(penalty, LassoPenalty)
         if penalty.loadings is not None:
             raise EconregError(
                 "The plug-in rule computes its own loadings. With loadings=, give lam a number or "
@@ -116,7 +118,7 @@ def choose(projected: StandardizedDesign, penalty: Penalty, level: Level) -> Cho
         (job,) = plug_in(projected, [(projected.target, every)], level, type(penalty))
         return Choice(job.penalty, job.path, resolve(level, projected.sample))  # type: ignore[arg-type]
     if isinstance(level, Theory):
-        assert isinstance(penalty, Lasso)
+        assert isinstance(penalty, LassoPenalty)
         penalty, lam = theory(projected, penalty, level)
     else:
         lam = _bounded(projected.problem, penalty, level) if isinstance(level, Bound) else level

@@ -12,7 +12,8 @@ from typing import TypeAlias
 import numpy as np
 
 from econreg.errors import EconregError
-from econreg.estimators.penalty import Linear, Penalty, Shrinkage
+from econreg.estimators.penalty import Penalty
+from econreg.estimators.spectral import ShrinkagePenalty, SpectralPenalty
 from econreg.inference.jackknife.absorbed import RowLeverage
 from econreg.inference.jackknife.leverage import LARGE
 from econreg.sample.folds import (
@@ -72,13 +73,13 @@ def cross_validation(projected: StandardizedDesign, rule: CV) -> Scorer:
     return score
 
 
-def _leave_one_out(projected: StandardizedDesign, penalty: Linear, lams: Floats) -> Floats:
+def _leave_one_out(projected: StandardizedDesign, penalty: SpectralPenalty, lams: Floats) -> Floats:
     """Each row's error when the others are fitted, with the scaling and the ridge held fixed."""
     sample, spectrum = projected.sample, penalty.spectrum(projected.problem)
     n, centred, target = sample.nobs, sample.layout.intercept is not None, projected.target
     cols, unit = projected.cols, projected.inverse / np.sqrt(n)
     basis, cost, wide = spectrum.basis, spectrum.cost, spectrum.wide is not None
-    uniform = isinstance(penalty, Shrinkage)
+    uniform = isinstance(penalty, ShrinkagePenalty)
     # Shrinkage scales OLS, whose rows come and go with the data's: it mixes two exact answers.
     shares = penalty.shares(spectrum, np.zeros(1) if uniform else lams)
     shares = np.vstack([shares, np.zeros(shares.shape)]) if uniform else shares
@@ -151,7 +152,7 @@ def saturates(projected: StandardizedDesign) -> bool:
 def closed_form(projected: StandardizedDesign, rule: LeaveOneOut | IC) -> Scorer:
     def one(penalty: Penalty, lams: Floats) -> Floats:
         if rule.name == "loo":
-            assert isinstance(penalty, Linear)
+            assert isinstance(penalty, SpectralPenalty)
             return _leave_one_out(projected, penalty, lams)
         problem, path = projected.problem, penalty.path(projected.problem, lams)
         df = penalty.df(problem, path)

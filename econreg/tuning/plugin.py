@@ -9,7 +9,8 @@ import numpy as np
 from scipy import special
 
 from econreg.errors import EconregError
-from econreg.estimators.penalty import Lasso, Path, SqrtLasso
+from econreg.estimators.l1 import LassoPenalty, SqrtLassoPenalty
+from econreg.estimators.penalty import Path
 from econreg.inference.multiplier import correlation_root, largest_sums
 from econreg.sample.cluster_sums import (
     Grouping,
@@ -48,7 +49,9 @@ def resolve(rule: Plugin, sample: Sample) -> Plugin:
     return replace(rule, loadings=loadings, within=within)
 
 
-def _on_one_scale(kind: type[Lasso], levels: Floats, live: Bools) -> tuple[Lasso, float]:
+def _on_one_scale(
+    kind: type[LassoPenalty], levels: Floats, live: Bools
+) -> tuple[LassoPenalty, float]:
     """Each column's penalty as a common level times loadings that have a mean of 1."""
     counted = levels[live & np.isfinite(levels)]
     lam = float(counted.mean()) if counted.any() else 0.0
@@ -63,7 +66,7 @@ class Job:
     allowed: Bools
     problem: Problem
     used: Ints
-    penalty: Lasso | None = None
+    penalty: LassoPenalty | None = None
     path: Path | None = None
 
     def residual(self, projected: StandardizedDesign) -> tuple[LinearCombination, float]:
@@ -172,11 +175,11 @@ def _spreads(
 
 def plug_in(
     projected: StandardizedDesign, targets: Sequence[tuple[LinearCombination, Bools]], rule: Plugin,
-    kind: type[Lasso] = Lasso,
+    kind: type[LassoPenalty] = LassoPenalty,
 ) -> list[Job]:  # fmt: skip
     """Fit a lasso for each pair of outcome and allowed columns. They share every pass."""
     sample, rule = projected.sample, resolve(rule, projected.sample)
-    n, root, live = sample.nobs, kind is SqrtLasso, projected.rms > 0
+    n, root, live = sample.nobs, kind is SqrtLassoPenalty, projected.rms > 0
     size = sample.n_clusters if rule.loadings == "cluster" else n
     gamma = rule.gamma or 0.1 / np.log(max(size, 2))
     jobs = going = [_start(projected, *target) for target in targets]
@@ -205,18 +208,20 @@ def plug_in(
     return jobs
 
 
-def theory(projected: StandardizedDesign, penalty: Lasso, rule: Theory) -> tuple[Lasso, float]:
+def theory(
+    projected: StandardizedDesign, penalty: LassoPenalty, rule: Theory
+) -> tuple[LassoPenalty, float]:
     """The simple rule, which is stated for standardized columns."""
     problem, n, live = projected.problem, projected.sample.nobs, projected.rms > 0
     base = np.sqrt(2 * np.log(max(len(live), 1) * n) / n)
     levels = base * projected.rms * projected.inverse * penalty.weights(problem)
-    if isinstance(penalty, SqrtLasso):
+    if isinstance(penalty, SqrtLassoPenalty):
         if rule.sigma is not None:
             raise EconregError("The root-lasso's rule needs no sigma. Use er.Theory().")
-        return _on_one_scale(SqrtLasso, levels, live)
+        return _on_one_scale(SqrtLassoPenalty, levels, live)
     sigma = rule.sigma
     if sigma is None:
-        pilot, lam = _on_one_scale(SqrtLasso, levels, live)
+        pilot, lam = _on_one_scale(SqrtLassoPenalty, levels, live)
         used = np.flatnonzero(pilot.path(problem, np.array([lam])).coefs[0])
         if projected.df_left <= len(used):
             raise EconregError(
@@ -224,4 +229,4 @@ def theory(projected: StandardizedDesign, penalty: Lasso, rule: Theory) -> tuple
             )
         spread = Job(projected.target, live, problem, used).residual(projected)[1]
         sigma = spread * np.sqrt(n / (projected.df_left - len(used)))
-    return _on_one_scale(Lasso, 2 * sigma * levels, live)
+    return _on_one_scale(LassoPenalty, 2 * sigma * levels, live)

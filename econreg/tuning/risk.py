@@ -6,7 +6,8 @@ import numpy as np
 import pandas as pd
 
 from econreg import parallel
-from econreg.estimators.penalty import Linear, Penalty
+from econreg.estimators.penalty import Penalty
+from econreg.estimators.spectral import SpectralPenalty
 from econreg.solvers.problem import Columns, Gram, from_factor
 from econreg.solvers.spectral import decompose
 from econreg.tuning.standardized import StandardizedDesign
@@ -16,7 +17,7 @@ COLUMNS = ("bias2", "variance", "prediction_bias2", "prediction_variance")
 
 
 def _exact(
-    projected: StandardizedDesign, penalty: Linear, lams: Floats, b: Floats, noise: float
+    projected: StandardizedDesign, penalty: SpectralPenalty, lams: Floats, b: Floats, noise: float
 ) -> Floats:
     problem, spectrum = projected.problem, penalty.spectrum(projected.problem)
     shares, directions = penalty.shares(spectrum, lams), spectrum.directions
@@ -64,7 +65,7 @@ def risk(
 ) -> pd.DataFrame:  # fmt: skip
     """The table of risks if the true penalized coefficients, on the penalty's scale, are ``b``."""
     noise = sigma**2 / projected.sample.nobs
-    if isinstance(penalty, Linear):
+    if isinstance(penalty, SpectralPenalty):
         values = _exact(projected, penalty, lams, b, noise)
     else:
         values = _simulated(projected, penalty, lams, b, noise, draws, seed)

@@ -8,7 +8,9 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from econreg.estimators.penalty import PCR, Penalty, TwoLevelPenalty
+from econreg.estimators.l1 import TwoLevelPenalty
+from econreg.estimators.penalty import Penalty
+from econreg.estimators.spectral import PCRPenalty
 from econreg.tuning.criteria import Candidate, Scorer
 from econreg.typing import Floats
 
@@ -50,7 +52,9 @@ class Search:
 
     def extend(self, curve: Curve) -> None:
         """Go on past the end of the grid, while the best score is there and still improving."""
-        for _ in range(0 if isinstance(curve.penalty, PCR) or len(curve.lams) < 20 else EXTENSIONS):
+        for _ in range(
+            0 if isinstance(curve.penalty, PCRPenalty) or len(curve.lams) < 20 else EXTENSIONS
+        ):
             weak = curve.best == len(curve.lams) - 1
             if not weak and (curve.best or curve.penalty.reaches_zero):
                 return

@@ -8,7 +8,8 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from econreg.errors import EconregError
-from econreg.estimators.penalty import Lasso, Path
+from econreg.estimators.l1 import LassoPenalty
+from econreg.estimators.penalty import Path
 from econreg.sample.column_factor import ColumnFactor
 from econreg.sample.layout import Layout
 from econreg.sample.sample import Sample
@@ -82,7 +83,7 @@ def lassos(
 
     def alone(target: LinearCombination, some: Ints) -> LinearCombination:
         projected = StandardizedDesign(sample, keep, some, standardize, True, target)
-        return slopes(projected, choose(projected, Lasso(), level).path)
+        return slopes(projected, choose(projected, LassoPenalty(), level).path)
 
     return [alone(target, cols[mask]) for target, mask in pairs]
 
