@@ -1,4 +1,4 @@
-"""What the entrance hands to the estimators: rows, their description, and how to code more."""
+"""What the estimators are given: the rows, their description, and how to code new data."""
 
 from __future__ import annotations
 
@@ -7,8 +7,30 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
+import numpy as np
+
+from econreg.errors import EconregError
+from econreg.lazy import lazy
 from econreg.sample.rows import Rows
 from econreg.typing import Floats, Ints
+
+
+@dataclass(frozen=True)
+class Roles:
+    """The columns by role, as positions in `Layout.names`. Each column has one.
+
+    ``controls`` and ``instruments`` are penalized; ``keep`` and ``kept_instruments`` are not.
+    """
+
+    treatment: Ints
+    controls: Ints
+    keep: Ints
+    instruments: Ints
+    kept_instruments: Ints
+
+    @property
+    def instrumented(self) -> bool:
+        return bool(len(self.instruments) + len(self.kept_instruments))
 
 
 @dataclass(frozen=True)
@@ -85,6 +107,26 @@ class Layout:
     in_memory: bool = True
     weights_in_data: bool = False
     time_blocks: bool = False
+
+    @lazy
+    def roles(self) -> Roles:
+        treatment, keep, instruments = (
+            np.array(cols, np.intp) for cols in (self.treatment, self.keep, self.instruments)
+        )
+        named = np.concatenate([treatment, keep, instruments])
+        kept = np.isin(instruments, keep)
+        return Roles(
+            treatment=treatment,
+            controls=np.setdiff1d(np.arange(len(self.names)), named),
+            keep=keep[~np.isin(keep, instruments)],
+            instruments=instruments[~kept],
+            kept_instruments=instruments[kept],
+        )
+
+    def require_memory(self, what: str, remedy: str = "Call data.compute() first.") -> None:
+        """Refuse ``what`` if the rows are a Dask frame's."""
+        if not self.in_memory:
+            raise EconregError(f"{what} needs the rows in memory. {remedy}")
 
 
 class Coder(ABC):
