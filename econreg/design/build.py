@@ -9,7 +9,6 @@ from typing import Any
 import pandas as pd
 import patsy
 
-from econreg.design import storage
 from econreg.design.arrays import ArrayShape, read_arrays
 from econreg.design.coding import Recipe
 from econreg.design.learn import Partitions, survey
@@ -24,7 +23,7 @@ from econreg.formula.model_terms import ModelTerms, read_formula
 from econreg.frames.conversion import as_frame
 from econreg.frames.frame import Frame, is_dask
 from econreg.limits import refusing
-from econreg.sample.layout import Coder, Design
+from econreg.sample.layout import Design
 
 
 def from_formula(
@@ -96,12 +95,6 @@ def from_arrays(
         intercept_value=value,
     )
     return replace(design, layout=layout)
-
-
-def coder_from_json(saved: dict[str, Any]) -> Coder:
-    """Rebuild a coder from its ``to_json()``, running no code from it."""
-    with refusing("The saved design is damaged; fit and save it again"):
-        return RecipeCoder(*storage.read(saved))
 
 
 def _check_named(**arguments: Any) -> None:

@@ -101,6 +101,23 @@ class Recipe:
             factors += bare_factors(run)
         return replace(self, factors=factors, products=products)
 
+    def for_prediction(self) -> Recipe:
+        """Return the recipe without the outcome, clusters and time. Their factors have no name."""
+        used = self.places([*self.products, *self.effects])
+        factors = [Factor("")] * len(self.factors)
+        for place in used:
+            factors[place] = self.factors[place]
+        fillable = self.fillable.intersection(self.columns((place,) for place in used))
+        return replace(
+            self,
+            factors=factors,
+            fillable=fillable,
+            means={name: mean for name, mean in self.means.items() if name in fillable},
+            levels={place: self.levels[place] for place in used if place in self.levels},
+            groups={term: self.groups[term] for term in self.effects},
+            times=None,
+        )
+
     def width(self, place: int) -> int:
         """Return the number of columns of one factor of a product."""
         coding = self.codings.get(place)

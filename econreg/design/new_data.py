@@ -10,11 +10,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from econreg.design import storage
 from econreg.design.arrays import ArrayShape
 from econreg.design.coding import Part, Recipe
 from econreg.design.empty_cells import in_empty_cells
 from econreg.design.matrix import fill
+from econreg.design.pickling import portable
 from econreg.errors import EconregError, check_choice, listing, nearest
 from econreg.formula.across_rows import check_same_frame
 from econreg.formula.factors import Term
@@ -60,17 +60,8 @@ class RecipeCoder(Coder):
                 table = Frame(as_frame(data))
         return evaluate(table)
 
-    def to_json(self) -> dict[str, Any]:
-        return storage.write(self.recipe, self.shape)
-
     def __reduce__(self) -> tuple[Any, ...]:
-        return _unpickle, (self.to_json(), storage.pack_code(self.recipe))
-
-
-def _unpickle(saved: dict[str, Any], code: dict[int, bytes]) -> RecipeCoder:
-    recipe, shape = storage.read(saved)
-    storage.unpack_code(recipe, code)
-    return RecipeCoder(recipe, shape)
+        return RecipeCoder, (portable(self.recipe), self.shape)
 
 
 def _evaluate(

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from dataclasses import fields, is_dataclass
-from numbers import Real
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
@@ -37,7 +36,7 @@ class Penalty(ABC):
 
     A subclass gives the four abstract methods, and the words below. Summaries, comparisons,
     citations and saved files take all that they know of the estimator from here. One with
-    settings is a dataclass; those that are numbers or text are saved with its results.
+    settings is a dataclass of numbers, text and arrays, which are saved with its results.
     """
 
     #: Its name in saved files, which must never change.
@@ -62,9 +61,9 @@ class Penalty(ABC):
 
     @property
     def settings(self) -> dict[str, Any]:
-        """The arguments that rebuild this penalty, apart from arrays."""
-        given = {f.name: getattr(self, f.name) for f in fields(self)} if is_dataclass(self) else {}
-        return {name: value for name, value in given.items() if isinstance(value, Real | str)}
+        """The arguments that rebuild it. Loadings and ridge's matrix are saved elsewhere."""
+        names = [field.name for field in fields(self) if field.repr] if is_dataclass(self) else []
+        return {name: getattr(self, name) for name in names if name not in ("loadings", "matrix")}
 
     @property
     def definition(self) -> str:

@@ -9,7 +9,12 @@ import numpy as np
 import pandas as pd
 
 from econreg.errors import EconregError
-from econreg.results.codecs import (
+from econreg.results.restore import attach
+from econreg.results.treatment import DoubleLassoResults
+from econreg.sample.folds import given_folds
+from econreg.sample.rows import Block, MemoryRows
+from econreg.sample.sample import Sample
+from econreg.saving.codecs import (
     NUMBER,
     TEXT,
     Codec,
@@ -21,11 +26,6 @@ from econreg.results.codecs import (
     record,
     require,
 )
-from econreg.results.restore import attach
-from econreg.results.treatment import DoubleLassoResults
-from econreg.sample.folds import given_folds
-from econreg.sample.rows import Block, MemoryRows
-from econreg.sample.sample import Sample
 
 
 def _per_row(result: Any) -> int:

@@ -11,14 +11,14 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from econreg.design.storage import needs_version_2
 from econreg.errors import EconregError
 from econreg.parallel import serial_blas
 from econreg.results.base import ModelInfo, NoDataError, Results
-from econreg.results.codecs import Codec, Damage, choice, nullable, read_field, require
 from econreg.results.saved_rows import DATA
 from econreg.results.schema import DESIGN, KINDS, SAMPLE, SECTIONS, Field
 from econreg.results.treatment import DoubleLassoResults
+from econreg.saving.codecs import Codec, Damage, choice, nullable, read_field, require
+from econreg.saving.design import needs_version_2
 
 FORMAT, VERSION = "econreg", 2
 

@@ -14,7 +14,6 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from econreg.design.build import coder_from_json
 from econreg.design.contrasts import count_columns
 from econreg.inference.cov_types import COV_TYPES, CovType
 from econreg.inference.estimates import Row
@@ -25,7 +24,17 @@ from econreg.procedures.treatment.effect import Overlooked, Rest
 from econreg.procedures.treatment.methods import WHOLE_SAMPLE, CrossFit
 from econreg.procedures.treatment.selection import Roles
 from econreg.results.base import Fit, Results
-from econreg.results.codecs import (
+from econreg.results.equation import Equation
+from econreg.results.linear import LinearResults, PCRResults, RidgeResults
+from econreg.results.penalized import PenalizedResults
+from econreg.results.regression import OLSResults
+from econreg.results.restore import PENALTIES, saved_estimates
+from econreg.results.sparse import METHODS, MOST_SAVED, LavaResults, PostLassoResults, SparseResults
+from econreg.results.treatment import DoubleLassoResults, IVLassoResults
+from econreg.sample.absorber import Islands
+from econreg.sample.layout import Layout
+from econreg.saving import design
+from econreg.saving.codecs import (
     COLUMNS,
     COUNT,
     FLAG,
@@ -47,15 +56,6 @@ from econreg.results.codecs import (
     require,
     tagged,
 )
-from econreg.results.equation import Equation
-from econreg.results.linear import LinearResults, PCRResults, RidgeResults
-from econreg.results.penalized import PenalizedResults
-from econreg.results.regression import OLSResults
-from econreg.results.restore import PENALTIES, saved_estimates
-from econreg.results.sparse import METHODS, MOST_SAVED, LavaResults, PostLassoResults, SparseResults
-from econreg.results.treatment import DoubleLassoResults, IVLassoResults
-from econreg.sample.absorber import Islands
-from econreg.sample.layout import Layout
 from econreg.tuning.rules import CV, IC, Bound, LeaveOneOut, Plugin, Theory
 
 #: A matrix that a summary does not need is saved up to this many entries.
@@ -123,7 +123,7 @@ SAMPLE = record(
 
 
 def _read_design(saved: Any, result: Any) -> Any:
-    coder: Any = coder_from_json(saved)
+    coder: Any = design.DESIGN.read(saved, result)
     recipe, layout = coder.recipe, result._layout
     width = sum(count_columns(product, recipe) for product in recipe.products)
     levels = [len(recipe.groups[term]) for term in recipe.effects]
@@ -132,7 +132,7 @@ def _read_design(saved: Any, result: Any) -> Any:
     return coder
 
 
-DESIGN = Codec(lambda coder, _: coder.to_json(), _read_design)
+DESIGN = Codec(design.DESIGN.write, _read_design)
 
 _EQUATION = record(
     Equation,

@@ -147,10 +147,6 @@ class Coder(ABC):
         ``"raise"`` or ``"nan"``, for a level of a factor or an effect that the fit never saw.
         """
 
-    @abstractmethod
-    def to_json(self) -> dict[str, Any]:
-        """Return plain JSON values from which an equal coder can be rebuilt."""
-
 
 @dataclass(frozen=True)
 class Design:

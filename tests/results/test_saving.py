@@ -309,13 +309,13 @@ def test_a_term_with_the_callers_function_prints_but_does_not_predict(path):
 
 def test_code_written_into_a_file_does_not_run(path, tmp_path):
     er.ols("y ~ np.log(w)", DATA).fit().save(path)
-    document, validity_check = json.loads(path.read_text()), tmp_path / "validity_check"
+    document, evidence = json.loads(path.read_text()), tmp_path / "evidence"
     (factor,) = filter(None, document["design"]["factors"])
-    factor["expression"]["code"] = f"w + open({str(validity_check)!r}, 'w').write('')"
+    factor["expression"]["code"] = f"w + open({str(evidence)!r}, 'w').write('')"
     path.write_text(json.dumps(document))
     with pytest.raises(er.EconregError, match="may use only columns"):
         er.load(path).predict(DATA)
-    assert not validity_check.exists()
+    assert not evidence.exists()
 
 
 @pytest.mark.parametrize(

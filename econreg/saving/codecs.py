@@ -69,6 +69,9 @@ def choice(*names: str) -> Codec:
 TEXT = _scalar(str, lambda saved: type(saved) is str, "text")
 FLAG = _scalar(bool, lambda saved: type(saved) is bool, "true or false")
 COUNT = _scalar(int, lambda saved: type(saved) is int and saved >= 0, "a count")
+INTEGER = _scalar(int, lambda saved: type(saved) is int, "a whole number")
+#: Any JSON value, as it is.
+PLAIN = Codec(lambda value, _: value, lambda saved, _: saved)
 #: A finite number that stays whole if it was given so, because summaries print it as given.
 SETTING = _scalar(
     lambda value: np.asarray(value).item(), lambda saved: type(saved) in (int, float), "a number"
@@ -108,6 +111,32 @@ def many(codec: Codec, size: Size = None, build: Callable[[Any], Any] = tuple) -
         return build([codec.read(item, result) for item in saved])
 
     return Codec(lambda values, result: [codec.write(value, result) for value in values], read)
+
+
+def listed(*codecs: Codec) -> Codec:
+    """A tuple with a type for each place."""
+
+    def read(saved: Any, result: Any) -> tuple[Any, ...]:
+        items = zip(codecs, many(PLAIN, len(codecs)).read(saved, result), strict=True)
+        return tuple(codec.read(item, result) for codec, item in items)
+
+    return Codec(
+        lambda values, result: [c.write(v, result) for c, v in zip(codecs, values, strict=True)],
+        read,
+    )
+
+
+def keyed(key: Codec, value: Codec) -> Codec:
+    """A dict whose keys are not text, as a list of pairs."""
+    return converted(many(listed(key, value)), dict.items, dict)
+
+
+def mapping(codec: Codec) -> Codec:
+    """A dict as an object, whatever its keys."""
+    return Codec(
+        lambda values, result: {key: codec.write(value, result) for key, value in values.items()},
+        lambda saved, result: {key: read_field(saved, key, codec, result) for key in {**saved}},
+    )
 
 
 def integers(size: Size = None) -> Codec:

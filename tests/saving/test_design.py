@@ -13,8 +13,10 @@ import pandas as pd
 import patsy
 import pytest
 
-from econreg.design.build import coder_from_json, from_arrays, from_formula
+from econreg.design.build import from_arrays, from_formula
 from econreg.errors import EconregError
+from econreg.saving.codecs import Damage, read_field
+from econreg.saving.design import DESIGN
 
 N = 60
 RNG = np.random.default_rng(0)
@@ -38,27 +40,35 @@ def total(coder, data=DATA):
     return coder.apply(data, lambda x, codes: x @ np.arange(1, x.shape[1] + 1) + sum(codes))
 
 
+def to_json(coder):
+    return DESIGN.write(coder, None)
+
+
+def from_json(saved):
+    return read_field({"design": saved}, "design", DESIGN, None)
+
+
 def reload(coder):
-    return coder_from_json(json.loads(json.dumps(coder.to_json(), allow_nan=False)))
+    return from_json(json.loads(json.dumps(to_json(coder), allow_nan=False)))
 
 
 def test_round_trips():
     coder = build(FORMULA).coder
     for other in (reload(coder), pickle.loads(pickle.dumps(coder)), copy.deepcopy(coder)):
         pd.testing.assert_series_equal(total(other, DATA[:7]), total(coder)[:7])
-        assert other.to_json() == coder.to_json()
+        assert to_json(other) == to_json(coder)
 
 
 def test_a_new_process_predicts_without_heavy_imports():
     coder = build(FORMULA).coder
     script = (
         "import json, sys\n"
-        "from econreg.design.build import coder_from_json\n"
+        "from econreg.saving.design import DESIGN\n"
         "assert not {'dask', 'polars', 'statsmodels', 'scipy.stats'} & set(sys.modules)\n"
         "saved, data = json.load(sys.stdin)\n"
-        "print(coder_from_json(saved).apply(data, lambda x, _: x.sum(axis=1)).tolist())"
+        "print(DESIGN.read(saved, None).apply(data, lambda x, _: x.sum(axis=1)).tolist())"
     )
-    text = json.dumps([coder.to_json(), DATA.to_dict("list")])
+    text = json.dumps([to_json(coder), DATA.to_dict("list")])
     done = subprocess.run(
         [sys.executable, "-c", script], input=text, capture_output=True, text=True
     )
@@ -123,9 +133,9 @@ def test_the_callers_functions_pickle_but_are_not_saved():
     ],
 )
 def test_loaded_code_outside_the_allowed_set_never_runs(code):
-    saved = build("y ~ np.exp(a)").coder.to_json()
+    saved = to_json(build("y ~ np.exp(a)").coder)
     saved["factors"][-1]["expression"]["code"] = code
-    coder = coder_from_json(saved)
+    coder = from_json(saved)
     with pytest.raises(EconregError, match="a saved file may use only"):
         total(coder)
 
@@ -144,7 +154,7 @@ def places(value, path=()):
 
 
 def test_damage_anywhere_is_refused_or_harmless():
-    saved = build("y ~ center(a):C(k, Sum) + g + I(gappy - cut) | k").coder.to_json()
+    saved = to_json(build("y ~ center(a):C(k, Sum) + g + I(gappy - cut) | k").coder)
     refused = 0
     for path in list(places(saved))[1:]:
         for junk in (None, "x", -99, [[]]):
@@ -153,10 +163,10 @@ def test_damage_anywhere_is_refused_or_harmless():
                 parent = parent[key]
             parent[path[-1]] = junk
             try:
-                assert len(total(coder_from_json(damaged), DATA[:3])) == 3
-            except EconregError:
+                assert len(total(from_json(damaged), DATA[:3])) == 3
+            except (Damage, EconregError):
                 refused += 1
     assert refused > 100
     for junk in (None, [], {}, "text"):
-        with pytest.raises(EconregError, match="damaged"):
-            coder_from_json(junk)
+        with pytest.raises(Damage, match="design"):
+            from_json(junk)
