@@ -9,8 +9,6 @@ from sklearn.model_selection import KFold
 from support import panel
 
 import econreg as er
-from econreg.procedures.treatment import sup_score_null
-from econreg.tuning.fold_problems import Folds
 
 
 def noise(n, p, seed=0, rho=0.0):
@@ -81,9 +79,9 @@ def within(data, effects, columns, rows):
 
 @pytest.mark.parametrize("shape", [(150, 6), (80, 260)], ids=["tall", "wide"])
 @pytest.mark.parametrize("effects", [["firm"], ["firm", "year"]], ids="+".join)
-@pytest.mark.parametrize("budget", [Folds.BUDGET, 500])
-def test_cross_validation_fits_effects_to_each_training_set(shape, effects, budget, monkeypatch):
-    monkeypatch.setattr(Folds, "BUDGET", budget)
+@pytest.mark.parametrize("budget", [10**9, 500])
+def test_cross_validation_fits_effects_to_each_training_set(shape, effects, budget, thresholds):
+    thresholds(MAX_FOLD_NUMBERS=budget)
     data, splits = (
         panel(*shape),
         list(KFold(4, shuffle=True, random_state=0).split(range(shape[0]))),
@@ -156,13 +154,13 @@ def test_loadings_beside_pairs_are_those_of_clustering_by_pair(cluster):
     ("effects", "cluster"),
     [(" | pair", None), (" | pair", "wave"), ("", "state"), ("", ["state", "side"]), ("", None)],
 )
-def test_the_sup_score_test_has_one_critical_value_by_any_route(effects, cluster, monkeypatch):
+def test_the_sup_score_test_has_one_critical_value_by_any_route(effects, cluster, thresholds):
     data = noise(800, 60).rename(columns={f"x{j}": f"z{j}" for j in range(10)})
     data = data.eval("d = z0 + y").eval("wave = (t + pair * (t % 2)) % 100")
     data = data.assign(state=data.t // 40, side=data.t % 8)
     roles, critical = {"treatment": "d", "instruments": 'cols("z*")'}, []
     for limit in (0, np.inf):
-        monkeypatch.setattr(sup_score_null, "SMALL", limit)
+        thresholds(ALWAYS_SIMULATED_ROWS=limit)
         model = er.iv_lasso(f'y ~ cols("x*"){effects}', data, **roles, cluster=cluster)
         critical.append(np.quantile(model._sup_score("plugin").null, 0.95))
     assert critical[0] == pytest.approx(critical[1], rel=0.03)

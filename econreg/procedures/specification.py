@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import textwrap
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from functools import partial
 from typing import Any
 
@@ -18,8 +18,7 @@ from econreg.lazy import Cache, lazy
 from econreg.parallel import serial_blas
 from econreg.procedures.score_test.ridge_index import Undefined
 from econreg.procedures.score_test.test import EXACT, NOTHING_ADDED, ScoreTest
-from econreg.procedures.textbook import textbook_tests
-from econreg.procedures.treatment.selection import fit_of
+from econreg.procedures.textbook import centred_fit, spread_of, textbook_tests
 from econreg.sample.column_factor import ColumnFactor
 from econreg.sample.sample import Sample
 from econreg.sample.transform import Chunk, LinearCombination, positions
@@ -158,12 +157,9 @@ class SpecificationTests:
     def _added(self, power: int, beside: Ints) -> tuple[Regression, float]:
         """OLS on some columns and on powers of the standardized fit; and that fit's spread."""
         sample, y = self.sample, positions([self.sample.y])
-        fit = fit_of(self.resid if self._ols is None else self._ols.resid, sample.y)
-        fit = LinearCombination(fit.cols, fit.coefs * (fit.cols != sample.one))
+        fit = centred_fit(sample, self.resid if self._ols is None else self._ols.resid)
         squares = sample.reduce(lambda chunk: np.sum(chunk.combine(fit) ** 2), len(fit.cols))
-        # An infinite spread turns a fit that is only rounding into zeros.
-        varies = squares > 1e-24 * sample.total_squares
-        spread = np.sqrt(squares / sample.nobs) if varies else np.inf
+        spread = spread_of(sample, squares)
 
         def columns(chunk: Chunk) -> Floats:
             index = chunk.centred(fit.cols) @ fit.coefs / spread
@@ -178,21 +174,21 @@ class SpecificationTests:
     def _covariance(self, name: str | None) -> CovType:
         return self.kind if name == self.kind.name else CovType.read(self.sample.layout, name)
 
-    def _textbook(self, name: str, power: int, beside: Ints, cov_type: str) -> TestResult:
+    def _textbook(self, name: str, power: int, link: bool, cov_type: str) -> TestResult:
+        """The F or Wald test of adding powers of the fit: to the fit if ``link``, or else to x."""
         kind = self._covariance(cov_type)
         if self._ols is None:
             raise EconregError(
                 f"With cov_type={cov_type!r} the test needs residual degrees of freedom, and there "
                 "are too many regressors. Use the default test, cov_type=None."
             )
-        regression = self._added(power, beside)[0]
+        if kind.name == "nonrobust" and kind.use_t:
+            reset, quadratic = textbook_tests(self._ols, self.null, power)
+            return quadratic if link else reset
+        regression = self._added(power, self.cols[:0] if link else self.cols)[0]
         weights = np.eye(len(regression.params))[1 - power :][regression.estimable[1 - power :]]
-        reason = None
-        if not len(weights):
-            reason = NOTHING_ADDED
-        elif regression.df_resid < 1 or not self._ols.rss:
-            reason = EXACT
-        if reason is not None:
+        if not len(weights) or regression.df_resid < 1 or not self._ols.rss:
+            reason = EXACT if len(weights) else NOTHING_ADDED
             return TestResult(name, self.null, np.nan, np.nan, len(weights), "F", reason=reason)
         return wald(
             Sandwich(regression, kind), weights, weights @ regression.params, name, self.null
@@ -204,15 +200,15 @@ class SpecificationTests:
             raise EconregError(f"power={power} is too high to test reliably. Use 2 to 8.")
         if cov_type is None:
             return self._default("RESET", power, seed)
-        return self._textbook("RESET", power, self.cols, cov_type)
+        return self._textbook("RESET", power, link=False, cov_type=cov_type)
 
     def quadratic(self, cov_type: str | None = None, seed: int = 0) -> QuadraticTest:
         seed = check_count("seed", seed)
         if cov_type is None:
             test = self._default("Quadratic test", 2, seed)
         else:
-            test = self._textbook("Quadratic test", 2, self.cols[:0], cov_type)
-        return QuadraticTest(**vars(test), link=partial(self._link, cov_type))
+            test = self._textbook("Quadratic test", 2, link=True, cov_type=cov_type)
+        return QuadraticTest(**asdict(test), link=partial(self._link, cov_type))
 
     def _link(self, cov_type: str | None) -> Floats:
         """The estimates and standard errors of y on a constant, its fit and that squared."""
@@ -259,5 +255,6 @@ class SpecificationTests:
         return float(condition), pd.Series(vif[top], names, name="vif")
 
     def diagnostics(self) -> Diagnostics:
-        textbook = (None, None) if self._ols is None else textbook_tests(self._ols, self.null)
+        tests = (None, None) if self._ols is None else textbook_tests(self._ols, self.null)
+        textbook = [test if test and test.reason is None else None for test in tests]
         return Diagnostics(self.reset(), self.quadratic(), *self.collinearity(), *textbook)

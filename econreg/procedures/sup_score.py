@@ -11,11 +11,12 @@ import numpy as np
 
 from econreg.errors import EconregError, check_number
 from econreg.inference.hypotheses import TestResult
-from econreg.procedures.treatment.selection import Roles, select, union
+from econreg.procedures.treatment.selection import select, union
 from econreg.procedures.treatment.selection_ridge import all_controls
 from econreg.procedures.treatment.sup_score_null import POOLED, each_way, null_draws
 from econreg.sample.cluster_sums import clusterings, sum_scores
 from econreg.sample.folds import stretches
+from econreg.sample.layout import Roles
 from econreg.sample.sample import Sample
 from econreg.sample.transform import LinearCombination, positions
 from econreg.solvers.problem import reciprocal

@@ -14,13 +14,16 @@ from econreg.sample.column_factor import independent
 from econreg.sample.folds import Scheme
 from econreg.sample.transform import Chunk, LinearCombination, positions
 from econreg.solvers.problem import Columns, Gram, Problem, reciprocal
-from econreg.solvers.products import column_squares, product, quadratic, square
+from econreg.solvers.products import column_squares, product, quadratic
 from econreg.solvers.rowwise import scaled_block
 from econreg.tuning.fold_effects import CellEffects, split_effects
 from econreg.tuning.standardized import StandardizedDesign
 from econreg.typing import Bools, Floats, Ints
 
 T = TypeVar("T")
+
+#: The most numbers that the folds' cross-products may take at once: 240 MB.
+MAX_FOLD_NUMBERS = 30_000_000
 
 
 class TrainingFold(NamedTuple):
@@ -83,17 +86,6 @@ def _of_cells(cells: Floats, total: Floats, one: int, sides: tuple[Bools, Bools]
     test = cells[sides[1].argmax()] if sides[1].sum() == 1 else cells[sides[1]].sum(axis=0)
     train = total - test if (sides[0] | sides[1]).all() else cells[sides[0]].sum(axis=0)
     return _Split(train, lambda c: np.einsum("ij,ij->i", product(c, test), c), test[one, one])
-
-
-def _of_rows(
-    read: Callable[[Ints], Floats], codes: Ints, total: Floats, one: int, sides: tuple[Bools, Bools]
-) -> _Split:
-    """For a split of all the rows. Those held out are read twice rather than kept."""
-    rows = np.flatnonzero(sides[1][codes])
-    test = square(read(rows))
-    weight = test[one, one]
-    train = np.subtract(total, test, out=test)
-    return _Split(train, lambda c: np.sum(product(c, read(rows).T) ** 2, axis=1), weight)
 
 
 def _net_of_effects(
@@ -214,38 +206,24 @@ def _merged(scheme: Scheme, splits: slice) -> Scheme:
 class Folds:
     """The splits of some schemes. One pass gives the cross-products of all a scheme's folds."""
 
-    #: The most numbers that the cross-products of cells may take at once.
-    BUDGET = 30_000_000
-
     def __init__(self, projected: StandardizedDesign, schemes: Sequence[Scheme]) -> None:
         self.projected, self.schemes = projected, []
-        most = max(2, self.BUDGET // (len(projected.cols) + len(projected.keep) + 2) ** 2)
+        most = max(2, MAX_FOLD_NUMBERS // (len(projected.cols) + len(projected.keep) + 2) ** 2)
         for scheme in schemes:
-            whole = scheme.cells.size <= most or not projected.by_gram or self._by_rows(scheme)
+            whole = scheme.cells.size <= most or not projected.by_gram
             step = len(scheme.test) if whole else max(1, most // 3)
             parts = (slice(i, i + step) for i in range(0, len(scheme.test), step))
             self.schemes += [scheme] if whole else [_merged(scheme, part) for part in parts]
         self._held = self._maker(self.schemes[0]) if len(self.schemes) == 1 else None
-
-    def _by_rows(self, scheme: Scheme) -> bool:
-        """Whether to multiply each fold out when it is needed, since all would rival the data."""
-        sample, p = self.projected.sample, len(self.projected.cols)
-        large = scheme.cells.size * p**2 > max(sample.nobs * p / 2, 2_000_000)
-        return bool(
-            large
-            and sample.rows.in_memory
-            and (scheme.train | scheme.test).all()
-            and scheme.cells.codes(sample.whole()).min() >= 0
-        )
 
     def _maker(self, scheme: Scheme) -> Callable[[tuple[Bools, Bools]], TrainingFold | None]:
         projected, sample = self.projected, self.projected.sample
         crossing, sizes = split_effects(sample, scheme.cells), list(sample.layout.effects.values())
         # Each cell holds a sum of each column for the split levels, and a weight for every level.
         held = sum(sizes[f] for f in crossing) * len(sample.every) + sum(sizes)
-        if crossing and (not projected.by_gram or scheme.cells.size * held > self.BUDGET):
+        if crossing and (not projected.by_gram or scheme.cells.size * held > MAX_FOLD_NUMBERS):
             base, each, products = projected.base, sample.every, None
-            if projected.by_gram and scheme.cells.size * len(each) ** 2 <= self.BUDGET:
+            if projected.by_gram and scheme.cells.size * len(each) ** 2 <= MAX_FOLD_NUMBERS:
                 products = cell_products(base, lambda c: c.take(each), len(each), scheme.cells)
             return partial(_beside_effects, projected, scheme.cells, products)
         if not projected.by_gram:
@@ -262,14 +240,8 @@ class Folds:
 
         width = len(cols) + sample.df_unpenalized - sample.df_absorbed
         every = plain and width == len(sample.every)
-        split: Callable[..., _Split]
-        if self._by_rows(scheme):
-            whole = sample.whole()
-            split = partial(_of_rows, lambda i: values(whole.subset(i)), scheme.cells.codes(whole))
-            total = sample.gram if every else sample.products(values, width)
-        else:
-            cells = cell_products(sample, values, width, scheme.cells)
-            split, total = partial(_of_cells, cells), cells.sum(axis=0)
+        cells = cell_products(sample, values, width, scheme.cells)
+        split, total = partial(_of_cells, cells), cells.sum(axis=0)
         if crossing:
             effects = CellEffects(sample, scheme.cells, crossing, values, width)
             split = partial(_net_of_effects, effects, split)

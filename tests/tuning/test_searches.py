@@ -7,7 +7,6 @@ from sklearn.model_selection import GroupKFold, KFold, ShuffleSplit, TimeSeriesS
 from support import regression, standardized
 
 import econreg as er
-from econreg.tuning.fold_problems import Folds
 
 MODELS = {
     "lasso": (er.Lasso, {}),
@@ -100,10 +99,10 @@ def test_splits_count_the_rows_that_were_dropped():
     np.testing.assert_allclose(gaps.cv.mse, slow_curve(er.Lasso, y, x, shorter, [{"lam": 0.1}]))
 
 
-def test_many_folds_are_taken_in_batches(monkeypatch):
+def test_many_folds_are_taken_in_batches(thresholds):
     model = er.Lasso(*regression(40, 6))
     whole = model.fit(lam=er.CV(folds=40)).cv
-    monkeypatch.setattr(Folds, "BUDGET", 1000)
+    thresholds(MAX_FOLD_NUMBERS=1000)
     pd.testing.assert_frame_equal(model.fit(lam=er.CV(folds=40)).cv, whole)
 
 

@@ -19,8 +19,9 @@ from econreg.inference.covariance import CovType, Sandwich
 from econreg.inference.estimates import Estimates, ordered
 from econreg.inference.regression import Regression, intercept
 from econreg.lazy import lazy
-from econreg.procedures.treatment.selection import Roles, union
+from econreg.procedures.treatment.selection import union
 from econreg.sample.column_factor import ColumnFactor
+from econreg.sample.layout import Roles
 from econreg.sample.sample import Sample
 from econreg.sample.transform import LinearCombination, positions
 from econreg.solvers.problem import reciprocal

@@ -23,11 +23,11 @@ from econreg.procedures.treatment.controls import (
     ridge_penalty,
     saturating,
 )
-from econreg.procedures.treatment.effect import collinear, refused_row
-from econreg.procedures.treatment.methods import double_selection
-from econreg.procedures.treatment.selection import Roles, lassos, select, union
+from econreg.procedures.treatment.double_selection import refit_selected
+from econreg.procedures.treatment.effect import effect_estimates, refused_row
+from econreg.procedures.treatment.identification import collinear
+from econreg.procedures.treatment.selection import lassos, select, union
 from econreg.procedures.treatment.selection_ridge import (
-    effect_estimates,
     halved,
     least_squares_effects,
     rescaled,
@@ -35,6 +35,7 @@ from econreg.procedures.treatment.selection_ridge import (
     with_faint,
 )
 from econreg.sample.column_factor import ColumnFactor
+from econreg.sample.layout import Roles
 from econreg.sample.sample import Sample
 from econreg.sample.transform import Chunk, LinearCombination, positions
 from econreg.solvers.problem import reciprocal
@@ -97,14 +98,14 @@ def _selections(sample: Sample, roles: Roles, cols: Ints, rule: Plugin) -> dict[
 
 
 def _by_double_selection(sample: Sample, cols: Ints, rule: Plugin, kind: CovType) -> Found:
-    roles, sharing = Roles.of(sample.layout), dict[tuple[int, ...], list[int]]()
+    roles, sharing = sample.layout.roles, dict[tuple[int, ...], list[int]]()
     for col, chosen in _selections(sample, roles, cols, rule).items():
         sharing.setdefault(tuple(union(roles.keep, chosen, positions([col]))), []).append(col)
 
     def estimate(used: Ints, some: Ints) -> Estimates:
         own, none = _treating(roles, some), some[:0]
         controls = np.intersect1d(used, own.controls)
-        return double_selection(sample, own, controls, none, none, kind).estimates
+        return refit_selected(sample, own, controls, none, none, kind).estimates
 
     def group(used: tuple[int, ...]) -> Found:
         return _together(partial(estimate, positions(used)), positions(sharing[used]))
@@ -167,7 +168,7 @@ def _with_one_ridge(
 
 
 def _by_selection_ridge(sample: Sample, cols: Ints, rule: Plugin, kind: CovType) -> Found:
-    roles, found = Roles.of(sample.layout), Found()
+    roles, found = sample.layout.roles, Found()
     every = distinct_controls(sample, roles)
 
     def beside_all(some: Ints) -> Estimates:

@@ -1,4 +1,4 @@
-"""The last regression of a treatment effect, and the refusals where it is not identified."""
+"""What every method for a treatment effect returns."""
 
 from __future__ import annotations
 
@@ -7,30 +7,26 @@ from typing import NamedTuple
 
 import numpy as np
 
-from econreg.errors import EconregError, listing
+from econreg.errors import EconregError
+from econreg.inference.covariance import CovType, Sandwich
 from econreg.inference.estimates import Estimates, Row
-from econreg.inference.regression import Regression, estimate, intercept, least_squares
-from econreg.procedures.treatment.selection import Roles
-from econreg.sample.column_factor import ColumnFactor, independent
-from econreg.sample.sample import Sample
-from econreg.sample.transform import LinearCombination, positions
-from econreg.typing import Bools, Floats, Ints
+from econreg.inference.regression import Regression
+from econreg.sample.transform import LinearCombination
+from econreg.typing import Floats, Ints
 
 
-class Overlooked(NamedTuple):
+class OverlookedControls(NamedTuple):
     """Controls that predict the instruments but were not selected, and the effects given them."""
 
     cols: Ints
     values: Floats
 
 
-class Rest(NamedTuple):
+class RidgeUse(NamedTuple):
     """How selection with ridge used the candidates.
 
-    ``unpenalized`` are the controls that least squares fits, and ``ridged`` counts the others,
-    which have the ridge's ``penalty``.
-    ``pooled`` has, for each treatment, the share that its first stage takes of what all the
-    instruments together add to the lasso's fit.
+    Least squares fits the controls ``unpenalized``; the ``ridged`` others have the ``penalty``.
+    ``pooled`` is each first stage's James-Stein share of what the lasso left of the instruments.
     """
 
     unpenalized: Ints
@@ -39,9 +35,16 @@ class Rest(NamedTuple):
     pooled: Floats | None = None
 
 
+Overlooked = OverlookedControls
+Rest = RidgeUse
+
+
 @dataclass(frozen=True)
 class Effect:
-    """The treatments' estimates, the last regression in full, and what was selected for it."""
+    """The treatments' estimates, and the ``last`` regression with all its coefficients.
+
+    ``controls`` and ``instruments`` are those selected, and ``steps`` has each lasso's choice.
+    """
 
     estimates: Estimates
     last: Estimates
@@ -50,112 +53,14 @@ class Effect:
     controls: Ints
     instruments: Ints
     steps: dict[str, Ints] = field(default_factory=dict)
-    overlooked: Overlooked | None = None
-    rest: Rest | None = None
+    overlooked: OverlookedControls | None = None
+    rest: RidgeUse | None = None
 
 
-def collinear(sample: Sample, cols: Ints) -> Ints:
-    """The columns that the others span."""
-    space = ColumnFactor(sample, cols)
-    x = space.unit(space.cols)
-    kept = space.orthonormalize(x)[0]
-    sizes = np.abs(space.residual(x[:, ~kept], x[:, kept])).T * np.linalg.norm(space.factor, axis=0)
-    return space.cols[(sizes > 1e-8 * sizes.max(axis=1, keepdims=True, initial=0.0)).any(axis=0)]
-
-
-def refuse_spanned(sample: Sample, roles: Roles, controls: Ints, usable: Bools) -> None:
-    """Refuse the first treatment that is not ``usable``, naming the columns that span it."""
-    if usable.all():
-        return
-    layout, at = sample.layout, int(np.argmin(usable))
-    col, before = roles.treatment[at], positions(controls, roles.treatment[:at])
-    space = ColumnFactor(sample, positions(before, [col]))
-    relation = space.residual(space.unit([col]), space.unit(before))[:, 0]
-    sizes = np.abs(relation) * np.linalg.norm(space.factor, axis=0)
-    involved = np.intersect1d(before, space.cols[sizes > 1e-8 * sizes.max()])
-    parts = ["the absorbed effects"] * bool(layout.effects)
-    for role, among in (("controls", controls), ("other treatments", roles.treatment)):
-        if names := [layout.names[each] for each in np.intersect1d(involved, among)]:
-            parts.append(f"the {role} ({listing(names)})")
-    remedy = "Remove what duplicates it."
-    if np.isin(layout.bases, roles.treatment).any():
-        remedy = (
-            "A term such as treated:C(year) has a column for every year unless treated is in the "
-            "model: name that in keep=, and the base level is left out."
-        )
-    raise EconregError(
-        f"The treatment {layout.names[col]!r} is spanned by (collinear with) "
-        f"{' and '.join(parts) or 'the constant'}, so its effect is not identified. {remedy}"
-    )
-
-
-def identified(space: ColumnFactor, roles: Roles, controls: Ints, instruments: Ints) -> Floats:
-    """What the instruments predict of the treatments beyond the controls, if that is enough.
-
-    Without instruments there is only the check that nothing spans a treatment.
-    """
-    sample, given, d = space.sample, space.unit(controls), space.unit(roles.treatment)
-    usable = space.orthonormalize(np.hstack([given, d]))[0][len(controls) :]
-    refuse_spanned(sample, roles, controls, usable)
-    if not len(instruments):
-        return d
-    kept, basis = space.orthonormalize(np.hstack([given, space.unit(instruments)]))
-    added = basis[:, kept[: len(controls)].sum() :]
-    loads = space.inner(added, d)
-    least = 1e-13 * (loads**2).sum(axis=0) + 1e-20 * space.inner(d, d).diagonal()
-    refuse_unidentified(sample, roles, independent(loads.T @ loads, least))
-    return added @ loads
-
-
-def check_identified(sample: Sample, roles: Roles, selected: Ints, instruments: Ints) -> None:
-    """Refuse effects that the kept and ``selected`` controls, or the instruments, leave open."""
-    controls = positions(roles.keep, selected)
-    space = ColumnFactor(sample, positions(controls, instruments, roles.treatment))
-    identified(space, roles, controls, instruments)
-
-
-def refuse_unidentified(sample: Sample, roles: Roles, usable: Bools) -> None:
-    if not usable.all():
-        name = sample.layout.names[roles.treatment[np.argmin(usable)]]
-        raise EconregError(
-            f"The selected instruments do not identify {name!r}: beyond the controls, they must "
-            "move each treatment separately. Add instruments, or name some in keep=."
-        )
-
-
-def check_room(sample: Sample, rank: int) -> None:
-    """Refuse a regression on so many independent columns if it leaves no residual."""
-    absorbed = sample.df_absorbed if sample.layout.effects else 0
-    if sample.nobs <= rank + absorbed:
-        levels = f" and {absorbed:,} absorbed levels" if absorbed else ""
-        raise EconregError(
-            f"The {rank:,} regressors{levels} leave no residual degrees of freedom in "
-            f"{sample.nobs:,} rows. Use a larger penalty, such as lam='plugin', or fewer kept "
-            "terms or effects."
-        )
-
-
-def with_room(regression: Regression) -> Regression:
-    check_room(regression.sample, regression.rank)
-    return regression
-
-
-def _two_stage(sample: Sample, roles: Roles, controls: Ints, instruments: Ints) -> Regression:
-    given = positions(intercept(sample), controls)
-    space = ColumnFactor(sample, positions(given, roles.treatment, instruments, [sample.y]))
-    fitted = identified(space, roles, controls, instruments)
-    kept, basis = space.orthonormalize(np.hstack([space.unit(given), fitted]))
-    x = space.unit(positions(given, roles.treatment))
-    return estimate(space, space.unit([sample.y])[:, 0], x, basis, kept)
-
-
-def regress(sample: Sample, roles: Roles, controls: Ints, instruments: Ints) -> Regression:
-    """OLS, or 2SLS, of y on the intercept, the controls and last the treatments."""
-    if roles.instrumented:
-        return with_room(_two_stage(sample, roles, controls, instruments))
-    regression = with_room(least_squares(sample, positions(controls, roles.treatment)))
-    refuse_spanned(sample, roles, controls, regression.estimable[-len(roles.treatment) :])
-    return regression
+def effect_estimates(regression: Regression, treatment: Ints, kind: CovType) -> Estimates:
+    """The estimates of a regression that has just the treatments' contrasts."""
+    names = tuple(regression.sample.layout.names[col] for col in treatment)
+    return Estimates(names, regression.params, np.eye(len(names)), Sandwich(regression, kind))
 
 
 def refused_row(error: EconregError) -> Row:

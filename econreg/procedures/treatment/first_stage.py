@@ -8,8 +8,8 @@ import pandas as pd
 from econreg.inference.covariance import CovType, Sandwich
 from econreg.inference.hypotheses import wald
 from econreg.inference.regression import estimate, intercept
-from econreg.procedures.treatment.selection import Roles
 from econreg.sample.column_factor import ColumnFactor
+from econreg.sample.layout import Roles
 from econreg.sample.sample import Sample
 from econreg.sample.transform import positions
 from econreg.typing import Floats, Ints

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 
 import numpy as np
 
@@ -12,6 +12,7 @@ from econreg.estimators.l1 import LassoPenalty
 from econreg.estimators.penalty import Path
 from econreg.sample.column_factor import ColumnFactor
 from econreg.sample.layout import Layout
+from econreg.sample.layout import Roles as ColumnRoles
 from econreg.sample.sample import Sample
 from econreg.sample.transform import LinearCombination, positions
 from econreg.tuning.choose import choose
@@ -26,33 +27,14 @@ class NoInstrumentError(EconregError):
 
 
 @dataclass(frozen=True)
-class Roles:
-    """The columns by role. ``keep`` holds unpenalized controls, and ``sure`` such instruments.
+class Roles(ColumnRoles):
+    """`Layout.roles`, for the callers that do not read it yet. ``by_fold`` has no effect."""
 
-    ``by_fold`` has cross-fitting learn the kept terms in each fold, as some saved results did.
-    """
-
-    treatment: Ints
-    controls: Ints
-    keep: Ints
-    instruments: Ints
-    kept_instruments: Ints
     by_fold: bool = False
 
     @classmethod
     def of(cls, layout: Layout) -> Roles:
-        treatment, keep, instruments = (
-            positions(x) for x in (layout.treatment, layout.keep, layout.instruments)
-        )
-        kept, outside, treated = np.zeros((3, len(layout.names)), bool)
-        kept[keep] = outside[instruments] = treated[treatment] = True
-        sure = kept[instruments]
-        return cls(treatment, np.flatnonzero(~(kept | outside | treated)), keep[~outside[keep]],
-                   instruments[~sure], instruments[sure])  # fmt: skip
-
-    @property
-    def instrumented(self) -> bool:
-        return bool(len(self.instruments) + len(self.kept_instruments))
+        return cls(**asdict(layout.roles))
 
 
 def plugin_for(level: Level | None) -> Plugin:
@@ -107,15 +89,18 @@ def residual(sample: Sample, target: LinearCombination, on: Ints) -> LinearCombi
     return LinearCombination(space.cols, left[:, 0])
 
 
-def fit_of(resid: LinearCombination, col: int) -> LinearCombination:
-    """The prediction of a column, from its residual."""
-    others = resid.cols != col
-    return LinearCombination(resid.cols[others], -resid.coefs[others])
+def refitted_first_stage(
+    sample: Sample, roles: ColumnRoles, col: int, chosen: Ints
+) -> LinearCombination:
+    """The OLS prediction of a treatment, from the unpenalized columns and those ``chosen``."""
+    given = positions(roles.keep, roles.kept_instruments, chosen)
+    cols, coefs = residual(sample, LinearCombination.of(col), given)
+    return LinearCombination(cols[cols != col], -coefs[cols != col])
 
 
 @dataclass
 class Selection:
-    """What each lasso chose. The lists have an entry for each treatment.
+    """What each lasso chose. The lists have an entry for each treatment, or each kept instrument.
 
     ``first_lassos`` hold the slopes of the controls and instruments that predict a treatment,
     ``fits`` the predictions once refitted, and ``of_fits`` the controls that predict those.
@@ -132,14 +117,14 @@ class Selection:
     def first(self) -> list[Ints]:
         return [fit.cols for fit in self.first_lassos]
 
-    def controls(self, roles: Roles) -> Ints:
+    def controls(self, roles: ColumnRoles) -> Ints:
         chosen = union(self.outcome, *self.treatments, *self.first, *self.of_instruments)
         return chosen[~np.isin(chosen, roles.instruments)]
 
-    def instruments(self, roles: Roles) -> Ints:
+    def instruments(self, roles: ColumnRoles) -> Ints:
         return union(roles.kept_instruments, np.intersect1d(union(*self.first), roles.instruments))
 
-    def steps(self, roles: Roles, layout: Layout) -> dict[str, Ints]:
+    def steps(self, roles: ColumnRoles, layout: Layout) -> dict[str, Ints]:
         """Each lasso's selection, under the name of its outcome."""
         names = [layout.names[col] for col in roles.treatment]
         labelled = [
@@ -155,25 +140,21 @@ class Selection:
         return steps
 
 
-def select_each(sample: Sample, roles: Roles, level: Level, standardize: bool) -> Selection:
+def select_each(sample: Sample, roles: ColumnRoles, level: Level, standardize: bool) -> Selection:
     """The lassos of double selection; with instruments, those of the first stage too.
 
     Where no instrument is penalized, each has a lasso of its own.
     """
-    treatments = [LinearCombination.of(col) for col in roles.treatment]
-    sure = (
-        []
-        if len(roles.instruments)
-        else [LinearCombination.of(col) for col in roles.kept_instruments]
-    )
-    targets = [LinearCombination.of(sample.y), *treatments, *sure]
+    predicted = positions([sample.y], roles.treatment)
+    if not len(roles.instruments):
+        predicted = positions(predicted, roles.kept_instruments)
+    targets = [LinearCombination.of(col) for col in predicted]
+    treatments = targets[1 : 1 + len(roles.treatment)]
     outcome, *others = select(sample, roles.keep, roles.controls, targets, level, standardize)
     found = Selection(outcome, others[: len(treatments)], of_instruments=others[len(treatments) :])
     if roles.instrumented:
-        given, both = (
-            positions(roles.keep, roles.kept_instruments),
-            union(roles.controls, roles.instruments),
-        )
+        given = positions(roles.keep, roles.kept_instruments)
+        both = union(roles.controls, roles.instruments)
         found.first_lassos = lassos(sample, given, both, treatments, level, standardize)
     return found
 
@@ -188,7 +169,7 @@ def no_instrument(sample: Sample, treatment: int) -> NoInstrumentError:
 
 
 def select_all(
-    sample: Sample, roles: Roles, level: Level, standardize: bool, partialling: bool
+    sample: Sample, roles: ColumnRoles, level: Level, standardize: bool, partialling: bool
 ) -> Selection:
     """`select_each`, refused where a treatment is left without an instrument.
 
@@ -199,11 +180,6 @@ def select_all(
         if not len(roles.kept_instruments) and not np.isin(chosen, roles.instruments).any():
             raise no_instrument(sample, col)
         if partialling:
-            left = residual(
-                sample,
-                LinearCombination.of(col),
-                positions(roles.keep, roles.kept_instruments, chosen),
-            )
-            found.fits.append(fit_of(left, col))
+            found.fits.append(refitted_first_stage(sample, roles, col, chosen))
     found.of_fits = select(sample, roles.keep, roles.controls, found.fits, level, standardize)
     return found

@@ -8,8 +8,7 @@ from dataclasses import replace
 import numpy as np
 
 from econreg.errors import EconregError, listing
-from econreg.inference.covariance import CovType, Sandwich
-from econreg.inference.estimates import Estimates
+from econreg.inference.covariance import CovType
 from econreg.inference.jackknife.common_shocks import common_shock_factors
 from econreg.inference.regression import Regression, without_rounding
 from econreg.procedures.treatment.controls import (
@@ -18,16 +17,16 @@ from econreg.procedures.treatment.controls import (
     ridge_penalty,
     saturating,
 )
-from econreg.procedures.treatment.effect import (
-    Effect,
-    Rest,
+from econreg.procedures.treatment.effect import Effect, RidgeUse, effect_estimates
+from econreg.procedures.treatment.identification import (
     check_room,
     collinear,
     identified,
     refuse_spanned,
 )
-from econreg.procedures.treatment.selection import Roles, lassos, plugin_for, select_each, union
+from econreg.procedures.treatment.selection import lassos, plugin_for, select_each, union
 from econreg.sample.column_factor import ColumnFactor
+from econreg.sample.layout import Roles
 from econreg.sample.sample import Sample
 from econreg.sample.transform import LinearCombination, positions
 from econreg.solvers.products import column_squares
@@ -114,12 +113,6 @@ def rescaled(regression: Regression, kind: CovType) -> Regression:
     return replace(regression, contrast=regression.contrast * factors)
 
 
-def effect_estimates(regression: Regression, treatment: Ints, kind: CovType) -> Estimates:
-    """The estimates of a regression that has just the treatments' contrasts."""
-    names = tuple(regression.sample.layout.names[col] for col in treatment)
-    return Estimates(names, regression.params, np.eye(len(names)), Sandwich(regression, kind))
-
-
 def finished(
     controls: Controls, roles: Roles, regression: Regression, kind: CovType, selected: Ints,
     instruments: Ints, pooled: Floats | None = None,
@@ -129,7 +122,9 @@ def finished(
     estimates = effect_estimates(regression, roles.treatment, kind)
     resid, last = controls.equation(regression, roles.treatment, kind)
     ridge = controls.space.ridge
-    rest = Rest(controls.unpenalized[len(roles.keep) :], len(ridge.pseudo), ridge.penalty, pooled)
+    rest = RidgeUse(
+        controls.unpenalized[len(roles.keep) :], len(ridge.pseudo), ridge.penalty, pooled
+    )
     left = max(round(controls.df_left) - len(roles.treatment), 1)
     rank = regression.rank + regression.df_resid - left
     return Effect(estimates, last, resid, rank, selected, instruments, rest=rest)

@@ -22,22 +22,22 @@ import numpy as np
 from econreg.inference.covariance import CovType, Sandwich
 from econreg.inference.inversion import WeakInstruments
 from econreg.procedures.treatment.controls import Controls
-from econreg.procedures.treatment.effect import (
-    Effect,
+from econreg.procedures.treatment.effect import Effect
+from econreg.procedures.treatment.identification import (
+    check_identified,
     refuse_spanned,
     refuse_unidentified,
     with_room,
 )
 from econreg.procedures.treatment.selection import (
-    Roles,
-    fit_of,
     no_instrument,
-    residual,
+    refitted_first_stage,
     select_each,
     union,
 )
 from econreg.procedures.treatment.selection_ridge import all_controls, check_all_controls, finished
 from econreg.sample.column_factor import ColumnFactor, independent
+from econreg.sample.layout import Roles
 from econreg.sample.sample import Sample
 from econreg.sample.transform import LinearCombination, positions
 from econreg.solvers.problem import reciprocal
@@ -253,14 +253,7 @@ def _instrument_index(
     sample: Sample, roles: Roles, col: int, lasso: LinearCombination
 ) -> LinearCombination:
     """The instruments' part of a treatment's refitted first stage."""
-    fit = fit_of(
-        residual(
-            sample,
-            LinearCombination.of(col),
-            positions(roles.keep, roles.kept_instruments, lasso.cols),
-        ),
-        col,
-    )
+    fit = refitted_first_stage(sample, roles, col, lasso.cols)
     own = np.isin(fit.cols, positions(roles.instruments, roles.kept_instruments))
     return LinearCombination(fit.cols[own], fit.coefs[own])
 
@@ -269,6 +262,7 @@ def selection_ridge_iv(
     sample: Sample, roles: Roles, level: Level, standardize: bool, kind: CovType
 ) -> Effect:
     """The effects of instrumented treatments."""
+    check_identified(sample, roles)
     roles = with_few_kept(roles)
     found = select_each(sample, roles, level, standardize)
     selected, used = found.controls(roles), found.instruments(roles)

@@ -13,18 +13,19 @@ from econreg.errors import EconregError
 from econreg.inference.covariance import CovType
 from econreg.inference.estimates import EstimateTable, Row, estimate_table
 from econreg.procedures.treatment.effect import refused_row
-from econreg.procedures.treatment.methods import WHOLE_SAMPLE, CrossFit, Method, treatment_effect
-from econreg.procedures.treatment.selection import Roles, union
+from econreg.procedures.treatment.methods import (
+    WHOLE_SAMPLE,
+    CrossFit,
+    Method,
+    describe_method,
+    treatment_effect,
+)
+from econreg.procedures.treatment.selection import union
+from econreg.sample.layout import Roles
 from econreg.sample.sample import Sample
 from econreg.sample.transform import positions
 from econreg.tuning.plugin import resolve
 from econreg.tuning.rules import IC, Level, Plugin, default_cv
-
-
-def describe_method(method: Method) -> str:
-    if isinstance(method, CrossFit):
-        return "cross-fit"
-    return "selection with ridge" if method == "selection_ridge" else method.replace("_", " ")
 
 
 def describe_level(level: Level) -> str:
@@ -42,7 +43,8 @@ def _variants(sample: Sample, method: Method, level: Level) -> dict[str, tuple[M
     own = next((name for name, rule in rules.items() if rule == level), None)
     if own is None:
         own = describe_level(level)
-        own += " (as fitted)" * (own in rules)
+        if own in rules:
+            own += " (as fitted)"
     variants: dict[str, tuple[Method, Level]] = {}
     for each in (method, *WHOLE_SAMPLE, CrossFit()):
         variants.setdefault(f"{describe_method(each)}, {own}", (each, level))
@@ -58,7 +60,7 @@ def sensitivity(
 
     Instruments are selected in every row but the last, which is 2SLS with all of them.
     """
-    roles, names = Roles.of(sample.layout), sample.layout.names
+    roles, names = sample.layout.roles, sample.layout.names
     none = replace(roles, controls=positions([]))
     every = replace(none, keep=positions(roles.keep, roles.controls))
     variants = _variants(sample, method, level)
@@ -68,11 +70,8 @@ def sensitivity(
     }
     if len(roles.instruments):
         specifications["all controls, instruments selected"] = every, "double_selection", level
-        every = replace(
-            every,
-            instruments=none.controls,
-            kept_instruments=union(roles.instruments, roles.kept_instruments),
-        )
+        instruments = union(roles.instruments, roles.kept_instruments)
+        every = replace(every, instruments=positions([]), kept_instruments=instruments)
     specifications["all controls"] = every, "double_selection", level
 
     def rows(name: str) -> list[tuple[Row, float, float]]:
@@ -89,11 +88,11 @@ def sensitivity(
         return [(row, *counts) for row in effect.estimates.rows()]
 
     each = parallel.run(rows, list(specifications), "Sensitivity", threads=False)
-    found, controls, instruments = zip(*chain(*each), strict=True)
+    found, n_controls, n_instruments = zip(*chain(*each), strict=True)
     levels = [list(specifications), [names[col] for col in roles.treatment]]
     index = pd.MultiIndex.from_product(levels, names=["specification", "treatment"])
     table = estimate_table(index, found)
-    table.insert(len(table.columns) - 1, "controls", pd.array(controls, "Int64"))
+    table.insert(len(table.columns) - 1, "controls", pd.array(n_controls, "Int64"))
     if roles.instrumented:
-        table.insert(len(table.columns) - 1, "instruments", pd.array(instruments, "Int64"))
+        table.insert(len(table.columns) - 1, "instruments", pd.array(n_instruments, "Int64"))
     return table

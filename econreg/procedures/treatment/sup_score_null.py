@@ -18,7 +18,7 @@ from econreg.solvers.products import column_squares, inner, product, square
 from econreg.typing import Floats, Ints
 
 #: Up to this many rows, each draw repeats the partialling and the studentizing on the rows.
-SMALL, DRAWS = 5000, 1999
+ALWAYS_SIMULATED_ROWS, DRAWS = 5000, 1999
 
 #: So does a larger sample of few clusters, on up to `MOST_ROWS` rows, real or standing in.
 #: With `MANY` clusters, and ten for each control, a studentized sum is within 2% of normal.
@@ -174,7 +174,8 @@ def null_draws(sample: Sample, cols: Ints, groupings: list[Grouping | None]) -> 
     width, coarsest = len(cols) + controls + 1, sorted(ways, key=lambda way: way.size)[:1]
     few = bool(ways) and coarsest[0].size < max(MANY, 10 * controls)
     cells = groupings[-1].size if groupings[-1] else sample.nobs
-    if sample.nobs <= (max(SMALL, min(cells * width, MOST_ROWS)) if few else SMALL):
+    stand_ins = min(cells * width, MOST_ROWS) if few else 0
+    if sample.nobs <= max(ALWAYS_SIMULATED_ROWS, stand_ins):
         return _simulated(sample, _gather(sample, cols, groupings), ways)
     # Where two clusters have too many cells, the fewer clusters alone give a cautious answer.
     some = list(filter(None, groupings)) if cells * width <= MOST_ROWS else coarsest
