@@ -76,7 +76,6 @@ def _stata_factor(regression: Regression, clustered: bool) -> float:
     n = sample.nobs - groups.singletons.rows
     if not clustered:
         return n / regression.df_resid
-    nested = sorted({f for way in groups.ways for f in groups.nested(way)})
-    spared = max(groups.rank_without_singletons(sample.effects, nested) - 1, 0)
+    spared = max(sample.absorber.rank_within_clusters() - 1, 0)
     size = count_clusters(sample)
     return size / (size - 1) * (n - 1) / (regression.df_resid + spared)

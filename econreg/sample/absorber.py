@@ -1,8 +1,8 @@
-"""Absorbed effects, solved for in the space of their levels.
+"""The absorbed terms of a sample, as the estimators use them.
 
-The rows are needed only for sums by level and for the table of each pair of effects. The largest
-effect is eliminated exactly. Conjugate gradients solve for the others where their levels are well
-linked; where that is slow, and for ranks and leverages, their equations are factored.
+A term is a level for each row. Four places rely on that, and would have to change for a term to
+carry slope columns as well: `level_sums`, `NormalEquations`, `Chunk.demean` with `LinearIndex`, and
+the jackknife's `Projection`. Other code passes `Effects` from one of these to the next.
 """
 
 from __future__ import annotations
@@ -10,182 +10,113 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import combinations
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
-from scipy import sparse
 
-from econreg import parallel
-from econreg.lazy import lazy
+from econreg.errors import EconregError, listing
+from econreg.sample import passes
+from econreg.sample.group_counts import CellTable, GroupCounts
+from econreg.sample.layout import Layout
+from econreg.sample.normal_equations import ConnectedSets, NormalEquations
+from econreg.sample.passes import Totals
 from econreg.sample.rows import Block
-from econreg.solvers.elimination import PATIENCE, Factor, Products, conjugate_gradients
-from econreg.solvers.problem import reciprocal
-from econreg.typing import Bools, Floats, Ints
+from econreg.sample.transform import Chunk
+from econreg.typing import Floats
+
+Effects, Islands = NormalEquations, ConnectedSets  # FORMER NAME
 
 
-def tabulate(block: Block, sizes: Sequence[int], unit: float) -> tuple[tuple[Any, ...], ...]:
-    """A block's weight in each level, and in each cell of each pair of effects."""
-    weights = None if block.weights is None else block.weights * unit
-
-    def cells(a: int, b: int) -> Any:
-        first, second, shape = block.effects[a], block.effects[b], (sizes[a], sizes[b])
-        if shape[0] * shape[1] <= min(8 * len(first), 2**22):
-            table = np.bincount(first * shape[1] + second, weights, shape[0] * shape[1])
-            return sparse.csr_array(table.reshape(shape), dtype=float)
-        values = np.ones(len(first)) if weights is None else weights
-        found = sparse.csr_array((values, (first, second)), shape=shape)
-        found.sum_duplicates()  # scipy 1.13.0 would do it later, in place, while threads share it
-        return found
-
-    mass = [
-        np.bincount(c, weights, size) * 1.0 for c, size in zip(block.effects, sizes, strict=True)
-    ]
-    return tuple(mass), tuple(cells(a, b) for a, b in combinations(range(len(sizes)), 2))
+def tabulate(block: Block, sizes: Sequence[int], unit: float) -> tuple[Any, ...]:  # FORMER NAME
+    found = NormalEquations.of(block.effects, sizes, block.weights)
+    return found.mass, found.pairs
 
 
-class Islands(NamedTuple):
-    """Two effects, and for each level of each the number of its connected set.
+def check_room(layout: Layout) -> None:
+    """Refuse effects whose means would be as large as data that does not fit in memory."""
+    levels, width = sum(layout.effects.values()), len(layout.names) + 2
+    if not layout.in_memory and levels * width > passes.LARGEST_TABLE:
+        raise EconregError(
+            f"Absorbing {listing(list(layout.effects))} takes {width:,} means for each of "
+            f"{levels:,} levels, which would not fit in one process (the limit is "
+            f"{passes.LARGEST_TABLE:,} numbers). Use fewer columns or coarser effects, or "
+            "subtract the means with Dask's groupby first."
+        )
 
-    The sum of two levels' effects is identified only if they are in the same set.
-    """
 
-    effects: tuple[int, int]
-    sets: tuple[Ints, Ints]
+def level_weights(block: Block, levels: dict[str, int]) -> tuple[Any, ...]:
+    """A block's part of the normal equations, in a form that refuses to grow too large."""
+    found = NormalEquations.of(block.effects[: len(levels)], list(levels.values()), block.weights)
+    tables = []
+    for table, (a, b) in zip(found.pairs, combinations(levels, 2), strict=True):
+        smaller = a if levels[a] < levels[b] else b
+        remedy = f"Absorb one, and keep dummies for the other: keep='C({smaller})'."
+        tables.append(CellTable(table, repr(a), repr(b), remedy))
+    return found.mass, tuple(tables)
 
-    def apart(self, codes: Sequence[Ints]) -> Bools:
-        (a, b), (first, second) = self
-        return first[codes[a]] != second[codes[b]]
+
+def level_sums(chunk: Chunk, values: Floats, sizes: Sequence[int]) -> tuple[Totals, ...]:
+    """A chunk's part of ``D'W values``, for terms with these numbers of levels."""
+    weighted = values * chunk.weights[:, None] if chunk.weighted else values
+    return tuple(Totals(chunk.effect(f), weighted, size) for f, size in enumerate(sizes))
 
 
 @dataclass(frozen=True)
-class Effects:
-    """The normal equations of a regression on dummies: ``D'WD``, block by block."""
+class Absorber:
+    """The absorbed terms under one set of weights.
 
-    mass: tuple[Floats, ...]
-    pairs: tuple[Any, ...]
+    Weights do not change a rank, but very unequal ones make a light link look like none. So the
+    rank of three or more terms, which is found numerically, is taken from the unweighted ``groups``
+    if ``weighted``.
+    """
 
-    def block(self, a: int, b: int) -> Any:
-        """The weight in each cell of two effects."""
-        if a == b:
-            return sparse.diags_array(self.mass[a], format="csr")
-        at = list(combinations(range(len(self.mass)), 2)).index((min(a, b), max(a, b)))
-        return self.pairs[at] if a < b else self.pairs[at].T
+    groups: GroupCounts
+    equations: NormalEquations
+    weighted: bool
 
-    def blocks(self, rows: Sequence[int], cols: Sequence[int]) -> Any:
-        if len(rows) == len(cols) == 1:
-            return self.block(rows[0], cols[0])
-        return sparse.block_array([[self.block(a, b) for b in cols] for a in rows], format="csr")
-
-    def only(self, which: Sequence[int]) -> Effects:
-        """The equations for some of the effects."""
-        if list(which) == list(range(len(self.mass))):
-            return self
-        pairs = tuple(self.block(a, b) for a, b in combinations(which, 2))
-        return Effects(tuple(self.mass[a] for a in which), pairs)
-
-    @property
-    def largest(self) -> int:
-        return int(np.argmax([len(mass) for mass in self.mass]))
-
-    @lazy
-    def _reduced(self) -> tuple[Any, Any, Floats]:
-        """The other effects' cells with the largest and with each other, and a preconditioner."""
-        others = self.others
-        link, inner = self.blocks([self.largest], others), self.blocks(others, others)
-        left = inner.diagonal() - link.power(2).T @ reciprocal(self.mass[self.largest])
-        left[left <= 1e-13 * inner.diagonal()] = 0.0  # the largest effect spans these levels
-        if link.nnz > 0.15 * link.shape[0] * link.shape[1]:
-            link = link.toarray()
-        return link, inner, reciprocal(left)[:, None]
+    @classmethod
+    def of(
+        cls, groups: GroupCounts, totals: tuple[Any, ...], weight_scale: float, weighted: bool
+    ) -> Absorber:
+        """From the `level_weights` of all the rows."""
+        mass, tables = totals
+        equations = NormalEquations(
+            tuple(each * weight_scale for each in mass),
+            tuple(each.cells * weight_scale for each in tables),
+        )
+        return cls(groups, equations, weighted)
 
     @property
-    def others(self) -> list[int]:
-        """All the effects but the largest."""
-        return [a for a in range(len(self.mass)) if a != self.largest]
-
-    def complement(self) -> Products:
-        """The cross-products of the `others`' dummies, net of the largest effect."""
-        if len(self.mass) == 1:
-            return Products.of(sparse.csr_array((0, 0)))
-        others, unit = self.others, np.sqrt(reciprocal(self.mass[self.largest]))
-        links = self.blocks(others, [self.largest]) @ sparse.diags_array(unit)
-        return Products(sparse.csr_array(self.blocks(others, others)), sparse.csr_array(links))
-
-    @lazy
-    def factor(self) -> Factor:
-        """A generalized inverse of the `complement`."""
-        return Factor(self.complement())
+    def sizes(self) -> list[int]:
+        """The number of levels of each term."""
+        return [len(mass) for mass in self.equations.mass]
 
     def solve(self, sums: Sequence[Floats]) -> tuple[Floats, ...]:
-        """Each level's effect on each column, from the columns' weighted sums by level."""
-        big, share = self.largest, reciprocal(self.mass[self.largest])[:, None]
-        if len(self.mass) == 1:
-            return (sums[0] * share,)
-        link, inner, scale = self._reduced
-        given, mass = np.concatenate([sums[a] for a in self.others]), inner.diagonal()[:, None]
-        size = (given**2 * reciprocal(mass)).sum(axis=0) + (sums[big] ** 2 * share).sum(axis=0)
-        right, enough = given - link.T @ (sums[big] * share), 1e-27 * size
+        """The `Effects` on some columns, from their `level_sums`."""
+        return self.equations.solve(sums) if self.sizes else ()
 
-        def apply(values: Floats) -> Floats:
-            return inner @ values - link.T @ (link @ values * share)
+    def lengths(self, effects: Sequence[Floats]) -> Floats | float:
+        """For each column, the lengths of what the terms take from it, added up."""
+        pairs = zip(self.equations.mass, effects, strict=True)
+        return sum((np.sqrt(mass @ table**2) for mass, table in pairs), 0.0)
 
-        def some(cols: slice) -> Floats | None:
-            return conjugate_gradients(apply, right[:, cols], enough[cols], PATIENCE, scale, mass)
+    @property
+    def connected_sets(self) -> tuple[ConnectedSets, ...]:
+        """The pairs of terms whose levels are not all connected by rows."""
+        return self.equations.connected_sets
 
-        spans = parallel.spans(len(size), 1 + 200_000 // max(link.size, 1))
-        parts = [part for part in parallel.run(some, spans) if part is not None]
-        if len(parts) == len(spans):
-            rest = np.hstack(parts)
-        else:
-            rest = self.factor.solve(right, enough)
-            rest += self.factor.solve(right - apply(rest), enough)  # removes the factor's rounding
-        tables = np.split(rest, np.cumsum([len(self.mass[a]) for a in self.others])[:-1])
-        return (*tables[:big], (sums[big] - link @ rest) * share, *tables[big:])
-
-    @lazy
+    @property
     def rank(self) -> int:
-        """How many of the dummies are independent. Two effects lose one for each connected set."""
-        if len(self.mass) < 2:
-            return sum(int(np.count_nonzero(mass)) for mass in self.mass)
-        if len(self.mass) == 2:
-            sets = max((int(max(map(np.max, each.sets))) + 1 for each in self.islands), default=1)
-            return sum(map(len, self.mass)) - sets
-        largest = int(np.count_nonzero(self.mass[self.largest]))
-        return largest + self.factor.rank(self._redundancies())
+        """How many of the dummies are independent."""
+        return self.groups.rank if self.weighted and len(self.sizes) > 2 else self.equations.rank
 
-    def _redundancies(self) -> Any:
-        """Combinations of dummies that are 0, as columns, with a row for each level of `others`.
-
-        Within a connected set of two effects, the dummies of each add up to the same column.
-        """
-        found = {each.effects: each.sets for each in self.islands}
-        columns = []
-        for pair in combinations(range(len(self.mass)), 2):
-            sets = found.get(pair) or tuple(np.zeros(len(self.mass[f]), int) for f in pair)
-            count, blocks = max(map(np.max, sets)) + 1, []
-            for f in self.others:
-                size, sign = len(self.mass[f]), (f == pair[0]) - (f == pair[1])
-                at = (np.arange(size), sets[f == pair[1]] if sign else np.zeros(size, int))
-                blocks.append(sparse.csr_array((np.full(size, 1.0 * sign), at), (size, count)))
-            columns.append(sparse.vstack(blocks))
-        return sparse.csr_array(sparse.hstack(columns))
-
-    @lazy
-    def islands(self) -> tuple[Islands, ...]:
-        """The pairs of effects whose levels are not all connected by rows."""
-        found = []
-        for a, b in combinations(range(len(self.mass)), 2):
-            cells = sparse.csr_array(self.block(a, b))
-            if not cells.data.all():  # rows without weight connect nothing
-                cells = cells.copy()
-                cells.eliminate_zeros()
-            (height, width), links = cells.shape, np.diff(cells.indptr)
-            if links.max() == width and links.all():  # one level meets all of the other's
-                continue
-            from scipy.sparse.csgraph import connected_components
-
-            starts = np.append(cells.indptr, np.full(width, cells.nnz)).astype(cells.indptr.dtype)
-            graph = (cells.data, cells.indices + height, starts)
-            count, sets = connected_components(sparse.csr_array(graph, (height + width,) * 2))
-            found += [Islands((a, b), (sets[:height], sets[height:]))] * (count > 1)
-        return tuple(found)
+    def rank_within_clusters(self) -> int:
+        """The rank of the terms that are nested in the clusters, not counting singletons."""
+        groups = self.groups
+        nested = sorted({f for way in groups.ways for f in groups.nested(way)})
+        rows, gone, _ = groups.singletons
+        if len(nested) < 2:
+            return sum(int(np.count_nonzero(~gone[f])) for f in nested)
+        if rows or (self.weighted and len(nested) > 2):
+            return groups.rank_of(nested, gone)
+        return self.equations.only(nested).rank

@@ -1,25 +1,21 @@
-"""A few columns of a sample, reduced to a square factor on which least squares is small."""
+"""Least squares among a few columns of a sample, without further passes over its rows."""
 
 from __future__ import annotations
-
-from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 import numpy as np
 from scipy.linalg import lapack
 
-from econreg.sample.transform import LinearCombination
-from econreg.solvers.problem import reciprocal
-from econreg.solvers.products import product
+from econreg.sample.sample import Sample
+from econreg.sample.square_factor import SquareFactor
 from econreg.typing import Bools, Floats, Ints
 
-if TYPE_CHECKING:
-    from econreg.sample.sample import Sample
 
+class ColumnFactor(SquareFactor):
+    """The `SquareFactor` of some of a sample's columns."""
 
-def _inverse(triangle: Floats) -> Floats | None:
-    inverse, failed = lapack.dtrtri(triangle) if triangle.size else (triangle, 0)
-    return None if failed or not np.isfinite(inverse).all() else inverse
+    def __init__(self, sample: Sample, cols: Ints) -> None:
+        self.sample, cols = sample, np.unique(cols)
+        super().__init__(cols, sample.cross(cols), sample.floor[cols], sample.combined_products)
 
 
 def independent(products: Floats, least: Floats) -> Bools:
@@ -33,78 +29,3 @@ def independent(products: Floats, least: Floats) -> Bools:
         if row[0] > least[j]:
             kept[j], factor[j, j:] = True, row / np.sqrt(row[0])
     return kept
-
-
-class ColumnFactor:
-    """``factor`` has the same cross-products as the sorted columns ``cols``, to rounding.
-
-    Combinations of the columns are matrices with a row for each of ``cols``.
-
-    Well-conditioned columns take the Cholesky factor of their cross-products. Others
-    are turned onto their principal axes and multiplied out again from the rows, which is as
-    accurate as a Householder QR and needs only matrix products.
-    """
-
-    def __init__(self, sample: Sample, cols: Ints) -> None:
-        self.sample, self.cols = sample, np.unique(cols)
-        products = sample.cross(self.cols)
-        lengths = np.sqrt(products.diagonal())
-        self.floor = sample.floor[self.cols] + 5e-14 * lengths
-        live = np.flatnonzero(lengths > self.floor)
-        lengths = lengths[live]
-        cosines = products[live[:, None], live] / np.outer(lengths, lengths)
-        root, failed = lapack.dpotrf(cosines) if live.size else (cosines, 0)
-        inverse = None if failed else _inverse(root)
-        self.well_conditioned = (
-            inverse is not None and np.sum(inverse**2, axis=1).max(initial=0.0) < 3e4
-        )
-        if not self.well_conditioned:
-            root = self._refactor_from_rows(self.cols[live], lengths, cosines)
-        self.factor = np.zeros((len(self.cols),) * 2)
-        self.factor[: len(live), live] = root * lengths
-
-    def _refactor_from_rows(self, cols: Ints, lengths: Floats, cosines: Floats) -> Floats:
-        axes = np.linalg.eigh(cosines)[1]
-        turned = LinearCombination(cols, axes / lengths[:, None])
-        products = self.sample.products(lambda chunk: chunk.combine(turned), len(cols))
-        sizes = np.sqrt(products.diagonal())
-        unit = reciprocal(sizes)
-        values, vectors = np.linalg.eigh(products * np.outer(unit, unit))
-        return (vectors * np.sqrt(np.maximum(values, 0.0))).T * sizes @ axes.T
-
-    def unit(self, cols: Sequence[int] | Ints) -> Floats:
-        """The columns themselves, as combinations."""
-        return (self.cols[:, None] == np.asarray(cols, np.intp)) * 1.0
-
-    def vanishes(self, combos: Floats) -> Bools:
-        """Whether each combination is no longer than its rounding."""
-        return np.linalg.norm(self.factor @ combos, axis=0) <= self.floor @ np.abs(combos)
-
-    def orthonormalize(self, combos: Floats) -> tuple[Bools, Floats]:
-        """Which combinations add to those before them, and an orthonormal basis built in order."""
-        images = product(self.factor, combos)
-        if 0 < combos.shape[1] <= len(images):
-            inverse = _inverse(np.asarray(np.linalg.qr(images, mode="r")))
-            if inverse is not None and np.abs(inverse).max() < 1e150:
-                basis = product(combos, inverse)
-                if (self.floor @ np.abs(basis) < 1).all():
-                    return np.ones(combos.shape[1], bool), basis
-        size, rank = len(images), 0
-        kept, pairs = np.zeros(combos.shape[1], bool), np.hstack([images.T, combos.T])
-        for j, pair in enumerate(pairs.copy()):
-            for _ in range(2):
-                pair -= (pairs[:rank, :size] @ pair[:size]) @ pairs[:rank]
-            length = np.linalg.norm(pair[:size])
-            if length > self.floor @ np.abs(pair[size:]):
-                kept[j], pairs[rank] = True, pair / length
-                rank += 1
-        return kept, pairs[:rank, size:].T.copy()
-
-    def inner(self, left: Floats, right: Floats) -> Floats:
-        """The cross-products of two sets of combinations."""
-        return (self.factor @ left).T @ (self.factor @ right)
-
-    def residual(self, combos: Floats, on: Floats) -> Floats:
-        """What is left of ``combos`` after least squares on the combinations ``on``."""
-        basis = self.orthonormalize(on)[1]
-        return combos - basis @ self.inner(basis, combos)

@@ -9,9 +9,10 @@ from typing import Any
 import numpy as np
 
 from econreg.sample.cluster_sums import Grouping, by_effect, check_table
+from econreg.sample.group_counts import GroupCounts
 from econreg.sample.layout import Design
-from econreg.sample.rows import Block
-from econreg.sample.sample import Sample, mapped
+from econreg.sample.rows import Block, mapped
+from econreg.sample.sample import Sample
 from econreg.sample.transform import Chunk
 from econreg.solvers.problem import reciprocal
 from econreg.typing import Floats, Ints
@@ -54,7 +55,7 @@ def _unit(design: Design) -> int | None:
     if not sizes or layout.periods == layout.nobs:
         return None
     timed = replace(layout, clusters={"": layout.periods})
-    groups, time = Sample(mapped(design.rows, _time_as_cluster), timed).groups, len(sizes)
+    groups, time = GroupCounts(mapped(design.rows, _time_as_cluster), timed), len(sizes)
     crossing = [f for f in range(time) if not (groups.inside(f, time) or groups.inside(time, f))]
     # A few levels with many rows a period, such as the sexes, are groups and not units.
     units = [f for f in crossing if sizes[f] >= BLOCKS or sizes[f] * layout.periods >= layout.nobs]
@@ -99,7 +100,7 @@ def _cells(sample: Sample, groups: Grouping, effect: int) -> tuple[Grouping, Int
 
 def _taken(sample: Sample, cols: Ints, groups: Grouping | None, effect: int) -> Floats:
     """``sum_g x_g' P_gg x_g`` for each column, where ``P`` projects on one effect's dummies."""
-    inverse_mass = reciprocal(sample.effects.mass[effect])
+    inverse_mass = reciprocal(sample.absorber.equations.mass[effect])
     if groups is not None:
         if groups.way is not None and effect in sample.groups.nested(groups.way):
             return np.zeros(len(cols))  # a column sums to 0 within each level
@@ -125,7 +126,7 @@ def variance_left(sample: Sample, cols: Ints, groups: Grouping | None) -> Floats
     a two-period panel, only half. This is exact for one effect and for balanced ones. Otherwise the
     shares of the smaller effects are scaled to the number of coefficients that they add.
     """
-    effects, left = sample.effects, np.ones(len(cols))
+    effects, left = sample.absorber.equations, np.ones(len(cols))
     if not sample.layout.effects or not len(cols):
         return left
     levels = [int(np.count_nonzero(mass)) for mass in effects.mass]

@@ -1,99 +1,150 @@
-"""How the effects and the clusters of a sample lie to each other."""
+"""What depends on the codes of effects and clusters alone: counts, nesting and singletons."""
 
 from __future__ import annotations
 
-from dataclasses import replace
+from collections.abc import Callable
+from dataclasses import dataclass
 from functools import partial
-from typing import Any, NamedTuple
+from itertools import permutations
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from econreg.lazy import Cache, lazy
-from econreg.sample.absorber import Effects, tabulate
+from econreg.errors import EconregError
+from econreg.lazy import lazy
 from econreg.sample.layout import Layout
+from econreg.sample.normal_equations import NormalEquations
 from econreg.sample.rows import Block, Rows
-from econreg.typing import Bools, Floats, Ints
+from econreg.typing import Bools, Ints
+
+T = TypeVar("T")
+
+#: With Dask, the most pairs of levels that a table of two effects, or two clusters, may hold.
+MOST_CELLS = 50_000_000
+
+
+@dataclass(frozen=True)
+class CellTable:
+    """The cells in which two groupings meet, as sorted codes or as a sparse table.
+
+    How many there are is not known beforehand, so a pass stops as soon as they are too many.
+    """
+
+    cells: Any
+    first: str
+    second: str
+    remedy: str
+
+    def __add__(self, other: CellTable) -> CellTable:
+        listed = isinstance(self.cells, np.ndarray)
+        cells = np.union1d(self.cells, other.cells) if listed else self.cells + other.cells
+        if cells.size > MOST_CELLS:
+            raise EconregError(
+                f"{self.first} and {self.second} meet in more than {MOST_CELLS:,} pairs of "
+                f"levels, and a table of them would not fit in one process. {self.remedy}"
+            )
+        return CellTable(cells, self.first, self.second, self.remedy)
+
+
+@dataclass(frozen=True)
+class _Nesting:
+    """For each level, the level of an outer grouping that holds its rows, or -1 if it has none.
+
+    ``outer`` is ``None`` once a level has been seen in two.
+    """
+
+    outer: Ints | None
+
+    @classmethod
+    def of(cls, inner: Ints, outer: Ints, size: int) -> _Nesting:
+        codes = np.full(size, -1, np.int32)
+        codes[inner] = outer
+        return cls(codes if (codes[inner] == outer).all() else None)
+
+    def __add__(self, other: _Nesting) -> _Nesting:
+        left, right = self.outer, other.outer
+        if left is None or right is None or ((left != right) & (left >= 0) & (right >= 0)).any():
+            return _Nesting(None)
+        return _Nesting(np.maximum(left, right))
 
 
 class Singletons(NamedTuple):
-    """Rows that the effects fit exactly; the levels that hold no others; the clusters that do."""
+    """The rows that the effects fit exactly.
+
+    ``gone`` marks each effect's levels that hold no other rows, and ``clusters`` counts the
+    clusters of each way that do.
+    """
 
     rows: int
     gone: list[Bools]
     clusters: tuple[int, ...]
 
 
-def _codes(block: Block) -> tuple[Ints, ...]:
-    return (*block.effects, *block.clusters)
-
-
-def _left(block: Block, gone: list[Bools]) -> Bools:
-    return ~np.any([lost[code] for lost, code in zip(gone, block.effects, strict=True)], axis=0)
-
-
-def _tabulate_left(block: Block, which: tuple[int, ...], gone: list[Bools]) -> tuple[Any, ...]:
-    left = _left(block, gone)
-    rest = replace(block, effects=tuple(block.effects[f][left] for f in which), weights=None)
-    return tabulate(rest, [len(gone[f]) for f in which], 1.0)
+def _codes(block: Block, gone: list[Bools]) -> tuple[Ints, ...]:
+    """The codes of effects and clusters, for the rows that are in no level that is ``gone``."""
+    codes = (*block.effects, *block.clusters)
+    if not gone:
+        return codes
+    left = ~np.any([lost[code] for lost, code in zip(gone, block.effects, strict=True)], axis=0)
+    return tuple(code[left] for code in codes)
 
 
 def _count(block: Block, sizes: list[int], gone: list[Bools]) -> tuple[Ints, ...]:
-    codes = _codes(block)
-    if gone:
-        left = _left(block, gone)
-        codes = tuple(code[left] for code in codes)
-    return tuple(np.bincount(code, minlength=size) for code, size in zip(codes, sizes, strict=True))
+    pairs = zip(_codes(block, gone), sizes, strict=True)
+    return tuple(np.bincount(code, minlength=size) for code, size in pairs)
 
 
-def _outer_sums(block: Block, inner: int, outer: int, size: int) -> Any:
-    return np.bincount(_codes(block)[inner], _codes(block)[outer], size)
+class GroupCounts:
+    """The groupings of some rows. Effects are numbered first, then clusters.
 
-
-def _strays(block: Block, inner: int, outer: int, means: Floats) -> int:
-    return int(np.any(means[_codes(block)[inner]] != _codes(block)[outer]))
-
-
-def _cells(block: Block, size: int) -> list[Ints]:
-    return [np.unique(block.clusters[0] * size + block.clusters[1])]
-
-
-class Groups:
-    """Counts that depend on the codes alone. Effects are numbered first, then clusters."""
+    Samples that differ only in their columns, outcome or weights share one of these.
+    """
 
     def __init__(self, rows: Rows, layout: Layout) -> None:
         self.rows, self.n_effects = rows, len(layout.effects)
         self.names = [*layout.effects, *layout.clusters]
         self.sizes = [*layout.effects.values(), *layout.clusters.values()]
-        self.weighted = layout.weights is not None
-        self._inside: dict[tuple[int, int], bool] = Cache()
+        self._counted: tuple[tuple[Ints, ...], set[tuple[int, int]]] | None = None
 
-    @lazy
+    def count_beside(self, rows: Rows, function: Callable[[Block], T]) -> T:
+        """Reduce ``function`` over rows with these codes, and count on the way if need be."""
+        if self._counted is not None:
+            return rows.reduce(function)
+        sizes = self.sizes
+        pairs = [(a, b) for a, b in permutations(range(len(sizes)), 2) if sizes[a] >= sizes[b]]
+
+        def each(block: Block) -> tuple[Any, ...]:
+            codes = _codes(block, [])
+            nestings = tuple(_Nesting.of(codes[a], codes[b], sizes[a]) for a, b in pairs)
+            return function(block), _count(block, sizes, []), nestings
+
+        result, counts, nestings = rows.reduce(each)
+        nested = {pair for pair, n in zip(pairs, nestings, strict=True) if n.outer is not None}
+        self._counted = counts, nested
+        return result
+
+    def _counts_and_nestings(self) -> tuple[tuple[Ints, ...], set[tuple[int, int]]]:
+        if self._counted is None:
+            self.count_beside(self.rows, lambda block: 0)
+        assert self._counted is not None
+        return self._counted
+
+    @property
     def counts(self) -> tuple[Ints, ...]:
-        """The rows in each level of each effect and each cluster."""
-        return self.rows.reduce(partial(_count, sizes=self.sizes, gone=[]))
+        """The rows in each level of each grouping."""
+        return self._counts_and_nestings()[0]
 
     def inside(self, inner: int, outer: int) -> bool:
         """Whether each level of one grouping lies within one level of another."""
-        if inner == outer or self.sizes[inner] < self.sizes[outer]:
-            return inner == outer
-        if (inner, outer) not in self._inside:
-            sums = self.rows.reduce(
-                partial(_outer_sums, inner=inner, outer=outer, size=self.sizes[inner])
-            )
-            means = sums / self.counts[inner]
-            whole = bool((means == np.round(means)).all())
-            self._inside[inner, outer] = whole and not self.rows.reduce(
-                partial(_strays, inner=inner, outer=outer, means=means)
-            )
-        return self._inside[inner, outer]
+        return inner == outer or (inner, outer) in self._counts_and_nestings()[1]
 
-    def nested(self, cluster: int) -> list[int]:
-        """The effects that are nested in a cluster."""
-        return [f for f in range(self.n_effects) if self.inside(f, self.n_effects + cluster)]
+    def nested(self, way: int) -> list[int]:
+        """The effects that are nested in one way of clustering."""
+        return [f for f in range(self.n_effects) if self.inside(f, self.n_effects + way)]
 
     @lazy
     def ways(self) -> tuple[int, ...]:
-        """The clusters that count: one that is nested in the other adds nothing to it."""
+        """The ways of clustering that count: one that is nested in the other adds nothing to it."""
         first = self.n_effects
         if len(self.sizes) - first < 2:
             return tuple(range(len(self.sizes) - first))
@@ -104,7 +155,13 @@ class Groups:
     @lazy
     def cells(self) -> Ints:
         """The pairs of clusters that hold rows, as sorted ``first * size + second``."""
-        return np.unique(np.concatenate(self.rows.reduce(partial(_cells, size=self.sizes[-1]))))
+        size, (first, second) = self.sizes[-1], map(repr, self.names[-2:])
+
+        def seen(block: Block) -> CellTable:
+            codes = np.unique(block.clusters[0] * size + block.clusters[1])
+            return CellTable(codes, first, second, "Cluster on one of them.")
+
+        return self.rows.reduce(seen).cells
 
     @lazy
     def singletons(self) -> Singletons:
@@ -119,28 +176,17 @@ class Groups:
         rows = int(self.counts[0].sum() - counts[0].sum())
         return Singletons(rows, [count == 0 for count in counts[: self.n_effects]], clusters)
 
-    def _rank(self, which: tuple[int, ...], gone: list[Bools]) -> int:
+    def rank_of(self, which: list[int], gone: list[Bools]) -> int:
         """How many dummies of some effects are independent, on the rows in no level ``gone``."""
-        return Effects(*self.rows.reduce(partial(_tabulate_left, which=which, gone=gone))).rank
+        sizes = [self.sizes[f] for f in which]
+
+        def equations(block: Block) -> NormalEquations:
+            codes = _codes(block, gone)
+            return NormalEquations.of([codes[f] for f in which], sizes)
+
+        return self.rows.reduce(equations).rank
 
     @lazy
-    def _counted_rank(self) -> int:
-        effects = tuple(range(self.n_effects))
-        return self._rank(effects, [np.zeros(self.sizes[f], bool) for f in effects])
-
-    def rank(self, effects: Effects) -> int:
-        """How many of the dummies are independent.
-
-        Weights do not change that, but very unequal ones would make a light link look like none.
-        So three or more effects, whose rank is found numerically, are counted without them.
-        """
-        return self._counted_rank if self.weighted and self.n_effects > 2 else effects.rank
-
-    def rank_without_singletons(self, effects: Effects, which: list[int]) -> int:
-        """How many dummies of some of the effects are independent on the other rows."""
-        rows, gone, _ = self.singletons
-        if len(which) < 2:
-            return sum(int(np.count_nonzero(~gone[f])) for f in which)
-        if rows or (self.weighted and len(which) > 2):
-            return self._rank(tuple(which), gone)
-        return effects.only(which).rank
+    def rank(self) -> int:
+        """How many of all the effects' dummies are independent."""
+        return self.rank_of(list(range(self.n_effects)), [])

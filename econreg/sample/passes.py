@@ -139,7 +139,7 @@ class Pass:
     A block that is the ``whole`` sample takes all cores. One of many leaves them to the scheduler.
     """
 
-    view: RowTransform
+    transform: RowTransform
     function: Callable[[Chunk], Any]
     rows: int
     whole: bool
@@ -150,7 +150,9 @@ class Pass:
             pieces = -(-length // self.rows)
             for i in range(pieces):
                 rows = slice(*(span.start + length * j // pieces for j in (i, i + 1)))
-                sums = _accumulate(sums, self.function(Chunk(self.view, block, rows)), self.whole)
+                sums = _accumulate(
+                    sums, self.function(Chunk(self.transform, block, rows)), self.whole
+                )
             return sums
 
         if not self.whole:
@@ -163,11 +165,11 @@ class Pass:
 class Joined:
     """A function that gives values for each row of a chunk, applied to a whole block."""
 
-    view: RowTransform
-    function: Callable[[Chunk], Floats]
+    transform: RowTransform
+    function: Callable[[Chunk], Any]
     rows: int
     whole: bool
 
-    def __call__(self, block: Block) -> Floats:
-        pieces = Pass(self.view, lambda chunk: [self.function(chunk)], self.rows, self.whole)
+    def __call__(self, block: Block) -> Any:
+        pieces = Pass(self.transform, lambda chunk: [self.function(chunk)], self.rows, self.whole)
         return np.concatenate(pieces(block))

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
+import numpy as np
 import pandas as pd
 
 from econreg.sample.mutation_guard import MutationGuard
-from econreg.typing import Floats, Ints
+from econreg.typing import Bools, Floats, Ints
 
 T = TypeVar("T")
 
@@ -34,7 +35,12 @@ class Block:
 
 
 def add(left: Any, right: Any) -> Any:
-    """Combine two partial results: tuples item by item, and anything else with ``+``."""
+    """Combine two partial results: tuples item by item, and anything else with ``+``.
+
+    ``None`` is the result of a block that has lost all its rows.
+    """
+    if left is None or right is None:
+        return right if left is None else left
     if isinstance(left, tuple):
         return tuple(add(a, b) for a, b in zip(left, right, strict=True))
     return left + right
@@ -70,3 +76,49 @@ class MemoryRows(Rows):
 
     def series(self, function: Callable[[Block], Floats], name: str) -> pd.Series:
         return pd.Series(function(self.block), index=self.index.view(), name=name, copy=False)
+
+
+@dataclass(frozen=True)
+class _MappedRows(Rows):
+    """Blocks that are computed from others on each pass. ``kept`` says which rows remain."""
+
+    rows: Rows
+    change: Callable[[Block], Block]
+    kept: Callable[[Block], Bools] | None = None
+    in_memory = False
+
+    def reduce(self, function: Callable[[Block], T]) -> T:
+        change = self.change
+
+        def changed(block: Block) -> Any:
+            return function(new) if len((new := change(block)).y) else None
+
+        return self.rows.reduce(changed)
+
+    def series(self, function: Callable[[Block], Floats], name: str) -> Any:
+        change, kept = self.change, self.kept
+        if kept is None:
+            return self.rows.series(lambda block: function(change(block)), name)
+
+        def padded(block: Block) -> Floats:
+            values = np.full(len(block.y), np.nan)
+            if (rows := kept(block)).any():
+                values[rows] = function(change(block))
+            return values
+
+        return self.rows.series(padded, name).dropna()
+
+
+def mapped(
+    rows: Rows, change: Callable[[Block], Block], kept: Callable[[Block], Bools] | None = None
+) -> Rows:
+    """The rows with each block changed. A ``change`` that drops rows says which are ``kept``."""
+    if not isinstance(rows, MemoryRows):
+        return _MappedRows(rows, change, kept)
+    block = change(rows.block)
+    if kept is not None:
+        at = np.flatnonzero(kept(rows.block))
+        return MemoryRows(
+            block, rows.index[at], at if rows.positions is None else rows.positions[at]
+        )
+    return replace(rows, block=block, watch=rows.watch if block.x is rows.block.x else None)

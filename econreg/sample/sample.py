@@ -2,29 +2,36 @@
 
 from __future__ import annotations
 
-import copy
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from econreg import parallel
 from econreg.errors import EconregError
 from econreg.lazy import Cache, lazy
-from econreg.sample.absorber import Effects, tabulate
-from econreg.sample.census import Census
-from econreg.sample.group_counts import Groups
+from econreg.sample.absorber import Absorber, check_room, level_sums, level_weights
+from econreg.sample.dropping import remainder
+from econreg.sample.group_counts import GroupCounts
 from econreg.sample.layout import Layout
+from econreg.sample.normal_equations import NormalEquations
 from econreg.sample.passes import Joined, Pass, Square, Totals, chunk_rows, filled, total
 from econreg.sample.rows import Block, MemoryRows, Rows
-from econreg.sample.transform import Chunk, LinearCombination, RowTransform, positions
+from econreg.sample.rows import mapped as mapped  # FORMER NAME
+from econreg.sample.square_factor import SquareFactor
+from econreg.sample.transform import (
+    Chunk,
+    Effects,
+    LinearCombination,
+    LinearIndex,
+    RowTransform,
+    positions,
+)
 from econreg.solvers.moments import Moments
 from econreg.solvers.products import column_squares, inner, mirror
 from econreg.typing import Bools, Floats, Ints
-
-T = TypeVar("T")
 
 #: Up to this many columns, all cross-products are formed at once and kept.
 NARROW = 240
@@ -38,9 +45,9 @@ def _moments(block: Block, known: Moments | None = None) -> Moments:
     return x.beside(Moments.of(np.ascontiguousarray(block.y)[:, None], block.weights))
 
 
-def _partition_moments(block: Block) -> Moments:
+def _partition_totals(block: Block, effects: dict[str, int]) -> tuple[Moments, Any]:
     with parallel.alone():  # the scheduler has its own use for the other cores
-        return _moments(block)
+        return _moments(block), level_weights(block, effects)
 
 
 def _both(first: Callable[[Chunk], Bools], second: Callable[[Chunk], Bools], chunk: Chunk) -> Bools:
@@ -57,60 +64,97 @@ class _Largest:
         return _Largest(max(self.value, other.value))
 
 
+class Prepared(NamedTuple):
+    """What a sample is given, and does not work out, if it is a part or a projection of another."""
+
+    moments: Moments
+    transform: RowTransform
+    floor: Floats
+    nobs: int
+    n_clusters: int
+    periods: int
+    depth: int
+    gram: Floats | None = None
+
+
 class Sample:
     """Rows, centred and with their effects removed, to reduce functions over.
 
+    ``groups``, ``absorber`` and ``prepared`` are for a sample that is made from another, and shares
+    its codes, its weights too, or all its rows.
+
     Attributes
     ----------
-    y, one
-        The numbers of the outcome's column and of the column of ones.
+    y, one, every
+        The numbers of the outcome's column, of the column of ones, and of all the columns.
     centred
         Whether means are removed, for an intercept or for absorbed effects.
     depth
         How many times the rows were restricted, so that folds within a fold are dealt afresh.
     """
 
-    def __init__(self, rows: Rows, layout: Layout) -> None:
-        self.rows, self.layout, self.nobs = rows, layout, layout.nobs
+    def __init__(
+        self, rows: Rows, layout: Layout, groups: GroupCounts | None = None,
+        absorber: Absorber | None = None, prepared: Prepared | None = None,
+    ) -> None:  # fmt: skip
+        if groups is None:
+            check_room(layout)
+        self.rows, self.layout, self.groups = rows, layout, groups or GroupCounts(rows, layout)
         self.y, self.one = len(layout.names), len(layout.names) + 1
         self.every = np.arange(self.one + 1)
         self.centred = layout.intercept is not None or bool(layout.effects)
+        self.nobs, self.periods, self.depth = layout.nobs, layout.periods, 0
         self.n_clusters = min(layout.clusters.values(), default=0)
-        self.periods, self.depth = layout.periods, 0
-        self.groups = (Groups if rows.in_memory else Census)(rows, layout)
+        self._absorber, self._prepared = absorber, prepared
         self._partials: dict[tuple[int, ...], Sample] = Cache()
+        if prepared is not None:
+            self.nobs, self.n_clusters = prepared.nobs, prepared.n_clusters
+            self.periods, self.depth = prepared.periods, prepared.depth
+            if prepared.gram is not None:
+                self.gram = prepared.gram
+
+    view = property(lambda self: self.transform)  # FORMER NAME
+    effects = property(lambda self: self.absorber.equations)  # FORMER NAME
 
     def check_unchanged(self) -> None:
         """Refuse to go on with data that the user has since written to."""
         if isinstance(self.rows, MemoryRows) and self.rows.watch is not None:
             self.rows.watch.check()
 
-    def _pass(self, view: RowTransform, function: Callable[[Chunk], Any], rows: int) -> Any:
+    def _pass(self, transform: RowTransform, function: Callable[[Chunk], Any], rows: int) -> Any:
         self.check_unchanged()
         if self.rows.in_memory:
-            return self.rows.reduce(Pass(view, function, rows, True))
-        return filled(self.rows.reduce(Pass(view, function, rows, False)))
+            return self.rows.reduce(Pass(transform, function, rows, True))
+        return filled(self.rows.reduce(Pass(transform, function, rows, False)))
 
     def reduce(self, function: Callable[[Chunk], Any], width: int, rows: int = 0) -> Any:
         """Add up ``function`` over chunks, sized for it to work on ``width`` columns.
 
         The function must not hold the sample: with Dask it is sent to where the rows are.
         """
-        return self._pass(self.view, function, max(rows, chunk_rows(width)))
+        return self._pass(self.transform, function, max(rows, chunk_rows(width)))
 
-    def mapping(self, function: Callable[[Chunk], Floats], width: int) -> Joined:
+    def mapping(self, function: Callable[[Chunk], Any], width: int) -> Joined:
         """A function of blocks that gives ``function``'s values for every row."""
-        return Joined(self.view, function, chunk_rows(width), self.rows.in_memory)
+        return Joined(self.transform, function, chunk_rows(width), self.rows.in_memory)
 
     def whole(self) -> Chunk:
         """All the rows as one chunk, for data in memory."""
         assert isinstance(self.rows, MemoryRows)
         self.check_unchanged()
-        return Chunk(self.view, self.rows.block)
+        return Chunk(self.transform, self.rows.block)
+
+    def dense_columns(self) -> Floats:
+        """The regressors as they were given, in one array that must not be written to."""
+        return self.whole().block.x
+
+    def remembered(self, values: Callable[[Chunk], Floats], width: int) -> Floats | None:
+        """``values`` for every row, to be indexed by `Chunk.places`; ``None`` with Dask."""
+        return self.mapping(values, width)(self.whole().block) if self.rows.in_memory else None
 
     def batches(self, cols: Ints) -> list[Ints]:
         """Columns in groups that are each worth a pass; with Dask, passes are what costs."""
-        return np.array_split(cols, max(1, len(cols) // 1000 * self.rows.in_memory))
+        return np.array_split(cols, max(1, len(cols) // 1000) if self.rows.in_memory else 1)
 
     def _refuse(self, cols: Ints, faulty: Bools, size: str) -> None:
         if faulty.any():
@@ -127,63 +171,68 @@ class Sample:
         self._refuse(cols, (squares < EXTREME**-2) & (level > 0) & (level < 1 / EXTREME), "small")
 
     @lazy
-    def _moments(self) -> Moments:
+    def _first_pass(self) -> tuple[Moments, Any]:
+        """The columns' moments, and the `level_weights` unless an absorber was given."""
         self.check_unchanged()
+        effects = self.layout.effects if self._absorber is None else {}
         if isinstance(self.rows, MemoryRows):
-            block, watch = self.rows.block, self.rows.watch
-            moments = _moments(block, watch.moments if watch and block.weights is None else None)
-        elif isinstance(self.groups, Census) and self.groups.rows is self.rows:
-            moments = self.groups.beside(_partition_moments)
-        else:
-            moments = self.rows.reduce(_partition_moments)
+            block, guard = self.rows.block, self.rows.watch
+            moments = _moments(block, guard.moments if guard and block.weights is None else None)
+            weights = level_weights(block, effects)
+        else:  # passes are what costs, so the groups are counted in this one
+            totals = partial(_partition_totals, effects=effects)
+            moments, weights = self.groups.count_beside(self.rows, totals)
         usable = (np.abs(moments.mean) < EXTREME) & (moments.squares / moments.weight < EXTREME**2)
         self._refuse(self.every, ~usable, "large")
-        return moments
+        return moments, weights
+
+    @property
+    def _moments(self) -> Moments:
+        return self._first_pass[0] if self._prepared is None else self._prepared.moments
 
     @lazy
     def means(self) -> Floats:
         return np.append(self._moments.mean, 0.0)
 
     @lazy
-    def _plain(self) -> RowTransform:
-        """The view that only weighs and centres."""
+    def _centring(self) -> RowTransform:
+        """The transform that only weighs and centres."""
         return RowTransform(self.means * self.centred, self.layout.nobs / self._moments.weight)
 
     @lazy
-    def effects(self) -> Effects:
-        sizes, unit = list(self.layout.effects.values()), self._plain.unit
-        if isinstance(self.groups, Census):
-            return self.groups.effects(unit)
-        return Effects(
-            *self.rows.reduce(partial(tabulate, sizes=sizes, unit=unit)) if sizes else ((), ())
-        )
+    def absorber(self) -> Absorber:
+        if self._absorber is not None:
+            return self._absorber
+        weighted = self.layout.weights is not None
+        return Absorber.of(self.groups, self._first_pass[1], self._centring.weight_scale, weighted)
 
-    def absorb(self, values: Callable[[Chunk], Floats], width: int) -> tuple[Floats, ...]:
+    def absorb(self, values: Callable[[Chunk], Floats], width: int) -> Effects:
         """The effects on some columns, given unweighted, for `Chunk.demean`."""
-        sizes = list(self.layout.effects.values())
-
-        def sums(chunk: Chunk) -> tuple[Totals, ...]:
-            weighted = values(chunk)
-            if chunk.weighted:
-                weighted = weighted * chunk.weights[:, None]
-            return tuple(Totals(chunk.effect(f), weighted, size) for f, size in enumerate(sizes))
-
-        if not sizes:
+        if not (sizes := list(self.layout.effects.values())):
             return ()
-        return self.effects.solve(self._pass(self._plain, sums, chunk_rows(width)))
+        sums = self._pass(
+            self._centring, lambda c: level_sums(c, values(c), sizes), chunk_rows(width)
+        )
+        return self.absorber.solve(sums)
 
     @lazy
-    def view(self) -> RowTransform:
-        every, mask = self.every, self.every != self.one
-        tables = self.absorb(lambda chunk: chunk.centred(every), len(every))
-        return replace(self._plain, tables=tuple(table * mask for table in tables))
+    def transform(self) -> RowTransform:
+        """How a chunk prepares the columns."""
+        if self._prepared is not None:
+            return self._prepared.transform
+        every, not_ones = self.every, self.every != self.one
+        effects = self.absorb(lambda chunk: chunk.centred(every), len(every))
+        return replace(self._centring, effects=tuple(table * not_ones for table in effects))
 
     @lazy
     def floor(self) -> Floats:
         """For each column, the length of the rounding that its preparation may have left."""
-        floor = 4e-15 * np.sqrt(self.nobs) * np.abs(self.view.centre)
-        for mass, table in zip(self.effects.mass, self.view.tables, strict=True):
-            floor += (1e-13 if len(self.view.tables) == 1 else 1e-10) * np.sqrt(mass @ table**2)
+        if self._prepared is not None:
+            return self._prepared.floor
+        effects = self.transform.effects
+        floor = 4e-15 * np.sqrt(self.nobs) * np.abs(self.transform.centre)
+        # One effect is a mean by level; several are solved for by iteration, to fewer digits.
+        floor += (1e-13 if len(effects) == 1 else 1e-10) * self.absorber.lengths(effects)
         if self.layout.rounding:  # float32 columns were rounded before they came here
             moments = self._moments
             lengths = np.sqrt(self.nobs * (moments.squares / moments.weight + moments.mean**2))
@@ -193,19 +242,17 @@ class Sample:
     @property
     def total_squares(self) -> float:
         """The outcome's weighted sum of squares about its mean."""
-        return float(self._moments.squares[self.y] * self._plain.unit)
+        return float(self._moments.squares[self.y] * self._centring.weight_scale)
 
     @property
     def df_absorbed(self) -> int:
         """The coefficients that centring stands for."""
-        if not self.layout.effects:
-            return int(self.centred)
-        return self.groups.rank(self.effects) if self.view.mask is None else self.effects.rank
+        return self.absorber.rank if self.layout.effects else int(self.centred)
 
     @property
     def df_unpenalized(self) -> int:
         """The coefficients that centring and projection stand for."""
-        return self.df_absorbed + (0 if self.view.gamma is None else len(self.view.gamma))
+        return self.df_absorbed + (0 if self.transform.gamma is None else len(self.transform.gamma))
 
     @property
     def has_gram(self) -> bool:
@@ -228,6 +275,10 @@ class Sample:
             products = self.reduce(lambda chunk: Square(values(chunk)), width)
         mirror(products := np.require(products, requirements=["C", "W"]))
         return products
+
+    def combined_products(self, combos: LinearCombination) -> Floats:
+        """The cross-products of some combinations of columns, from the rows."""
+        return self.products(lambda chunk: chunk.combine(combos), len(combos.cols))
 
     @lazy
     def gram(self) -> Floats:
@@ -253,19 +304,6 @@ class Sample:
 
     def scored_squares(self, residuals: LinearCombination, cols: Ints) -> Floats:
         """For each residual, each column's sum of squares when its rows are multiplied by it."""
-        view = self.view
-        if (
-            self.rows.in_memory
-            and not view.tables
-            and view.gamma is None
-            and residuals.coefs.shape[1] == 1
-        ):
-            # Columns that are only centred need not be made: these are moments of the raw ones.
-            chunk = self.whole()
-            e = self.mapping(lambda some: some.combine(residuals), len(residuals.cols))(chunk.block)
-            moments = Moments.of(chunk.block.x, e[:, 0] ** 2 * chunk.weights)
-            gaps = moments.mean[cols] - view.centre[cols]
-            return (moments.squares[cols] + moments.weight * gaps**2)[None]
 
         def sums(chunk: Chunk, x: Floats) -> Floats:
             x *= x
@@ -276,9 +314,10 @@ class Sample:
     @lazy
     def lengths(self) -> Floats:
         """The length of each column; exactly 0 for one that is only rounding."""
-        view = self.view
-        if self.centred and not view.tables and view.gamma is None and view.mask is None:
-            squares = np.append(self._moments.squares * view.unit, self.nobs)
+        transform = self.transform
+        only_centred = not transform.effects and transform.gamma is None and transform.mask is None
+        if self.centred and only_centred:
+            squares = np.append(self._moments.squares * transform.weight_scale, self.nobs)
         elif self.holds_gram:
             squares = self.gram.diagonal()
         else:
@@ -286,43 +325,53 @@ class Sample:
         self._check_squares(self.every, squares)
         return np.where(squares > self.floor**2, np.sqrt(squares), 0.0)
 
-    def _through(self, view: RowTransform, floor: Floats) -> Sample:
-        other = copy.copy(self)
-        for name in ("gram", "lengths"):
-            other.__dict__.pop(name, None)
-        other.__dict__.update(view=view, floor=floor, _partials=Cache())
-        return other
+    def _as_prepared(self, transform: RowTransform, floor: Floats) -> Prepared:
+        return Prepared(
+            self._moments, transform, floor, self.nobs, self.n_clusters, self.periods, self.depth
+        )
+
+    def _through(self, transform: RowTransform, floor: Floats, rows: Rows | None = None) -> Sample:
+        prepared = self._as_prepared(transform, floor)
+        return Sample(rows or self.rows, self.layout, self.groups, self.absorber, prepared)
 
     def partial(self, keep: Sequence[int] | Ints) -> Sample:
-        """The sample with the columns ``keep`` projected out of all."""
-        from econreg.sample.column_factor import ColumnFactor
-
+        """The sample with the columns ``keep`` partialled out of all (Frisch, Waugh and Lovell)."""
         key = tuple(int(col) for col in keep)
         if key and key not in self._partials:
-            space = ColumnFactor(self, positions(key))
-            kept = LinearCombination(space.cols, space.orthonormalize(space.unit(key))[1])
+            cols = np.unique(positions(key))
+            space = SquareFactor(cols, self.cross(cols), self.floor[cols], self.combined_products)
+            kept = LinearCombination(cols, space.orthonormalize(space.selection(key))[1])
             if space.well_conditioned and self.holds_gram:
                 gamma = kept.coefs.T @ self.gram[kept.cols]
             else:
                 gamma = self.sweep(lambda chunk, x: inner(chunk.combine(kept), x), self.every)
             slopes = np.abs(kept.coefs @ gamma)
             floor = self.floor + space.floor @ slopes + 2e-11 * np.linalg.norm(gamma, axis=0)
-            self._partials[key] = self._through(replace(self.view, kept=kept, gamma=gamma), floor)
+            transform = replace(self.transform, kept=kept, gamma=gamma)
+            self._partials[key] = self._through(transform, floor)
         return self._partials[key] if key else self
 
-    def less(self, kept: LinearCombination) -> Sample:
-        """The sample with ``KK'`` times each column taken from it, for the columns ``K``."""
+    def net_of(self, kept: LinearCombination) -> Sample:
+        """Each column ``x`` becomes ``x - KK'x``. The columns ``K`` may be shrunk, as a ridge's."""
         gamma = self.sweep(lambda chunk, x: inner(chunk.combine(kept), x), self.every)
         floor = self.floor + 1e-9 * np.linalg.norm(gamma, axis=0)
-        return self._through(replace(self.view, kept=kept, gamma=gamma), floor)
+        return self._through(replace(self.transform, kept=kept, gamma=gamma), floor)
+
+    def unprojected(self, combo: LinearCombination) -> LinearCombination:
+        """A combination of partialled columns, in terms of the columns before `partial`."""
+        kept, gamma = self.transform.kept, self.transform.gamma
+        if kept is None or gamma is None:
+            return combo
+        return combo.minus(kept.cols, kept.coefs @ (gamma[:, combo.cols] @ combo.coefs))
 
     def restrict(self, mask: Callable[[Chunk], Bools], products: Floats | None = None) -> Sample:
-        """The rows that pass ``mask``, with their means or their effects removed anew.
+        """A training set: the rows that pass ``mask``, with means or effects removed anew.
 
-        ``products`` may give those rows' part of `gram`, which saves reading them.
+        The other rows stay, with a weight of 0, so codes and positions do not change; for inference
+        use `dropping`. ``products`` may give the rows' part of `gram`, which saves reading them.
         """
         clusters, every = list(self.layout.clusters.values()), self.every
-        mask = mask if self.view.mask is None else partial(_both, self.view.mask, mask)
+        mask = mask if self.transform.mask is None else partial(_both, self.transform.mask, mask)
 
         def counts(chunk: Chunk) -> tuple[Any, ...]:
             inside = mask(chunk)
@@ -347,93 +396,133 @@ class Sample:
         else:
             counted, sums = self.reduce(lambda c: (counts(c), summed(c, c.take(every))), len(every))
         count, weight, last, *seen = counted
-        shift = sums / weight * (self.layout.intercept is not None) * (self.every != self.one)
-        centre = self.view.centre + shift
-        view = replace(self.view, centre=centre, mask=mask, unit=self.view.unit * count / weight)
-        other = self._through(view, self.floor + 1e-13 * np.abs(sums) / np.sqrt(weight))
-        other.nobs, other.depth = int(count), self.depth + 1
-        other.n_clusters = min((int(np.count_nonzero(table)) for table in seen), default=0)
-        other.periods = min(self.periods, last.value + 1)
-        taken = other._absorb_again() if self.layout.effects else []
+        shift = np.zeros(len(every))
+        if self.layout.intercept is not None:
+            shift[: self.one] = sums[: self.one] / weight
+        transform = replace(
+            self.transform,
+            centre=self.transform.centre + shift,
+            mask=mask,
+            weight_scale=self.transform.weight_scale * count / weight,
+        )
+        absorber, by_level, changes = self._absorb_again(transform)
+        effects = tuple(map(np.add, transform.effects, changes))
+        floor = self.floor + 1e-13 * np.abs(sums) / np.sqrt(weight)
+        floor += 1e-10 * absorber.lengths(changes)
+        gram = None
         if products is not None:
             gram = (products - np.outer(shift, shift) * weight) * (count / weight)
-            gram -= sum(inner(sums, table) for sums, table in taken)
+            gram -= sum(map(inner, by_level, changes))
             if self.centred:
                 gram[self.one, : self.one] = gram[: self.one, self.one] = 0.0
-            if (gram.diagonal() >= products.diagonal() * count / weight / 8).all():
-                self._check_squares(every, gram.diagonal())  # or else digits were lost
-                vars(other)["gram"] = gram
-        return other
+            if not (gram.diagonal() >= products.diagonal() * count / weight / 8).all():
+                gram = None  # the subtraction has lost digits, so the rows will be read
+            else:
+                self._check_squares(every, gram.diagonal())
+        prepared = self._as_prepared(replace(transform, effects=effects), floor)._replace(
+            nobs=int(count),
+            n_clusters=min((int(np.count_nonzero(table)) for table in seen), default=0),
+            periods=min(self.periods, last.value + 1),
+            depth=self.depth + 1,
+            gram=gram,
+        )
+        return Sample(self.rows, self.layout, self.groups, absorber, prepared)
 
-    def _absorb_again(self) -> list[tuple[Floats, Floats]]:
-        """Fit the effects to the rows that the view's mask leaves. Give the sums and the change.
+    def _absorb_again(self, masked: RowTransform) -> tuple[Absorber, Effects, Effects]:
+        """The absorber of some rows, their `level_sums`, and the change in the effects.
 
         What was removed from a level's rows came partly from those now left out, so a model that
         learned from them would have seen the held-out errors with their signs turned.
         """
-        sizes, every, view = list(self.layout.effects.values()), self.every, self.view
+        sizes, every = list(self.layout.effects.values()), self.every
+        if not sizes:
+            return self.absorber, (), ()
 
-        def level_sums(chunk: Chunk) -> tuple[Totals, ...]:
-            values = chunk.within(every) * chunk.weights[:, None] * (every != every[-1])
-            return tuple(Totals(chunk.effect(f), values, size) for f, size in enumerate(sizes))
+        def equations(block: Block) -> NormalEquations:
+            return NormalEquations.of(block.effects, sizes, Chunk(masked, block).weights)
 
-        def cells(block: Block) -> tuple[Any, ...]:
-            return tabulate(replace(block, weights=Chunk(view, block).weights), sizes, 1.0)
+        def totals(chunk: Chunk) -> tuple[Totals, ...]:
+            return level_sums(chunk, chunk.within(every) * (every != every[-1]), sizes)
 
-        effects, sums = Effects(*self.rows.reduce(cells)), self.reduce(level_sums, len(every))
-        changes = effects.solve(sums)
-        tables = tuple(old + change for old, change in zip(view.tables, changes, strict=True))
-        noise = sum(np.sqrt(m @ change**2) for m, change in zip(effects.mass, changes, strict=True))
-        vars(self).update(
-            effects=effects, view=replace(view, tables=tables), floor=self.floor + 1e-10 * noise
-        )
-        return list(zip(sums, changes, strict=True))
+        absorber = Absorber(self.groups, self.rows.reduce(equations), weighted=False)
+        sums = self._pass(masked, totals, chunk_rows(len(every)))
+        return absorber, sums, absorber.solve(sums)
 
-    def over(self, mask: Callable[[Chunk], Bools], unit: float) -> Sample:
+    def held_out(self, mask: Callable[[Chunk], Bools], weight_scale: float) -> Sample:
         """Some rows, as this sample's centring, effects and projection leave them."""
-        return self._through(replace(self.view, mask=mask, unit=unit), self.floor)
+        transform = replace(self.transform, mask=mask, weight_scale=weight_scale)
+        return self._through(transform, self.floor)
 
-    def lift(self, combo: LinearCombination) -> LinearCombination:
-        """A combination of projected columns, in terms of the columns before projection."""
-        kept, gamma = self.view.kept, self.view.gamma
-        if kept is None or gamma is None:
-            return combo
-        return combo.minus(kept.cols, kept.coefs @ (gamma[:, combo.cols] @ combo.coefs))
+    lift, less, over = unprojected, net_of, held_out  # FORMER NAME
+
+    def with_codes(self, change: Callable[[Block], Block]) -> Sample:
+        """The same sample, with blocks to which ``change`` has added a grouping of its own."""
+        other = self._through(self.transform, self.floor, mapped(self.rows, change))
+        if self.has_gram:
+            other.gram = self.gram
+        return other
 
     def derive(self, combos: Callable[[Chunk], Floats], names: Sequence[str], width: int) -> Sample:
         """A sample of new columns, the outcome last, with these rows' weights and groups."""
         values = self.mapping(combos, width)
 
-        def block(old: Block) -> Block:
+        def change(old: Block) -> Block:
             new = values(old)
             return replace(old, x=np.asfortranarray(new[:, :-1]), y=new[:, -1].copy())
 
-        layout = replace(self.layout, names=tuple(names), keep=(), treatment=(), instruments=())
-        rows, layout = mapped(self.rows, block), replace(layout, rounding=())
-        other = Sample(replace(rows, watch=None) if isinstance(rows, MemoryRows) else rows, layout)
-        other.__dict__.update(effects=self.effects, groups=self.groups)
-        return other
+        layout = replace(
+            self.layout, names=tuple(names), keep=(), treatment=(), instruments=(), rounding=()
+        )
+        return Sample(mapped(self.rows, change), layout, self.groups, self.absorber)
 
+    def with_response(
+        self, y: Callable[[Chunk], Floats], weights: Callable[[Chunk], Floats]
+    ) -> Sample:
+        """The same regressors and groups under a new outcome and new weights.
 
-def mapped(rows: Rows, change: Callable[[Block], Block]) -> Rows:
-    """The same rows, with each block changed."""
-    if isinstance(rows, MemoryRows):
-        return replace(rows, block=change(rows.block))
-    return _Mapped(rows, change)
+        Means and effects are solved for again; the groups are not counted again. Both functions
+        give a value for each row of one of this sample's chunks. The weights must be positive, and
+        replace the old ones, so multiply by `Chunk.weights` to keep those.
 
+        With Dask the functions run on every pass. So an iteration should start each step from its
+        first sample, and carry its progress in a `LinearIndex`. A training set stays restricted to
+        its rows; `partial` comes afterwards.
+        """
+        assert self.transform.kept is None
+        mask, unmasked = self.transform.mask, replace(self.transform, mask=None)
 
-class _Mapped(Rows):
-    """Blocks that are computed from others each time that they are needed."""
+        def both(chunk: Chunk) -> Floats:
+            return np.column_stack([y(chunk), weights(chunk)])
 
-    in_memory = False
+        values = Joined(unmasked, both, chunk_rows(len(self.every)), self.rows.in_memory)
 
-    def __init__(self, rows: Rows, change: Callable[[Block], Block]) -> None:
-        self.rows, self.change = rows, change
+        def change(block: Block) -> Block:
+            outcome, new_weights = np.ascontiguousarray(values(block).T)
+            return replace(block, y=outcome, weights=new_weights)
 
-    def reduce(self, function: Callable[[Block], T]) -> T:
-        change = self.change
-        return self.rows.reduce(lambda block: function(change(block)))
+        self.check_unchanged()
+        layout = replace(self.layout, weights=self.layout.weights or "working weights")
+        other = Sample(mapped(self.rows, change), layout, self.groups)
+        return other if mask is None else other.restrict(mask)
 
-    def series(self, function: Callable[[Block], Floats], name: str) -> Any:
-        change = self.change
-        return self.rows.series(lambda block: function(change(block)), name)
+    def fitted_index(self, resid: LinearCombination) -> LinearIndex:
+        """The fitted values, effects included, of the fit whose residual is ``resid``."""
+        cols, coefs = self.unprojected(resid)
+        regressors = cols != self.y
+        return LinearIndex(
+            LinearCombination(cols[regressors], -coefs[regressors]),
+            float(self.transform.centre[cols] @ coefs),
+            tuple(table[:, cols] @ coefs for table in self.transform.effects),
+        )
+
+    def dropping(self, rows: Callable[[Chunk], Bools]) -> tuple[Sample, tuple[Ints, ...]]:
+        """The sample without some rows, as if they had not been supplied; and its levels' codes.
+
+        Levels and clusters that lose all their rows are gone, and the rest are numbered anew. The
+        second value has, for each effect, the code that each remaining level has in this sample.
+        """
+        assert self.transform.kept is None and self.transform.mask is None
+        self.check_unchanged()
+        kept = self.mapping(lambda chunk: ~rows(chunk), len(self.every))
+        rest = remainder(self.rows, self.layout, kept)
+        return Sample(rest.rows, rest.layout), rest.levels

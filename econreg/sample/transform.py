@@ -19,6 +19,9 @@ from econreg.solvers.products import times
 from econreg.solvers.rowwise import gather, subtract_groups
 from econreg.typing import Bools, Floats, Ints
 
+#: What `Absorber.solve` finds: for each absorbed term, each level's effect on each of some columns.
+Effects = tuple[Floats, ...]
+
 
 def positions(*parts: Sequence[int] | Ints) -> Ints:
     """Join lists of column numbers into one array."""
@@ -55,34 +58,42 @@ def stack(combos: Sequence[LinearCombination]) -> LinearCombination:
 
 @dataclass(frozen=True)
 class RowTransform:
-    """``root * (column - centre - effects) - Q gamma``, where ``Q`` is ``kept``, orthonormal.
+    """Prepares a column as ``sqrt(w) (column - centre - effects) - Q gamma``.
 
-    ``unit`` gives the weights a mean of 1. Rows that fail ``mask`` have a weight of 0.
+    ``w`` is the weights times ``weight_scale``, which gives them a mean of 1; it is 0 for rows that
+    fail ``mask``. ``Q`` is the orthonormal columns ``kept``, and ``gamma`` the slopes on them.
     """
 
     centre: Floats
-    unit: float = 1.0
-    tables: tuple[Floats, ...] = ()
+    weight_scale: float = 1.0
+    effects: Effects = ()
     kept: LinearCombination | None = None
     gamma: Floats | None = None
     mask: Callable[[Chunk], Bools] | None = None
 
+    unit = property(lambda self: self.weight_scale)  # FORMER NAME
+    tables = property(lambda self: self.effects)  # FORMER NAME
+
 
 class Chunk:
-    """Some rows of a block, through a view."""
+    """Some rows of a block, as a `RowTransform` prepares them."""
 
-    def __init__(self, view: RowTransform, block: Block, rows: slice | Ints = slice(None)) -> None:
-        self.view, self.block, self.rows = view, block, rows
+    def __init__(
+        self, transform: RowTransform, block: Block, rows: slice | Ints = slice(None)
+    ) -> None:
+        self.transform, self.block, self.rows = transform, block, rows
         self.places: Ints = (
             np.arange(*rows.indices(len(block.y))) if isinstance(rows, slice) else rows
         )
+
+    view = property(lambda self: self.transform)  # FORMER NAME
 
     def __len__(self) -> int:
         return len(self.places)
 
     def subset(self, which: Ints | Bools) -> Chunk:
         """Some of these rows, in the order given."""
-        return Chunk(self.view, self.block, self.places[which])
+        return Chunk(self.transform, self.block, self.places[which])
 
     def cluster(self, which: int) -> Ints:
         return self.block.clusters[which][self.rows]
@@ -102,26 +113,37 @@ class Chunk:
 
     @property
     def weighted(self) -> bool:
-        return self.block.weights is not None or self.view.mask is not None
+        return self.block.weights is not None or self.transform.mask is not None
 
     @lazy
     def weights(self) -> Floats:
-        given, unit = self.block.weights, self.view.unit
-        weights = np.full(len(self), unit) if given is None else unit * given[self.rows]
-        return weights if self.view.mask is None else weights * self.view.mask(self)
+        given, scale = self.block.weights, self.transform.weight_scale
+        weights = np.full(len(self), scale) if given is None else scale * given[self.rows]
+        return weights if self.transform.mask is None else weights * self.transform.mask(self)
 
     @lazy
     def root(self) -> Floats:
-        return self.weights if self.view.unit == 1 and not self.weighted else np.sqrt(self.weights)
+        """The square roots of the weights."""
+        ones = self.transform.weight_scale == 1 and not self.weighted
+        return self.weights if ones else np.sqrt(self.weights)
+
+    @property
+    def outcome(self) -> Floats:
+        """The outcome as it was given."""
+        return self.block.y[self.rows]
+
+    def raw(self, cols: Ints) -> Floats:
+        """Columns as they were given, in a new array."""
+        return gather(self.block.x, self.block.y, self.places, cols, np.zeros(len(cols)))
 
     def centred(self, cols: Ints) -> Floats:
         """Columns less their means: no weights, no projection."""
-        return gather(self.block.x, self.block.y, self.places, cols, self.view.centre[cols])
+        return gather(self.block.x, self.block.y, self.places, cols, self.transform.centre[cols])
 
-    def demean(self, values: Floats, tables: Sequence[Floats], cols: Ints | None = None) -> Floats:
+    def demean(self, values: Floats, effects: Sequence[Floats], cols: Ints | None = None) -> Floats:
         """Subtract each row's effects from ``values``, in place."""
         cols = np.arange(values.shape[1]) if cols is None else cols
-        for which, table in enumerate(tables):
+        for which, table in enumerate(effects):
             subtract_groups(values, self.effect(which), table, cols)
         return values
 
@@ -133,14 +155,16 @@ class Chunk:
 
     def within(self, cols: Ints) -> Floats:
         """Columns less their means and effects, without weights."""
-        return self.demean(self.centred(cols), self.view.tables, cols)
+        return self.demean(self.centred(cols), self.transform.effects, cols)
 
     @lazy
     def kept(self) -> Floats:
-        """Orthonormal columns that span what the view projects out."""
-        if self.view.kept is None:
+        """Orthonormal columns that span what the transform projects out."""
+        if self.transform.kept is None:
             return np.empty((len(self), 0))
-        return self.weigh(times(self.within(self.view.kept.cols), self.view.kept.coefs, True))
+        return self.weigh(
+            times(self.within(self.transform.kept.cols), self.transform.kept.coefs, True)
+        )
 
     def take(self, cols: Ints) -> Floats:
         """Prepared columns, in a new array."""
@@ -148,9 +172,9 @@ class Chunk:
 
     def prepare(self, values: Floats, cols: Ints) -> Floats:
         """Turn centred columns into prepared ones, in place."""
-        self.weigh(self.demean(values, self.view.tables, cols))
-        if self.view.gamma is not None:
-            values -= times(self.kept, self.view.gamma[:, cols], values.flags.c_contiguous)
+        self.weigh(self.demean(values, self.transform.effects, cols))
+        if self.transform.gamma is not None:
+            values -= times(self.kept, self.transform.gamma[:, cols], values.flags.c_contiguous)
         return values
 
     def combine(self, combo: LinearCombination, by_row: bool = False) -> Floats:
@@ -159,3 +183,29 @@ class Chunk:
         numpy works fastest on results that are laid out by column; sums by group, ``by_row``.
         """
         return times(self.take(combo.cols), combo.coefs, by_row)
+
+
+@dataclass(frozen=True)
+class LinearIndex:
+    """``constant + x'b + absorbed effects``, as a function of chunks.
+
+    It holds no rows and ignores a chunk's transform, so it serves under any response and weights.
+    """
+
+    slopes: LinearCombination
+    constant: float
+    effects: Effects
+
+    def __call__(self, chunk: Chunk) -> Floats:
+        index = self.constant + chunk.raw(self.slopes.cols) @ self.slopes.coefs
+        return sum((table[chunk.effect(f)] for f, table in enumerate(self.effects)), index)
+
+    def towards(self, other: LinearIndex, step: float) -> LinearIndex:
+        """``(1 - step) * self + step * other``, for a damped Newton step."""
+        cols, both = stack([self.slopes, other.slopes])
+        pairs = zip(self.effects, other.effects, strict=True)
+        return LinearIndex(
+            LinearCombination(cols, both @ [1 - step, step]),
+            (1 - step) * self.constant + step * other.constant,
+            tuple((1 - step) * ours + step * theirs for ours, theirs in pairs),
+        )

@@ -20,7 +20,7 @@ from econreg import parallel
 from econreg.errors import EconregError
 from econreg.inference.jackknife.absorbed import Projection
 from econreg.inference.jackknife.rotation import principal_rows
-from econreg.sample import census, passes
+from econreg.sample import group_counts, passes
 from econreg.sample.cluster_sums import Grouping, by_cluster, by_whole_groups, cell_products
 from econreg.sample.passes import Totals
 from econreg.sample.rows import Block
@@ -52,7 +52,7 @@ class Cells(NamedTuple):
 
 def _check_room(cells: int, width: int) -> None:
     """For Dask: refuse to bring back a table that is as large as the data."""
-    if cells > census.MOST_CELLS or cells * width > passes.LARGEST_TABLE:
+    if cells > group_counts.MOST_CELLS or cells * width > passes.LARGEST_TABLE:
         raise EconregError(
             f"The clusters and the absorbed effects meet in at least {cells:,} cells, and a table "
             "of them would not fit in one process. Use cov_type='CR1', which needs no such table."

@@ -1,0 +1,200 @@
+"""The normal equations of absorbed effects, ``D'WD a = D'Wx``, for dummies ``D`` and weights ``W``.
+
+They need from the rows only the weight in each level, and in each cell of each pair of effects. The
+largest effect is eliminated exactly. Conjugate gradients solve for the others where their levels
+are well linked; where that is slow, and for ranks and leverages, their equations are factored.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import combinations
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+from scipy.sparse.csgraph import connected_components
+
+from econreg import parallel
+from econreg.lazy import lazy
+from econreg.sample.rows import add
+from econreg.solvers.elimination import PATIENCE, Factor, Products, conjugate_gradients
+from econreg.solvers.problem import reciprocal
+from econreg.typing import Bools, Floats, Ints
+
+
+def cross_tabulate(first: Ints, second: Ints, shape: Sequence[int], weights: Floats | None) -> Any:
+    """The weight, or the number of rows, in each cell of two groupings, as a sparse table."""
+    height, width = shape
+    if height * width <= min(8 * len(first), 2**22):
+        table = np.bincount(first * width + second, weights, height * width)
+        return sparse.csr_array(table.reshape(height, width), dtype=float)
+    values = np.ones(len(first)) if weights is None else weights
+    found = sparse.csr_array((values, (first, second)), shape=(height, width))
+    found.sum_duplicates()  # scipy 1.13.0 would do it later, in place, while threads share it
+    return found
+
+
+class ConnectedSets(NamedTuple):
+    """Two effects, and for each level of each the number of its connected set.
+
+    The sum of two levels' effects is identified only if they are in the same set.
+    """
+
+    effects: tuple[int, int]
+    sets: tuple[Ints, Ints]
+
+    def apart(self, codes: Sequence[Ints]) -> Bools:
+        (a, b), (first, second) = self
+        return first[codes[a]] != second[codes[b]]
+
+
+@dataclass(frozen=True)
+class NormalEquations:
+    """``D'WD``: the ``mass``, or weight, of each effect's levels, and a table for each pair."""
+
+    mass: tuple[Floats, ...]
+    pairs: tuple[Any, ...]
+
+    @classmethod
+    def of(
+        cls, codes: Sequence[Ints], sizes: Sequence[int], weights: Floats | None = None
+    ) -> NormalEquations:
+        """The equations of some rows, from their level of each effect."""
+        mass = (np.bincount(c, weights, size) * 1.0 for c, size in zip(codes, sizes, strict=True))
+        pairs = (
+            cross_tabulate(codes[a], codes[b], (sizes[a], sizes[b]), weights)
+            for a, b in combinations(range(len(sizes)), 2)
+        )
+        return cls(tuple(mass), tuple(pairs))
+
+    def __add__(self, other: NormalEquations) -> NormalEquations:
+        return NormalEquations(add(self.mass, other.mass), add(self.pairs, other.pairs))
+
+    islands = property(lambda self: self.connected_sets)  # FORMER NAME
+
+    def block(self, a: int, b: int) -> Any:
+        """The weight in each cell of two effects."""
+        if a == b:
+            return sparse.diags_array(self.mass[a], format="csr")
+        at = list(combinations(range(len(self.mass)), 2)).index((min(a, b), max(a, b)))
+        return self.pairs[at] if a < b else self.pairs[at].T
+
+    def blocks(self, rows: Sequence[int], cols: Sequence[int]) -> Any:
+        if len(rows) == len(cols) == 1:
+            return self.block(rows[0], cols[0])
+        return sparse.block_array([[self.block(a, b) for b in cols] for a in rows], format="csr")
+
+    def only(self, which: Sequence[int]) -> NormalEquations:
+        """The equations for some of the effects."""
+        if list(which) == list(range(len(self.mass))):
+            return self
+        pairs = tuple(self.block(a, b) for a, b in combinations(which, 2))
+        return NormalEquations(tuple(self.mass[a] for a in which), pairs)
+
+    @property
+    def largest(self) -> int:
+        return int(np.argmax([len(mass) for mass in self.mass]))
+
+    @lazy
+    def _reduced(self) -> tuple[Any, Any, Floats]:
+        """The other effects' cells with the largest and with each other, and a preconditioner."""
+        others = self.others
+        link, inner = self.blocks([self.largest], others), self.blocks(others, others)
+        left = inner.diagonal() - link.power(2).T @ reciprocal(self.mass[self.largest])
+        left[left <= 1e-13 * inner.diagonal()] = 0.0  # the largest effect spans these levels
+        if link.nnz > 0.15 * link.shape[0] * link.shape[1]:
+            link = link.toarray()
+        return link, inner, reciprocal(left)[:, None]
+
+    @property
+    def others(self) -> list[int]:
+        """All the effects but the largest."""
+        return [a for a in range(len(self.mass)) if a != self.largest]
+
+    def complement(self) -> Products:
+        """The Schur complement: cross-products of the `others`' dummies, net of the largest."""
+        if len(self.mass) == 1:
+            return Products.of(sparse.csr_array((0, 0)))
+        others, unit = self.others, np.sqrt(reciprocal(self.mass[self.largest]))
+        links = self.blocks(others, [self.largest]) @ sparse.diags_array(unit)
+        return Products(sparse.csr_array(self.blocks(others, others)), sparse.csr_array(links))
+
+    @lazy
+    def factor(self) -> Factor:
+        """A generalized inverse of the `complement`."""
+        return Factor(self.complement())
+
+    def solve(self, sums: Sequence[Floats]) -> tuple[Floats, ...]:
+        """Each level's effect on each column, from the columns' weighted sums by level."""
+        big, share = self.largest, reciprocal(self.mass[self.largest])[:, None]
+        if len(self.mass) == 1:
+            return (sums[0] * share,)
+        link, inner, scale = self._reduced
+        given, mass = np.concatenate([sums[a] for a in self.others]), inner.diagonal()[:, None]
+        size = (given**2 * reciprocal(mass)).sum(axis=0) + (sums[big] ** 2 * share).sum(axis=0)
+        right, enough = given - link.T @ (sums[big] * share), 1e-27 * size
+
+        def apply(values: Floats) -> Floats:
+            return inner @ values - link.T @ (link @ values * share)
+
+        def some(cols: slice) -> Floats | None:
+            return conjugate_gradients(apply, right[:, cols], enough[cols], PATIENCE, scale, mass)
+
+        spans = parallel.spans(len(size), 1 + 200_000 // max(link.size, 1))
+        parts = [part for part in parallel.run(some, spans) if part is not None]
+        if len(parts) == len(spans):
+            rest = np.hstack(parts)
+        else:
+            rest = self.factor.solve(right, enough)
+            rest += self.factor.solve(right - apply(rest), enough)  # removes the factor's rounding
+        tables = np.split(rest, np.cumsum([len(self.mass[a]) for a in self.others])[:-1])
+        return (*tables[:big], (sums[big] - link @ rest) * share, *tables[big:])
+
+    @lazy
+    def rank(self) -> int:
+        """How many of the dummies are independent. Two effects lose one for each connected set."""
+        if len(self.mass) < 2:
+            return sum(int(np.count_nonzero(mass)) for mass in self.mass)
+        if len(self.mass) == 2:
+            last = max((max(map(np.max, each.sets)) for each in self.connected_sets), default=0)
+            return sum(map(len, self.mass)) - int(last + 1)
+        largest = int(np.count_nonzero(self.mass[self.largest]))
+        return largest + self.factor.rank(self._redundancies())
+
+    def _redundancies(self) -> Any:
+        """Combinations of dummies that are 0, as columns, with a row for each level of `others`.
+
+        Within a connected set of two effects, the dummies of each add up to the same column.
+        """
+        found = {each.effects: each.sets for each in self.connected_sets}
+        columns = []
+        for pair in combinations(range(len(self.mass)), 2):
+            sets = found.get(pair) or tuple(np.zeros(len(self.mass[f]), int) for f in pair)
+            count, blocks = max(map(np.max, sets)) + 1, []
+            for f in self.others:
+                size, sign = len(self.mass[f]), (f == pair[0]) - (f == pair[1])
+                at = (np.arange(size), sets[f == pair[1]] if sign else np.zeros(size, int))
+                blocks.append(sparse.csr_array((np.full(size, 1.0 * sign), at), (size, count)))
+            columns.append(sparse.vstack(blocks))
+        return sparse.csr_array(sparse.hstack(columns))
+
+    @lazy
+    def connected_sets(self) -> tuple[ConnectedSets, ...]:
+        """The pairs of effects whose levels are not all connected by rows."""
+        found = []
+        for a, b in combinations(range(len(self.mass)), 2):
+            cells = sparse.csr_array(self.block(a, b))
+            if not cells.data.all():  # rows without weight connect nothing
+                cells = cells.copy()
+                cells.eliminate_zeros()
+            (height, width), links = cells.shape, np.diff(cells.indptr)
+            if links.max() == width and links.all():  # one level meets all of the other's
+                continue
+            starts = np.append(cells.indptr, np.full(width, cells.nnz)).astype(cells.indptr.dtype)
+            graph = (cells.data, cells.indices + height, starts)
+            count, sets = connected_components(sparse.csr_array(graph, (height + width,) * 2))
+            if count > 1:
+                found.append(ConnectedSets((a, b), (sets[:height], sets[height:])))
+        return tuple(found)
