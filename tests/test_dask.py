@@ -11,23 +11,17 @@ import pytest
 from support import panel
 
 import econreg as er
-from econreg import parallel
-from econreg.inference.jackknife import crossing
-from econreg.sample import census
 from econreg.sample.folds import random_folds
-from econreg.sample.group_counts import Groups
+from econreg.sample.group_counts import GroupCounts
 from econreg.sample.passes import Pass, Totals, filled
 from econreg.sample.rows import Rows
 from econreg.sample.sample import Sample
-from econreg.solvers import elimination
 
 dd = pytest.importorskip("dask.dataframe")
 
 import cloudpickle  # noqa: E402
 import dask  # noqa: E402
 from dask.callbacks import Callback  # noqa: E402
-
-from econreg.design import dask_rows  # noqa: E402
 
 FORMULA = 'y ~ d + cols("x*")'
 SETTINGS = {
@@ -89,7 +83,7 @@ def verdict(test):
 
 class Inspector(cloudpickle.Pickler):
     def persistent_id(self, value):
-        assert not isinstance(value, Sample | Rows | Groups), "a graph is sent inside a graph"
+        assert not isinstance(value, Sample | Rows | GroupCounts), "a graph is sent inside a graph"
 
 
 def size_of(value):
@@ -98,21 +92,21 @@ def size_of(value):
 
 
 @pytest.fixture(autouse=True)
-def traffic(monkeypatch):
+def traffic(intercept):
     """Check all that is sent to workers, and record the bytes that each pass brings back."""
-    total, series, sizes = dask_rows.total, dask_rows.DaskRows.series, []
+    sizes = []
 
-    def checked_total(source, function, *others):
+    def checked_total(total, source, function, *others):
         size_of(function)
         sizes.append(size_of(result := total(source, function, *others)))
         return result
 
-    def checked_series(self, function, name):
+    def checked_series(series, self, function, name):
         size_of(function)
         return series(self, function, name)
 
-    monkeypatch.setattr(dask_rows, "total", checked_total)
-    monkeypatch.setattr(dask_rows.DaskRows, "series", checked_series)
+    intercept("total", checked_total, within="dask")
+    intercept("DaskRows.series", checked_series)
     with dask.config.set(scheduler="synchronous"):
         yield sizes
 
@@ -281,8 +275,8 @@ def test_leverage_of_large_effects(cluster):
     agree(lambda data: er.ols("y ~ d | t + place", data, cluster=cluster).fit().tidy(), frame)
 
 
-def test_large_clusters_are_inverted_by_iteration(monkeypatch):
-    monkeypatch.setattr(crossing, "FEW_CELLS", 0)
+def test_large_clusters_are_inverted_by_iteration(thresholds):
+    thresholds("inference", FEW_CELLS=0)
     options = {"cluster": "g", "weights": "w"}
     agree(lambda data: er.ols("y ~ d + x3 | firm + year", data, **options).fit().tidy())
 
@@ -295,8 +289,8 @@ def test_people_within_large_clusters_stay_on_the_workers(traffic):
 
 
 @pytest.mark.parametrize("cluster", [None, "firm"])
-def test_a_core_that_is_not_inverted(cluster, monkeypatch):
-    monkeypatch.setattr(elimination, "LARGEST_CORE", 5)
+def test_a_core_that_is_not_inverted(cluster, thresholds):
+    thresholds(LARGEST_CORE=5)
     agree(lambda data: er.ols("y ~ d | firm + t", data, cluster=cluster, weights="w").fit().tidy())
 
 
@@ -319,7 +313,7 @@ def test_partial_results_are_released():
 def test_a_partition_sends_sums_for_its_own_groups_only():
     sample = er.ols("y ~ d", FRAME)._sample
     totals = Pass(
-        sample.view, lambda c: Totals(c.position % 3, c.root[:, None], 10**6), 100, False
+        sample.transform, lambda c: Totals(c.position % 3, c.root[:, None], 10**6), 100, False
     )(sample.rows.block)
     assert size_of(totals) < 1000
     table = filled(totals + totals)
@@ -378,8 +372,8 @@ class TestRefusals:
             built.fit(**options)
         assert passes(built) == 1
 
-    def test_large_tables(self, traffic, monkeypatch):
-        monkeypatch.setattr("econreg.sample.passes.LARGEST_TABLE", 100)
+    def test_large_tables(self, traffic, thresholds):
+        thresholds(LARGEST_TABLE=100)
         with pytest.raises(er.EconregError, match=r"Absorbing.*firm.*coarser"):
             er.ols(FORMULA + " | firm", cut(FRAME))
         assert len(traffic) == 1
@@ -395,21 +389,21 @@ class TestRefusals:
             ("", ["firm", "t"], "Cluster on one"),
         ],
     )
-    def test_too_many_cells(self, effects, cluster, message, monkeypatch):
-        monkeypatch.setattr(census, "MOST_CELLS", 120)
+    def test_too_many_cells(self, effects, cluster, message, thresholds):
+        thresholds("group_counts", MOST_CELLS=120)
         with pytest.raises(er.EconregError, match=message):
             er.ols(FORMULA + effects, cut(FRAME), cluster=cluster).fit().conf_int()
 
-    def test_too_many_cells_for_the_leverage(self, monkeypatch):
-        monkeypatch.setattr(census, "MOST_CELLS", 5000)
+    def test_too_many_cells_for_the_leverage(self, thresholds):
+        thresholds("group_counts", MOST_CELLS=5000)
         frame = make_frame(12_000)
         lazy, eager = (er.ols("y ~ d | t", data, cluster="firm") for data in (cut(frame), frame))
         with pytest.raises(er.EconregError, match="cov_type='CR1'"):
             lazy.fit().conf_int()
         assert_same(lazy.fit(cov_type="CR1").tidy(), eager.fit(cov_type="CR1").tidy())
 
-    def test_too_many_labels(self, monkeypatch):
-        monkeypatch.setattr(dask_rows, "MOST_LABELS", 20)
+    def test_too_many_labels(self, thresholds):
+        thresholds(MOST_LABELS=20)
         with pytest.raises(er.EconregError, match=r"firm has more than 20.*coarser"):
             er.ols(FORMULA, cut(FRAME), cluster="firm")
 
@@ -427,8 +421,8 @@ class Terminal(io.StringIO):
     ("stream", "delay", "shown"),
     [(Terminal, 0, True), (Terminal, 60, False), (io.StringIO, 0, False)],
 )
-def test_progress_is_for_slow_work_in_a_terminal(stream, delay, shown, monkeypatch):
-    monkeypatch.setattr(parallel, "PROGRESS_DELAY", delay)
+def test_progress_is_for_slow_work_in_a_terminal(stream, delay, shown, thresholds, monkeypatch):
+    thresholds(PROGRESS_DELAY=delay)
     monkeypatch.setattr(sys, "stderr", stream())
     monkeypatch.delitem(sys.modules, "ipykernel", raising=False)
     er.ols(FORMULA, cut(FRAME)).fit()

@@ -92,7 +92,7 @@ def least_squares(sample: Sample, cols: Sequence[int] | Ints) -> Regression:
     return without_rounding(regression, space.floor @ np.abs(regression.resid.coefs))
 
 
-def without_rounding(regression: Regression, rounding: float) -> Regression:
+def without_rounding(regression: Regression, rounding: Floats | float) -> Regression:
     """In a perfect fit, an estimate that is only rounding would be infinitely significant."""
     if regression.rss:
         return regression

@@ -24,7 +24,8 @@ from econreg.sample.rows import Block
 from econreg.sample.transform import Chunk
 from econreg.typing import Floats
 
-Effects, Islands = NormalEquations, ConnectedSets  # FORMER NAME
+Effects = NormalEquations  # FORMER NAME
+Islands = ConnectedSets  # FORMER NAME
 
 
 def tabulate(block: Block, sizes: Sequence[int], unit: float) -> tuple[Any, ...]:  # FORMER NAME

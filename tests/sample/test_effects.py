@@ -7,9 +7,7 @@ from numpy.testing import assert_allclose
 from support import panel
 
 import econreg as er
-from econreg.sample.absorber import Effects, tabulate
-from econreg.sample.rows import Block
-from econreg.solvers import elimination
+from econreg.sample.normal_equations import NormalEquations
 
 
 def unbalanced():
@@ -154,18 +152,15 @@ def layouts():
 @pytest.mark.parametrize(("small", "largest"), [(1000, 4000), (5, 4000), (5, 5)])
 @pytest.mark.parametrize("empty", [False, True])
 @pytest.mark.parametrize("name", layouts())
-def test_the_rank_and_the_solution_by_every_route(name, empty, small, largest, monkeypatch):
+def test_the_rank_and_the_solution_by_every_route(name, empty, small, largest, thresholds):
     """With ``empty``, some levels have no weight, as in a training fold."""
-    monkeypatch.setattr(elimination, "SMALL_CORE", small)
-    monkeypatch.setattr(elimination, "LARGEST_CORE", largest)
-    monkeypatch.setattr("econreg.sample.absorber.PATIENCE", 200 if small > 5 else 1)
+    thresholds(SMALL_CORE=small, LARGEST_CORE=largest, PATIENCE=200 if small > 5 else 1)
     codes = tuple(np.unique(each, return_inverse=True)[1] for each in layouts()[name])
     rng, dummies = np.random.default_rng(4), [np.eye(each.max() + 1)[each] for each in codes]
     y, w = rng.standard_normal((len(codes[0]), 1)), rng.uniform(0.5, 2, len(codes[0]))
     if empty:
         w *= (codes[0] % 5 > 0) & (codes[-1] != 1)
-    block = Block(y[:, 0], y, w, effects=codes)
-    effects = Effects(*tabulate(block, [each.shape[1] for each in dummies], 1.0))
+    effects = NormalEquations.of(codes, [each.shape[1] for each in dummies], w)
     root = np.sqrt(w)[:, None]
     x = np.hstack(dummies) * root
     assert effects.rank == np.linalg.matrix_rank(x)

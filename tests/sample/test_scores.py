@@ -6,16 +6,15 @@ import pytest
 from numpy.testing import assert_allclose
 
 import econreg as er
-from econreg.sample import cluster_sums, passes
+from econreg.sample import cluster_sums
 from econreg.sample.transform import LinearCombination
 from econreg.solvers.products import square
 
 
-@pytest.mark.parametrize("largest_table", [0, 10**9])
+@pytest.mark.parametrize("chunk", [500, 10**9])
 @pytest.mark.parametrize("count", [1, 3])
-def test_against_pandas(count, largest_table, monkeypatch):
-    monkeypatch.setattr(cluster_sums, "CHUNK", largest_table)
-    monkeypatch.setattr(passes, "CHUNK", 5000)
+def test_against_pandas(count, chunk, thresholds):
+    thresholds(CHUNK=chunk)
     rng, cols = np.random.default_rng(0), np.arange(5)
     x, cluster = rng.normal(size=(4000, 5)), rng.zipf(1.1, 4000) % 3000
     sample = er.Lasso(rng.normal(size=4000), x, cluster=cluster)._sample
