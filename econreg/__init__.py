@@ -2,6 +2,19 @@
 
 from econreg import datasets, plot
 from econreg.errors import ConvergenceError, EconregError
+from econreg.models.constructors import (
+    double_lasso,
+    elastic_net,
+    iv_lasso,
+    lasso,
+    lava,
+    lp,
+    ols,
+    pcr,
+    ridge,
+    shrinkage,
+    sqrt_lasso,
+)
 from econreg.models.evaluate import evaluate
 from econreg.models.linear import OLS, PCR, Ridge, Shrinkage
 from econreg.models.sparse import ElasticNet, Lasso, Lava, Lp, SqrtLasso
@@ -12,18 +25,6 @@ from econreg.results.saving import load
 from econreg.tuning.rules import CV, IC, Bound, Plugin, Theory
 
 __version__ = "0.3.0"
-
-ols = OLS.from_formula
-lasso = Lasso.from_formula
-sqrt_lasso = SqrtLasso.from_formula
-ridge = Ridge.from_formula
-elastic_net = ElasticNet.from_formula
-lava = Lava.from_formula
-lp = Lp.from_formula
-shrinkage = Shrinkage.from_formula
-pcr = PCR.from_formula
-double_lasso = DoubleLasso.from_formula
-iv_lasso = IVLasso.from_formula
 
 __all__ = [
     "CV",

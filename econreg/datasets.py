@@ -26,6 +26,11 @@ def _folder() -> Traversable:
 def names() -> list[str]:
     """Return the names that `load` and `describe` take.
 
+    Returns
+    -------
+    list of str
+        In alphabetical order.
+
     Examples
     --------
     >>> names()
@@ -41,6 +46,11 @@ def load(name: str) -> pd.DataFrame:
     ----------
     name
         One of `names`.
+
+    Returns
+    -------
+    pandas.DataFrame
+        A row for each observation. `describe` explains the columns.
 
     Examples
     --------
@@ -59,6 +69,11 @@ def describe(name: str) -> str:
     ----------
     name
         One of `names`.
+
+    Returns
+    -------
+    str
+        Lines of at most 80 characters.
 
     Examples
     --------

@@ -6,6 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 try:
     from sklearn.base import BaseEstimator, RegressorMixin
@@ -16,6 +17,7 @@ except ImportError as error:
     ) from error
 
 from econreg.errors import EconregError, check_choice
+from econreg.models.arguments import PenaltyLevel, Terms
 from econreg.models.linear import OLS, PCR, Ridge, Shrinkage
 from econreg.models.sparse import ElasticNet, Lasso, Lava, Lp, SqrtLasso
 from econreg.typing import Floats
@@ -73,9 +75,10 @@ class Regressor(RegressorMixin, BaseEstimator):
     """
 
     def __init__(
-        self, model: str = "lasso", *, lam: Any = None, lam2: Any = None, n_components: Any = None,
-        post: bool = False, p: float | None = None, M: Any = None, keep: Any = None,
-        fit_intercept: bool = True, standardize: bool = True,
+        self, model: str = "lasso", *, lam: PenaltyLevel | None = None,
+        lam2: PenaltyLevel | None = None, n_components: PenaltyLevel | None = None,
+        post: bool = False, p: float | None = None, M: ArrayLike | None = None,
+        keep: Terms | None = None, fit_intercept: bool = True, standardize: bool = True,
     ) -> None:  # fmt: skip
         self.model, self.post, self.p, self.M, self.keep = model, post, p, M, keep
         self.lam, self.lam2, self.n_components = lam, lam2, n_components
@@ -93,8 +96,24 @@ class Regressor(RegressorMixin, BaseEstimator):
             )
         return refit()
 
-    def fit(self, X: Any, y: Any) -> Self:
-        """Fit to finite numbers."""
+    def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
+        """Fit the model.
+
+        Parameters
+        ----------
+        X, y
+            The regressors and the outcome, as finite numbers.
+
+        Returns
+        -------
+        Regressor
+            This regressor, fitted.
+
+        Examples
+        --------
+        >>> Regressor("ols").fit([[0], [1], [2]], [1, 3, 5]).coef_.round(2)
+        array([2.])
+        """
         return self._fit(X, y, None)
 
     def _fit(self, X: Any, y: Any, sample_weight: Any) -> Self:
@@ -113,7 +132,9 @@ class Regressor(RegressorMixin, BaseEstimator):
             # fold must keep its role instead, or keep= and M would not mean the same in each.
             exog = pd.concat([pd.Series(1.0, exog.index, name="Intercept"), exog], axis=1)
         model = kind(y, exog, intercept=self.fit_intercept, standardize=self.standardize, **options)
-        settings = self._given("lam", "lam2", *["n_components"] * (kind is PCR))
+        settings = self._given("lam", "lam2")
+        if kind is PCR:
+            settings |= self._given("n_components")
         if kind is OLS:  # as in scikit-learn, so that any shape of X has an answer
             settings["method"] = "min_norm"
         results = model.fit(**settings)
@@ -123,8 +144,24 @@ class Regressor(RegressorMixin, BaseEstimator):
         self.intercept_ = float(params[~params.index.isin(names)].sum())
         return self
 
-    def predict(self, X: Any) -> Floats:
-        """A prediction for each row."""
+    def predict(self, X: ArrayLike) -> Floats:
+        """Predict the outcome.
+
+        Parameters
+        ----------
+        X
+            Regressors, with the columns of the fit.
+
+        Returns
+        -------
+        numpy.ndarray
+            A prediction for each row.
+
+        Examples
+        --------
+        >>> Regressor("ols").fit([[0], [1], [2]], [1, 3, 5]).predict([[3]]).round(2)
+        array([7.])
+        """
         check_is_fitted(self)
         return validate_data(self, X, dtype=float, reset=False) @ self.coef_ + self.intercept_
 
@@ -134,10 +171,40 @@ class WeightedRegressor(Regressor):
 
     scikit-learn expects a weight of 2 to equal a repeated row. That holds at a given penalty, but
     a rule counts each row once, as it should for sampling weights. Hence the separate class.
+
+    Parameters
+    ----------
+    model, lam, lam2, n_components, post, p, M, keep, fit_intercept, standardize
+        As for `Regressor`.
+
+    Examples
+    --------
+    >>> from sklearn.utils.validation import has_fit_parameter
+    >>> has_fit_parameter(WeightedRegressor("ridge"), "sample_weight")
+    True
     """
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Fit with weights on any scale. A weight of 0 drops its row."""
+    def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+        """Fit the model with weights.
+
+        Parameters
+        ----------
+        X, y
+            The regressors and the outcome, as finite numbers.
+        sample_weight
+            Weights on any scale. A weight of 0 drops its row.
+
+        Returns
+        -------
+        WeightedRegressor
+            This regressor, fitted.
+
+        Examples
+        --------
+        >>> X, y = [[0], [1], [2], [3]], [1, 3, 5, 0]
+        >>> WeightedRegressor("ols").fit(X, y, sample_weight=[1, 1, 1, 0]).coef_.round(2)
+        array([2.])
+        """
         return self._fit(X, y, sample_weight)
 
 

@@ -1,54 +1,84 @@
-"""What all models share: two ways in, and one sample."""
+"""What all models share: arrays or a formula go in, and one sample comes out."""
 
 from __future__ import annotations
 
 import gc
 import inspect
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from functools import cache, wraps
-from typing import TYPE_CHECKING, Any, ClassVar, NoReturn, ParamSpec, Self, TypeVar
+from functools import wraps
+from typing import TYPE_CHECKING, Any, NoReturn, ParamSpec, Self, TypeVar
 
 import numpy as np
 import patsy
+from numpy.typing import ArrayLike
 
 from econreg.design.build import from_arrays, from_formula
 from econreg.errors import EconregError, UnavailableError, UnknownOptionError
 from econreg.limits import refusing
+from econreg.models.arguments import Column, Data, Formula, Missing, Namespace, Terms, passed_on
+from econreg.models.pages import PARAMETERS, formula_page, with_parameters
 from econreg.parallel import serial_blas
 from econreg.results.base import LiveData
 from econreg.results.foreign_names import MODEL_ATTRIBUTES, check_options
 from econreg.results.penalized import all_names
 from econreg.sample.dependence import with_serial_clusters
-from econreg.sample.layout import Design
 from econreg.sample.sample import Sample
 from econreg.sample.transform import LinearCombination
 
 P = ParamSpec("P")
 T = TypeVar("T")
 
-_SAMPLING = ("keep", "weights", "cluster", "time", "missing")
 
+def public(function: Callable[P, T]) -> Callable[P, T]:
+    """Prepare a model's constructor or method for users.
 
-def public(method: Callable[P, T]) -> Callable[P, T]:
-    """For a model's methods: name a misspelt option, and keep BLAS's threads out of our way."""
-    parameters = cache(lambda: inspect.signature(method).parameters)
+    Its page gains the shared parameters, and a wrong option is refused with advice. A formula gets
+    the names of the caller, and BLAS is held to one thread so that ours have the cores.
+    """
+    parameters = inspect.signature(function).parameters
 
-    @wraps(method)
+    @wraps(function)
     def checked(*args: P.args, **options: P.kwargs) -> T:
-        who, names = f"{type(args[0]).__name__}.{method.__name__}", tuple(parameters())[1:]
-        check_options(who, options, names)
-        if len(args) > 1 and parameters()[names[0]].kind is inspect.Parameter.KEYWORD_ONLY:
-            raise UnknownOptionError(f"{who} takes keywords only. They are {', '.join(names)}.")
+        _check_call(function.__name__, parameters, args, options)
+        if "eval_env" in parameters:
+            with refusing("eval_env must be a depth of calls, or a patsy.EvalEnvironment"):
+                depth = options.get("eval_env", 0)
+                options["eval_env"] = patsy.EvalEnvironment.capture(depth, reference=1)
         with serial_blas():
-            return method(*args, **options)
+            return function(*args, **options)
 
+    checked.__doc__ = with_parameters(function.__doc__, function)
     return checked
 
 
+def _check_call(
+    name: str, parameters: Mapping[str, inspect.Parameter], args: tuple[Any, ...],
+    options: Mapping[str, Any],
+) -> None:  # fmt: skip
+    """Refuse an unknown option, one given without its name, or a required one that is missing."""
+    if "self" in parameters:
+        who = f"{type(args[0]).__name__}.{name}".removesuffix(".__init__")
+    else:
+        who = args[0].__name__ if "cls" in parameters else name
+    names = tuple(passed_on(parameters))
+    check_options(who, options, names)
+    keywords = [key for key in names if parameters[key].kind is inspect.Parameter.KEYWORD_ONLY]
+    if keywords and len(args) > len(parameters) - len(keywords):
+        leading = [key for key in names if key not in keywords]
+        after = f" after {', '.join(leading)}" if leading else ""
+        raise UnknownOptionError(
+            f"{who} takes keywords only{after}. They are {', '.join(keywords)}."
+        )
+    for key in keywords:
+        if parameters[key].default is inspect.Parameter.empty and options.get(key) is None:
+            meaning = PARAMETERS.get(key, "").replace("``", "").split()[1:]
+            raise EconregError(" ".join([f"{who} needs {key}=.", *meaning]))
+
+
 @contextmanager
-def _uncollected() -> Iterator[None]:
-    """Pause the cycle collector, which doubles the time to describe thousands of columns."""
+def _collector_paused() -> Iterator[None]:
+    """Pause Python's cycle collector, which makes a formula of 10,000 columns thrice as slow."""
     if running := gc.isenabled():
         gc.disable()
     try:
@@ -59,91 +89,84 @@ def _uncollected() -> Iterator[None]:
 
 
 class Model:
-    """A sample and an estimator. `fit` returns new results and changes nothing.
+    """A sample and an estimator. ``fit`` returns new results and changes nothing.
 
-    Parameters
-    ----------
-    endog, exog
-        The outcome and the regressors. A constant column in ``exog`` is the intercept.
-    intercept
-        Whether to fit one if ``exog`` has no constant column.
-    absorb
-        Labels of fixed effects to absorb: one array, several, or a frame.
-    keep
-        Columns that are never penalized, by name or position.
-    weights, cluster, time
-        Weights; one or two sets of cluster labels; and what orders the rows in time. With ``time``
-        and no ``cluster``, the clusters are a panel's absorbed units, or else blocks of time.
-    missing
-        ``"drop"`` rows with gaps, ``"raise"``, or fill the controls and add an ``"indicator"``.
-    standardize
-        Whether the penalty acts on coefficients of standardized columns.
+    This is the base of every model. A subclass inherits both ways in: arrays and `from_formula`.
+
+    Examples
+    --------
+    >>> import econreg as er
+    >>> homes = er.datasets.load("hprice1")
+    >>> er.OLS(homes.price, homes[["lotsize", "sqrft"]])
+    <OLS of price on 2 columns and 88 rows>
     """
 
-    #: This model's own arguments: those that give columns a role, and the others.
-    _roles: ClassVar[tuple[str, ...]] = ()
-    _own: ClassVar[tuple[str, ...]] = ()
+    def __init_subclass__(cls) -> None:
+        """Complete the page of the class, which also serves a ``from_formula`` of its own."""
+        super().__init_subclass__()
+        cls.__doc__ = with_parameters(cls.__doc__, cls.__init__)
+        if method := vars(cls).get("from_formula"):
+            method.__func__.__doc__ = with_parameters(formula_page(cls), method.__func__)
 
-    def __init__(self, endog: Any, exog: Any, **options: Any) -> None:
-        self._build(
-            lambda given: from_arrays(endog, exog, **given), options, ("intercept", "absorb")
-        )
+    @public
+    def __init__(
+        self, endog: ArrayLike | Formula, exog: ArrayLike | Data, *, intercept: bool = True,
+        absorb: ArrayLike | None = None, keep: Terms | None = None, weights: Column | None = None,
+        cluster: Column | None = None, time: Column | None = None, missing: Missing = "drop",
+        standardize: bool = True,
+    ) -> None:  # fmt: skip
+        self._build(**passed_on(locals()))
 
     @classmethod
-    def from_formula(cls, formula: str, data: Any, *, eval_env: Any = 0, **options: Any) -> Self:
+    @public
+    def from_formula(
+        cls, formula: str, data: Data, *, keep: Terms | None = None, weights: Column | None = None,
+        cluster: Column | None = None, time: Column | None = None, missing: Missing = "drop",
+        standardize: bool = True, eval_env: Namespace = 0,
+    ) -> Self:  # fmt: skip
         """Build the model from a formula and a table.
 
-        Parameters
-        ----------
-        formula
-            A patsy formula, which may also use ``.``, ``cols("x*")``, ``polynomial(a + b, 2)``
-            and ``| f1 + f2`` for absorbed effects.
-        data
-            A pandas, polars, pyarrow or Dask table.
-        eval_env
-            How many calls above this one the formula looks for names that are not columns.
-        **options
-            ``keep`` (formula text or a list of terms), ``weights``, ``cluster`` and ``time``
-            (column names or arrays), ``missing``, ``standardize``, and the model's own.
+        Returns
+        -------
+        Model
+            The model. Its ``fit()`` gives the results.
+
+        Examples
+        --------
+        >>> import econreg as er
+        >>> homes = er.datasets.load("hprice1")
+        >>> er.Lasso.from_formula("price ~ lotsize + sqrft", homes, keep="bdrms").nobs
+        88
         """
-        with refusing("eval_env must be a depth of calls, or a patsy.EvalEnvironment"):
-            env = patsy.EvalEnvironment.capture(eval_env, reference=1)
-        model = cls.__new__(cls)
-        model._build(lambda given: from_formula(formula, data, env, **given), options, ())
-        return model
+        return cls._from_formula(**passed_on(locals()))
+
+    @classmethod
+    def _from_formula(
+        cls, formula: str, data: Data, eval_env: patsy.EvalEnvironment, **options: Any
+    ) -> Self:
+        return cls(Formula(formula, eval_env), data, **options)
 
     def _build(
-        self,
-        design: Callable[[dict[str, Any]], Design],
-        options: dict[str, Any],
-        extra: tuple[str, ...],
-    ) -> None:
-        passed = (*self._roles, *_SAMPLING, *extra)
-        check_options(type(self).__name__, options, (*self._own, *passed, "standardize"))
-        for role in self._roles:
-            if options.get(role) is None:
-                raise EconregError(
-                    f"{type(self).__name__} needs {role}=, such as {role}='{role[0]}'."
-                )
-        self.standardize = options.get("standardize", True)
-        if not isinstance(self.standardize, bool | np.bool_):
-            raise EconregError(f"standardize must be True or False, not {self.standardize!r}.")
-        with serial_blas(), _uncollected():
-            built = design({name: value for name, value in options.items() if name in passed})
-            built = with_serial_clusters(built)
-        self._sample, self._coder = Sample(built.rows, built.layout), built.coder
-        self._layout, self.formula, self.nobs = (
-            built.layout,
-            built.layout.formula,
-            built.layout.nobs,
-        )
-        self._configure(**{name: value for name, value in options.items() if name in self._own})
-
-    def _configure(self) -> None:
-        """Check and keep the model's own arguments."""
+        self, endog: ArrayLike | Formula, exog: ArrayLike | Data, intercept: bool,
+        absorb: ArrayLike | None, standardize: bool, **options: Any,
+    ) -> None:  # fmt: skip
+        """Read the data into a sample. The ``options`` are those that `design.build` reads."""
+        if not isinstance(standardize, bool | np.bool_):
+            raise EconregError(f"standardize must be True or False, not {standardize!r}.")
+        if isinstance(endog, Formula):
+            with _collector_paused():
+                design = from_formula(endog.text, exog, endog.env, **options)
+        else:
+            design = from_arrays(endog, exog, intercept=intercept, absorb=absorb, **options)
+        design = with_serial_clusters(design)
+        self._sample = Sample(design.rows, design.layout)
+        self._layout, self._coder = design.layout, design.coder
+        self.formula, self.nobs = design.layout.formula, design.layout.nobs
+        self.standardize = standardize
 
     @property
     def endog_names(self) -> str:
+        """The name of the outcome."""
         return self._layout.endog
 
     @property
@@ -173,3 +196,6 @@ class Model:
     def __repr__(self) -> str:
         size = f"{len(self._layout.names):,} columns and {self.nobs:,} rows"
         return f"<{type(self).__name__} of {self.endog_names} on {size}>"
+
+
+Model.__doc__ = with_parameters(Model.__doc__, Model.__init__)

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Iterable, Mapping
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -17,8 +17,12 @@ from econreg.tuning.criteria import pool, schemes
 from econreg.tuning.rules import CV
 from econreg.typing import Floats
 
+#: A model, alone or with the options of its ``fit``.
+Entry: TypeAlias = Model | tuple[Model, Mapping[str, Any]]
+
 
 def _entries(models: Any) -> dict[Any, tuple[Model, Mapping[str, Any]]]:
+    """Each model and its options, under the label of its row in the table."""
     named = isinstance(models, Mapping)
     given = list(models.values()) if named else list(models) if np.iterable(models) else [models]
     pairs: list[Any] = [
@@ -48,6 +52,7 @@ def _fingerprint(model: Model) -> tuple[Any, ...]:
             chunk.period,
             *(c[rows] for c in (*block.clusters, *block.effects)),
         ]
+        # Each row counts by an arbitrary positive function of its position, so order matters too.
         return np.array([np.abs(column) @ (1.5 + np.sin(chunk.position)) for column in columns])
 
     return layout.nobs, len(layout.clusters), len(layout.effects), *model._sample.reduce(sums, 4)
@@ -59,25 +64,24 @@ def _losses(model: Model, options: Mapping[str, Any], scheme: Scheme, split: int
     train, test = (np.append(side[split], False) for side in (scheme.train, scheme.test))
     training = sample.restrict(lambda chunk: train[codes(chunk)])
     resid, y = model._residual(training, **options), LinearCombination.of(sample.y)
-    shift = (
-        0.0
-        if sample.centred
-        else training.reduce(lambda c: c.root @ c.combine(y), 1) / training.nobs
-    )
+    mean = 0.0  # of the outcome in training, unless an intercept or effects already take it out
+    if not sample.centred:
+        mean = training.reduce(lambda chunk: chunk.root @ chunk.combine(y), 1) / training.nobs
 
     def sums(chunk: Chunk) -> Floats:
-        errors = chunk.combine(resid), chunk.combine(y) - shift * chunk.root, chunk.root
+        errors = chunk.combine(resid), chunk.combine(y) - mean * chunk.root, chunk.root
         return np.array([error @ error for error in errors])
 
-    # Effects come from all the rows here: what they leave of a held-out row is uncorrelated with
-    # what the training rows' own effects leave of those.
+    # Absorbed effects are estimated on all the rows, as a held-out unit has none in training. This
+    # leaks nothing: a held-out row's deviation from its effects is uncorrelated with the training
+    # rows' deviations from the effects estimated on them alone.
     centring = sample if sample.layout.effects else training
     held_out = centring.over(lambda chunk: test[codes(chunk)], sample.view.unit)
     return held_out.reduce(sums, len(resid.cols))
 
 
 @parallel.serial_blas()
-def evaluate(models: Any, cv: CV = CV()) -> pd.DataFrame:  # noqa: B008
+def evaluate(models: Iterable[Entry] | Mapping[str, Entry], cv: CV = CV()) -> pd.DataFrame:  # noqa: B008
     """Compare models by their errors on common held-out folds, tuning each inside every fold.
 
     Parameters

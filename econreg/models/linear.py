@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from typing import Any
+from collections.abc import Iterable, Mapping
+from typing import Any, Self
 
 import numpy as np
-import pandas as pd
-from scipy import sparse
+from numpy.typing import ArrayLike
 
-from econreg.errors import EconregError, check_choice, listing
+from econreg.errors import EconregError, check_choice
 from econreg.estimators.penalty import Penalty
 from econreg.estimators.spectral import (
     MinimumNormPenalty,
@@ -18,9 +18,19 @@ from econreg.estimators.spectral import (
     SpectralPenalty,
 )
 from econreg.inference.covariance import CovType
+from econreg.models.arguments import (
+    Column,
+    Data,
+    Formula,
+    Missing,
+    Namespace,
+    PenaltyLevel,
+    Terms,
+    passed_on,
+    read_penalty_matrix,
+)
 from econreg.models.base import Model, public
 from econreg.models.penalized import PenalizedModel
-from econreg.procedures.treatment.selection import Roles
 from econreg.results.foreign_names import check_options
 from econreg.results.linear import LinearResults, PCRResults, RidgeResults
 from econreg.results.regression import OLSResults, check_room, checked_least_squares
@@ -28,12 +38,20 @@ from econreg.sample.sample import Sample
 from econreg.sample.transform import LinearCombination, positions
 from econreg.solvers.spectral import decompose
 from econreg.tuning.choose import Choice, choose
+from econreg.tuning.rules import CV
 from econreg.tuning.standardized import StandardizedDesign
 from econreg.typing import Floats
 
 
 class OLS(Model):
-    """Ordinary least squares.
+    """Ordinary least squares: minimizes the sum of squared residuals, RSS.
+
+    The standard errors are by default the jackknife's, which leaves out each row or cluster.
+
+    References
+    ----------
+    Hansen (2025). Standard errors for difference-in-difference regression. Journal of Applied
+    Econometrics 40, 291-309.
 
     Examples
     --------
@@ -46,33 +64,39 @@ class OLS(Model):
 
     @property
     def _cols(self) -> np.ndarray:
-        roles = Roles.of(self._layout)
+        roles = self._layout.roles
         return positions(roles.keep, roles.controls)
 
     def _min_norm(self, sample: Sample) -> tuple[StandardizedDesign, Choice]:
-        roles = Roles.of(self._layout)
+        roles = self._layout.roles
         projected = StandardizedDesign(sample, roles.keep, roles.controls, self.standardize, True)
         return projected, choose(projected, MinimumNormPenalty(), 0.0)
 
     @public
     def fit(
-        self, *, cov_type: str | None = None, method: str = "qr", cov_kwds: Any = None,
-        use_t: bool | None = None,
-    ) -> Any:  # fmt: skip
+        self, *, cov_type: str | None = None, method: str = "qr",
+        cov_kwds: Mapping[str, int] | None = None, use_t: bool | None = None,
+    ) -> OLSResults | LinearResults:  # fmt: skip
         """Fit by least squares.
 
         Parameters
         ----------
-        cov_type
-            ``"jackknife"`` (the default), ``"nonrobust"``, ``"HC0"`` to ``"HC3"``, ``"CR0"`` to
-            ``"CR3"``, or ``"HAC"`` with ``cov_kwds={"maxlags": 4}``.
         method
             ``"qr"`` drops the later of collinear columns. ``"min_norm"`` takes the solution of
-            least length instead, also with more columns than rows; where that is not the only
-            solution, it has no p-values.
-        use_t
-            ``False`` takes p-values and intervals from the normal distribution, and `wald_test`
-            from the chi-squared. By default they are from t and F, whatever the ``cov_type``.
+            least length instead, also with more columns than rows.
+
+        Returns
+        -------
+        OLSResults
+            Or `LinearResults`, without p-values, if ``"min_norm"`` is one solution of many.
+
+        Examples
+        --------
+        >>> import econreg as er
+        >>> homes = er.datasets.load("hprice1")
+        >>> fit = er.ols("price ~ sqrft", homes).fit(cov_type="HC1")
+        >>> round(float(fit.params["sqrft"]), 2)
+        0.14
         """
         kind = CovType.read(self._layout, cov_type, cov_kwds, use_t)
         if method == "pinv":
@@ -101,13 +125,14 @@ class OLS(Model):
 
 
 class Ridge(PenalizedModel):
-    """Ridge: minimizes ``RSS/n + lam * sum(b^2)``.
+    """Ridge: minimizes ``RSS/n + lam * sum(b^2)``, which shrinks and keeps every column.
 
-    Parameters
+    ``b`` holds the standardized coefficients of the penalized columns.
+
+    References
     ----------
-    M
-        A matrix with a column for each penalized column, or a frame that names them. The penalty
-        becomes ``lam * |M beta|^2``, in the data's own units. It need not have full rank.
+    Hoerl and Kennard (1970). Ridge regression: Biased estimation for nonorthogonal problems.
+    Technometrics 12, 55-67.
 
     Examples
     --------
@@ -117,48 +142,60 @@ class Ridge(PenalizedModel):
     1.41
     """
 
-    _own = ("M",)
     _rules = SpectralPenalty.rules
 
-    def _configure(self, M: Any = None) -> None:
-        self.M = None if M is None else self._read_matrix(M)
+    @public
+    def __init__(
+        self, endog: ArrayLike | Formula, exog: ArrayLike | Data, *, M: ArrayLike | None = None,
+        intercept: bool = True, absorb: ArrayLike | None = None, keep: Terms | None = None,
+        weights: Column | None = None, cluster: Column | None = None, time: Column | None = None,
+        missing: Missing = "drop", standardize: bool = True,
+    ) -> None:  # fmt: skip
+        self._build(**passed_on(locals(), "M"))
+        penalized = [self._layout.names[col] for col in self._layout.roles.controls]
+        self.M = None if M is None else read_penalty_matrix(M, penalized)
 
-    def _read_matrix(self, given: Any) -> Floats:
-        names = [self._layout.names[col] for col in Roles.of(self._layout).controls]
-        if isinstance(given, pd.DataFrame) and set(given.columns) <= set(names):
-            given = given.reindex(columns=names, fill_value=0.0)
-        elif isinstance(given, pd.DataFrame) and any(isinstance(c, str) for c in given.columns):
-            unknown = [column for column in given.columns if column not in names]
-            raise EconregError(
-                f"M names {listing(unknown)}; the penalized columns are {listing(names)}."
-            )
-        try:
-            matrix = np.array(given.toarray() if sparse.issparse(given) else given, float)
-        except (TypeError, ValueError):
-            matrix = np.array(np.nan)
-        if (
-            matrix.ndim != 2
-            or matrix.shape[1] != len(names)
-            or not matrix.size
-            or not np.isfinite(matrix).all()
-        ):
-            raise EconregError(
-                f"M must be a finite matrix with {len(names):,} columns, one for each penalized "
-                f"column ({listing(names)}); its shape is {matrix.shape}."
-            )
-        return matrix
+    @classmethod
+    @public
+    def from_formula(
+        cls, formula: str, data: Data, *, M: ArrayLike | None = None, keep: Terms | None = None,
+        weights: Column | None = None, cluster: Column | None = None, time: Column | None = None,
+        missing: Missing = "drop", standardize: bool = True, eval_env: Namespace = 0,
+    ) -> Self:  # fmt: skip
+        """Build the model from a formula and a table."""
+        return cls._from_formula(**passed_on(locals()))
 
     def _penalty(self, projected: StandardizedDesign) -> Penalty:
         return RidgePenalty(self.M)
 
     @public
-    def fit(self, *, lam: Any = "cv") -> RidgeResults:
-        """Fit at a penalty that is a number, a rule or a rule's name."""
+    def fit(self, *, lam: PenaltyLevel = "cv") -> RidgeResults:
+        """Fit at a penalty.
+
+        Returns
+        -------
+        RidgeResults
+            The coefficients, with their spread, bias and posterior.
+
+        Examples
+        --------
+        >>> import econreg as er
+        >>> homes = er.datasets.load("hprice1")
+        >>> round(er.Ridge(homes.price, homes.sqrft).fit(lam=3).df_model, 2)
+        0.25
+        """
         return RidgeResults(self._source, *self._choose(self._sample, lam=lam))
 
 
 class Shrinkage(PenalizedModel):
     """Uniform shrinkage: the OLS coefficients of the penalized columns, over ``1 + lam``.
+
+    They minimize ``RSS/n + lam * |Zb|^2/n``, where ``Zb`` is those columns' part of the fit.
+
+    References
+    ----------
+    Copas (1983). Regression, prediction and shrinkage. Journal of the Royal Statistical Society,
+    Series B 45, 311-354.
 
     Examples
     --------
@@ -171,22 +208,38 @@ class Shrinkage(PenalizedModel):
     _rules = SpectralPenalty.rules
 
     def _penalty(self, projected: StandardizedDesign) -> Penalty:
+        # OLS must exist. The count of columns can rule that out before the costlier rank does.
         check_room(projected.sample, projected.cols)
-        check_room(
-            projected.sample,
-            projected.cols,
-            projected.df_left - len(decompose(projected.problem).cost),
-        )
+        rank = len(decompose(projected.problem).cost)
+        check_room(projected.sample, projected.cols, projected.df_left - rank)
         return ShrinkagePenalty()
 
     @public
-    def fit(self, *, lam: Any = "cv") -> LinearResults:
-        """Fit at a penalty that is a number, a rule or a rule's name."""
+    def fit(self, *, lam: PenaltyLevel = "cv") -> LinearResults:
+        """Fit at a penalty.
+
+        Returns
+        -------
+        LinearResults
+            The coefficients, with their spread and bias.
+
+        Examples
+        --------
+        >>> import econreg as er
+        >>> homes = er.datasets.load("hprice1")
+        >>> round(er.Shrinkage(homes.price, homes[["sqrft", "bdrms"]]).fit(lam=3).df_model, 2)
+        0.5
+        """
         return LinearResults(self._source, *self._choose(self._sample, lam=lam))
 
 
 class PCR(PenalizedModel):
     """Principal component regression: OLS on the first components of the scaled regressors.
+
+    References
+    ----------
+    Massy (1965). Principal components regression in exploratory statistical research. Journal of
+    the American Statistical Association 60, 234-256.
 
     Examples
     --------
@@ -201,7 +254,7 @@ class PCR(PenalizedModel):
     def _penalty(self, projected: StandardizedDesign) -> Penalty:
         return PCRPenalty()
 
-    def _check_counts(self, projected: StandardizedDesign, counts: Any) -> None:
+    def _check_counts(self, projected: StandardizedDesign, counts: Iterable[float]) -> None:
         rank = len(decompose(projected.problem).cost)
         for count in counts:
             if not 1 <= count <= rank or count % 1:
@@ -218,16 +271,34 @@ class PCR(PenalizedModel):
         return grid
 
     def _choose(self, sample: Sample, **options: Any) -> tuple[StandardizedDesign, Choice]:
-        level, projected = (
-            self._level("n_components", options["n_components"]),
-            self._project(sample),
-        )
-        self._check_counts(
-            projected, [level] if isinstance(level, float) else getattr(level, "lams", None) or ()
-        )
+        level = self._level("n_components", options["n_components"])
+        projected = self._project(sample)
+        if isinstance(level, float):
+            self._check_counts(projected, [level])
+        elif isinstance(level, CV) and level.lams:
+            self._check_counts(projected, level.lams)
         return projected, choose(projected, PCRPenalty(), level)
 
     @public
-    def fit(self, *, n_components: Any = "cv") -> PCRResults:
-        """Fit with a number of components, or with the number that a rule chooses."""
+    def fit(self, *, n_components: PenaltyLevel = "cv") -> PCRResults:
+        """Fit on the components of largest variance.
+
+        Parameters
+        ----------
+        n_components
+            How many: a number, a rule such as `CV` or `IC`, or one of ``"cv"``, ``"loo"``,
+            ``"gcv"``, ``"aic"``, ``"aicc"``, ``"bic"`` and ``"ebic"``.
+
+        Returns
+        -------
+        PCRResults
+            The coefficients of the original regressors, and the ``components``.
+
+        Examples
+        --------
+        >>> import econreg as er
+        >>> homes = er.datasets.load("hprice1")
+        >>> er.PCR(homes.price, homes[["sqrft", "bdrms"]]).fit(n_components="loo").n_components
+        2
+        """
         return PCRResults(self._source, *self._choose(self._sample, n_components=n_components))

@@ -7,16 +7,15 @@ from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
-from econreg.errors import check_count, check_number
+from econreg.errors import UnknownOptionError, check_count, check_number
 from econreg.estimators.l1 import LassoPenalty
 from econreg.estimators.penalty import Penalty
-from econreg.models.base import Model
-from econreg.parallel import serial_blas
-from econreg.procedures.treatment.selection import Roles
+from econreg.models.arguments import ByColumn, PenaltyLevel, read_by_column
+from econreg.models.base import Model, public
 from econreg.results.base import index_of
 from econreg.results.foreign_names import check_options
-from econreg.results.linear import read_by_column
 from econreg.results.path import PathResults
 from econreg.results.penalized import in_data_units
 from econreg.sample.sample import Sample
@@ -31,7 +30,18 @@ from econreg.typing import Floats
 
 
 class PenalizedModel(Model):
-    """A model whose estimator is a path of penalties. Its arguments are those of `Model`."""
+    """A model that minimizes the mean squared residual plus ``lam`` times a penalty.
+
+    The intercept, absorbed effects and ``keep`` are partialled out first, and carry no penalty. A
+    new estimator defines ``_penalty`` and ``fit``, and inherits the rest.
+
+    Examples
+    --------
+    >>> import econreg as er
+    >>> homes = er.datasets.load("hprice1")
+    >>> er.lasso("price ~ lotsize + sqrft + bdrms", homes).fit_path().params.shape
+    (100, 4)
+    """
 
     #: The options of `fit` that shape the penalty but are not its level.
     _shaping: ClassVar[tuple[str, ...]] = ()
@@ -43,8 +53,9 @@ class PenalizedModel(Model):
         raise NotImplementedError
 
     def _project(self, sample: Sample, dense: bool = True) -> StandardizedDesign:
+        """The penalized columns, with the others partialled out, on the penalty's scale."""
         self._sample.check_unchanged()
-        roles = Roles.of(self._layout)
+        roles = self._layout.roles
         return StandardizedDesign(sample, roles.keep, roles.controls, self.standardize, dense)
 
     def _level(self, argument: str, given: Any) -> Level:
@@ -53,6 +64,7 @@ class PenalizedModel(Model):
     def _choose(self, sample: Sample, **shaping: Any) -> tuple[StandardizedDesign, Choice]:
         """Project, choose the penalty and solve, given the options of `fit`."""
         level = self._level("lam", shaping.pop("lam"))
+        # A lasso at a single penalty needs only the cross-products of the columns that it selects.
         sparse = "plugin" in self._rules and isinstance(level, float | Plugin | Theory)
         projected = self._project(sample, dense=not sparse)
         return projected, choose(projected, self._penalty(projected, **shaping), level)
@@ -64,7 +76,7 @@ class PenalizedModel(Model):
         return projected.base_residual(choice.path.coefs[0])
 
     def _grid(
-        self, projected: StandardizedDesign, penalty: Penalty, lams: Any,
+        self, projected: StandardizedDesign, penalty: Penalty, lams: ArrayLike | None,
         n_lams: int | None, min_ratio: float | None,
     ) -> Floats:  # fmt: skip
         if lams is not None:
@@ -73,32 +85,44 @@ class PenalizedModel(Model):
         ratio = None if min_ratio is None else check_number("min_ratio", min_ratio, 0, 1)
         return penalty.grid(projected.problem, count, ratio)
 
-    def _shaped(
-        self, method: str, shaping: dict[str, Any], own: tuple[str, ...]
-    ) -> tuple[StandardizedDesign, Penalty]:
-        check_options(f"{type(self).__name__}.{method}", shaping, (*own, *self._shaping))
+    def _path_penalty(self, method: str, **shaping: Any) -> tuple[StandardizedDesign, Penalty]:
+        """The columns and the penalty for a path, refusing options that this penalty lacks."""
+        given = {name: value for name, value in shaping.items() if value is not None}
+        for name in given.keys() - self._shaping:
+            raise UnknownOptionError(
+                f"{type(self).__name__}.{method} has no option {name!r}, which belongs to other "
+                "penalties. Leave it out."
+            )
         projected = self._project(self._sample)
-        return projected, self._penalty(projected, **shaping)
+        return projected, self._penalty(projected, **given)
 
-    @serial_blas()
+    @public
     def fit_path(
-        self, lams: Any = None, n_lams: int | None = None, min_ratio: float | None = None,
-        **shaping: Any,
+        self, lams: ArrayLike | None = None, n_lams: int | None = None,
+        min_ratio: float | None = None, *, lam2: PenaltyLevel | None = None,
+        loadings: ByColumn | None = None,
     ) -> PathResults:  # fmt: skip
-        """Fit at each of many penalties.
+        """Fit at each of many penalties, by default from strong to weak.
 
         Parameters
         ----------
-        lams
-            The penalties; for principal components, their numbers.
-        n_lams, min_ratio
-            The length of the default grid (100), and its weakest penalty as a share of its
-            strongest.
-        **shaping
-            ``loadings`` for L1 penalties. ``lam2`` for elastic net and lava, which by default is
-            the one that cross-validation chooses.
+        min_ratio
+            The weakest penalty of the default grid, as a share of its strongest.
+
+        Returns
+        -------
+        PathResults
+            Its ``params`` has a row of coefficients for each penalty.
+
+        Examples
+        --------
+        >>> import econreg as er
+        >>> homes = er.datasets.load("hprice1")
+        >>> path = er.lasso("price ~ lotsize + sqrft + bdrms", homes).fit_path([150, 5])
+        >>> path.params["sqrft"].round(2).to_dict()
+        {150.0: 0.01, 5.0: 0.12}
         """
-        projected, penalty = self._shaped("fit_path", shaping, ("lams", "n_lams", "min_ratio"))
+        projected, penalty = self._path_penalty("fit_path", lam2=lam2, loadings=loadings)
         path = penalty.path(
             projected.problem, self._grid(projected, penalty, lams, n_lams, min_ratio)
         )
@@ -109,20 +133,25 @@ class PenalizedModel(Model):
         spreads = pd.Series(projected.rms, index_of(penalized))
         return PathResults(penalty.title, path.lams, params, path.optimality, spreads)
 
-    @serial_blas()
+    @public
     def bias_variance(
-        self, beta: Any = None, sigma: float | None = None, *, lams: Any = None,
-        n_lams: int | None = None, draws: int = 200, seed: int = 0, **shaping: Any,
+        self, beta: ByColumn | None = None, sigma: float | None = None, *,
+        lams: ArrayLike | None = None, n_lams: int | None = None, draws: int = 200, seed: int = 0,
+        lam2: PenaltyLevel | None = None, loadings: ByColumn | None = None,
     ) -> pd.DataFrame:  # fmt: skip
         """Squared bias, variance and mean squared error along the path, for these regressors.
 
         Parameters
         ----------
-        beta, sigma
-            The true coefficients and the errors' standard deviation. By default they are those of
-            OLS or, where that has no residual, of the plug-in post-lasso.
-        draws, seed
-            The simulation, for estimators that are not linear in y.
+        beta
+            The true coefficients, in order or by name. By default they are those of OLS or, where
+            that has no residual, of the plug-in post-lasso.
+        sigma
+            The errors' standard deviation, by default from the same fit.
+        draws
+            The number of simulated outcomes, for estimators that are not linear in y.
+        seed
+            The seed of those draws.
 
         Returns
         -------
@@ -130,23 +159,31 @@ class PenalizedModel(Model):
             For each penalty, ``bias2``, ``variance``, ``mse`` and ``beats_ols``, summed over the
             penalized coefficients on the penalty's scale; and the same after ``prediction_``,
             averaged over the rows. ``attrs`` holds ``ols_mse`` and ``best_lam`` for both.
+
+        Examples
+        --------
+        >>> import econreg as er
+        >>> homes = er.datasets.load("hprice1")
+        >>> model = er.ridge("price ~ lotsize + sqrft + bdrms", homes)
+        >>> model.bias_variance(lams=[1, 0.01])["beats_ols"].to_dict()
+        {1.0: False, 0.01: True}
         """
-        own = ("beta", "sigma", "lams", "n_lams", "draws", "seed")
-        projected, penalty = self._shaped("bias_variance", shaping, own)
-        b, spread = _pilot(projected) if beta is None or sigma is None else (None, 0.0)
+        projected, penalty = self._path_penalty("bias_variance", lam2=lam2, loadings=loadings)
+        b, error_sd = _pilot(projected) if beta is None or sigma is None else (None, 0.0)
         if beta is not None:
             b = read_by_column("beta", beta, projected, 0.0) * reciprocal(projected.inverse)
-        spread = spread if sigma is None else check_number("sigma", sigma)
+        if sigma is not None:
+            error_sd = check_number("sigma", sigma)
         grid = self._grid(projected, penalty, lams, n_lams, None)
         draws, seed = check_count("draws", draws, 2), check_count("seed", seed)
-        return risk(projected, penalty, grid, b, spread, draws, seed)  # type: ignore[arg-type]
+        return risk(projected, penalty, grid, b, error_sd, draws, seed)  # type: ignore[arg-type]
 
 
 def _pilot(projected: StandardizedDesign) -> tuple[Floats, float]:
     """Coefficients and a standard deviation to stand in for the true ones."""
     problem, spectrum = projected.problem, decompose(projected.problem)
     b, df = spectrum.coefs(spectrum.score[None])[0], projected.df_left - len(spectrum.cost)
-    if df < 1:
+    if df < 1:  # OLS leaves no residual, so use the post-lasso
         used = np.flatnonzero(choose(projected, LassoPenalty(), Plugin()).path.coefs[0])
         b, df = np.zeros(len(b)), max(projected.df_left - len(used), 1)
         b[used] = refit(problem, used)

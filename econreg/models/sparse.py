@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from econreg.errors import EconregError, check_number
+from econreg.errors import check_number
 from econreg.estimators.l1 import (
     ElasticNetPenalty,
     LassoPenalty,
@@ -16,31 +17,37 @@ from econreg.estimators.l1 import (
 )
 from econreg.estimators.penalty import Penalty
 from econreg.estimators.power import PowerPenalty
+from econreg.models.arguments import (
+    ByColumn,
+    Column,
+    Data,
+    Formula,
+    Missing,
+    Namespace,
+    PenaltyLevel,
+    Terms,
+    passed_on,
+    read_loadings,
+)
 from econreg.models.base import public
 from econreg.models.penalized import PenalizedModel
-from econreg.results.linear import read_by_column
 from econreg.results.penalized import PenalizedResults
 from econreg.results.sparse import LavaResults, SparseResults
 from econreg.sample.sample import Sample
 from econreg.tuning.choose import Choice, choose_two
 from econreg.tuning.rules import CV
 from econreg.tuning.standardized import StandardizedDesign
-from econreg.typing import Floats
-
-
-def _read_loadings(given: Any, projected: StandardizedDesign) -> Floats | None:
-    if isinstance(given, str):
-        raise EconregError(f"loadings= takes numbers. Write lam=er.Plugin(loadings={given!r}).")
-    loadings = None if given is None else read_by_column("loadings", given, projected)
-    if loadings is not None and not (loadings > 0).all():
-        raise EconregError(
-            "loadings must be above 0. To leave a column unpenalized, name it in keep=."
-        )
-    return loadings
 
 
 class Lasso(PenalizedModel):
-    """The lasso: minimizes ``RSS/n + lam * sum|b|``.
+    """The lasso: minimizes ``RSS/n + lam * sum|b|``, which sets some coefficients to zero.
+
+    ``b`` holds the standardized coefficients of the penalized columns.
+
+    References
+    ----------
+    Tibshirani (1996). Regression shrinkage and selection via the lasso. Journal of the Royal
+    Statistical Society, Series B 58, 267-288.
 
     Examples
     --------
@@ -55,14 +62,26 @@ class Lasso(PenalizedModel):
     _shaping = ("loadings",)
     _rules = LassoPenalty.rules
 
-    def _penalty(self, projected: StandardizedDesign, loadings: Any = None) -> Penalty:
-        return self._kind(_read_loadings(loadings, projected))
+    def _penalty(self, projected: StandardizedDesign, loadings: ByColumn | None = None) -> Penalty:
+        return self._kind(read_loadings(loadings, projected))
 
     @public
-    def fit(self, *, lam: Any = "plugin", loadings: Any = None) -> SparseResults:
-        """Fit at a penalty that is a number, a rule or a rule's name.
+    def fit(
+        self, *, lam: PenaltyLevel = "plugin", loadings: ByColumn | None = None
+    ) -> SparseResults:
+        """Fit at a penalty, by default the plug-in one.
 
-        ``loadings`` weigh the penalized columns: the penalty is ``lam * sum(loadings * |b|)``.
+        Returns
+        -------
+        SparseResults
+            The coefficients, and the columns ``selected``.
+
+        Examples
+        --------
+        >>> import econreg as er
+        >>> homes = er.datasets.load("hprice1")
+        >>> er.Lasso(homes.price, homes[["sqrft", "bdrms"]]).fit(lam=50).selected
+        ['sqrft']
         """
         return SparseResults(self._source, *self._choose(self._sample, lam=lam, loadings=loadings))
 
@@ -70,7 +89,12 @@ class Lasso(PenalizedModel):
 class SqrtLasso(Lasso):
     """The square-root lasso: minimizes ``sqrt(RSS/n) + lam * sum|b|``.
 
-    Its penalty does not depend on the errors' variance.
+    It has the lasso's path, but its penalty does not depend on the errors' variance.
+
+    References
+    ----------
+    Belloni, Chernozhukov and Wang (2011). Square-root lasso: Pivotal recovery of sparse signals via
+    conic programming. Biometrika 98, 791-806.
 
     Examples
     --------
@@ -84,33 +108,46 @@ class SqrtLasso(Lasso):
 
 
 class _TwoPenalties(PenalizedModel):
+    """A model with an L1 penalty at the level ``lam`` and a quadratic one at ``lam2``."""
+
     _kind: ClassVar[type[TwoLevelPenalty]]
     _shaping = ("lam2", "loadings")
 
     def _penalty(
-        self, projected: StandardizedDesign, lam2: Any = "cv", loadings: Any = None
+        self,
+        projected: StandardizedDesign,
+        lam2: PenaltyLevel = "cv",
+        loadings: ByColumn | None = None,
     ) -> Penalty:
-        penalty, level = self._kind(_read_loadings(loadings, projected)), self._level("lam2", lam2)
+        penalty, level = self._kind(read_loadings(loadings, projected)), self._level("lam2", lam2)
         if isinstance(level, float):
             return self._kind(penalty.loadings, level)
         return choose_two(projected, penalty, level, level).penalty
 
     def _choose(self, sample: Sample, **options: Any) -> tuple[StandardizedDesign, Choice]:
         lam, lam2, loadings = options["lam"], options["lam2"], options["loadings"]
-        first, second, projected = (
-            self._level("lam", lam),
-            self._level("lam2", lam2),
-            self._project(sample),
-        )
-        if isinstance(first, CV) and isinstance(second, CV):  # a stated CV also stands for "cv"
-            first, second = second if lam == "cv" else first, first if lam2 == "cv" else second
+        first, second = self._level("lam", lam), self._level("lam2", lam2)
+        projected = self._project(sample)
+        # Beside an er.CV with settings, a plain "cv" means those same folds, and so one search.
+        if isinstance(first, CV) and isinstance(second, CV):
+            if lam == "cv":
+                first = second
+            elif lam2 == "cv":
+                second = first
         return projected, choose_two(
-            projected, self._kind(_read_loadings(loadings, projected)), first, second
+            projected, self._kind(read_loadings(loadings, projected)), first, second
         )
 
 
 class ElasticNet(_TwoPenalties):
     """The elastic net: minimizes ``RSS/n + lam * sum|b| + lam2 * sum(b^2)``.
+
+    It selects as the lasso does, but spreads a coefficient over correlated columns.
+
+    References
+    ----------
+    Zou and Hastie (2005). Regularization and variable selection via the elastic net. Journal of the
+    Royal Statistical Society, Series B 67, 301-320.
 
     Examples
     --------
@@ -123,11 +160,29 @@ class ElasticNet(_TwoPenalties):
     _kind = ElasticNetPenalty
 
     @public
-    def fit(self, *, lam: Any = "cv", lam2: Any = "cv", loadings: Any = None) -> SparseResults:
-        """Fit at two penalties, each a number, a rule or a rule's name.
+    def fit(
+        self,
+        *,
+        lam: PenaltyLevel = "cv",
+        lam2: PenaltyLevel = "cv",
+        loadings: ByColumn | None = None,
+    ) -> SparseResults:
+        """Fit at two
 
         One rule for both searches their grid. Two different ones choose ``lam`` for each ``lam2``,
         and then among those pairs.
+
+        Returns
+        -------
+        SparseResults
+            The coefficients, and the columns ``selected``.
+
+        Examples
+        --------
+        >>> import econreg as er
+        >>> homes = er.datasets.load("hprice1")
+        >>> er.ElasticNet(homes.price, homes[["sqrft", "bdrms"]]).fit(lam2=1).selected
+        ['sqrft', 'bdrms']
         """
         return SparseResults(
             self._source, *self._choose(self._sample, lam=lam, lam2=lam2, loadings=loadings)
@@ -137,7 +192,12 @@ class ElasticNet(_TwoPenalties):
 class Lava(_TwoPenalties):
     """Lava: ``b = d + r``, minimizing ``RSS/n + lam * sum|d| + lam2 * sum(r^2)``.
 
-    It suits a few large effects among many small ones.
+    It suits a few large effects in ``d`` among many small ones in ``r``.
+
+    References
+    ----------
+    Chernozhukov, Hansen and Liao (2017). A lava attack on the recovery of sums of dense and sparse
+    signals. The Annals of Statistics 45, 39-76.
 
     Examples
     --------
@@ -150,18 +210,42 @@ class Lava(_TwoPenalties):
     _kind = LavaPenalty
 
     @public
-    def fit(self, *, lam: Any = "cv", lam2: Any = "cv", loadings: Any = None) -> LavaResults:
-        """Fit at two penalties, as `ElasticNet.fit` does."""
+    def fit(
+        self,
+        *,
+        lam: PenaltyLevel = "cv",
+        lam2: PenaltyLevel = "cv",
+        loadings: ByColumn | None = None,
+    ) -> LavaResults:
+        """Fit at two penalties, chosen as in `ElasticNet.fit`.
+
+        Returns
+        -------
+        LavaResults
+            The coefficients, and their parts ``sparse_params`` and ``dense_params``.
+
+        Examples
+        --------
+        >>> import econreg as er
+        >>> homes = er.datasets.load("hprice1")
+        >>> er.Lava(homes.price, homes[["sqrft", "bdrms"]]).fit(lam=50, lam2=1).selected
+        ['sqrft']
+        """
         return LavaResults(
             self._source, *self._choose(self._sample, lam=lam, lam2=lam2, loadings=loadings)
         )
 
 
 class Lp(PenalizedModel):
-    """Minimizes ``RSS/n + lam * sum|b|^p``; for ``p=np.inf`` the penalty is ``lam * max|b|``.
+    """The bridge: minimizes ``RSS/n + lam * sum|b|^p``, for a power ``p`` above 0.
 
-    Below ``p=1`` the problem is not convex, and the fit is a point that no single coefficient can
-    improve.
+    For ``p=np.inf`` the penalty is ``lam * max|b|``. Below ``p=1`` the problem is not convex, and
+    the fit is a point that no single coefficient can improve.
+
+    References
+    ----------
+    Frank and Friedman (1993). A statistical view of some chemometrics regression tools.
+    Technometrics 35, 109-135.
 
     Examples
     --------
@@ -171,16 +255,44 @@ class Lp(PenalizedModel):
     ['sqrft']
     """
 
-    _own = ("p",)
-
-    def _configure(self, p: Any = None) -> None:
+    @public
+    def __init__(
+        self, endog: ArrayLike | Formula, exog: ArrayLike | Data, *, p: float,
+        intercept: bool = True, absorb: ArrayLike | None = None, keep: Terms | None = None,
+        weights: Column | None = None, cluster: Column | None = None, time: Column | None = None,
+        missing: Missing = "drop", standardize: bool = True,
+    ) -> None:  # fmt: skip
+        self._build(**passed_on(locals(), "p"))
         self.p = np.inf if isinstance(p, float) and p == np.inf else check_number("p", p)
+
+    @classmethod
+    @public
+    def from_formula(  # type: ignore[override]
+        cls, formula: str, data: Data, *, p: float, keep: Terms | None = None,
+        weights: Column | None = None, cluster: Column | None = None, time: Column | None = None,
+        missing: Missing = "drop", standardize: bool = True, eval_env: Namespace = 0,
+    ) -> Self:  # fmt: skip
+        """Build the model from a formula and a table."""
+        return cls._from_formula(**passed_on(locals()))
 
     def _penalty(self, projected: StandardizedDesign) -> Penalty:
         return PowerPenalty(self.p)
 
     @public
-    def fit(self, *, lam: Any = "cv") -> PenalizedResults:
-        """Fit at a penalty. With ``p`` up to 1 the result is sparse, as a lasso's is."""
+    def fit(self, *, lam: PenaltyLevel = "cv") -> PenalizedResults:
+        """Fit at a penalty.
+
+        Returns
+        -------
+        PenalizedResults
+            With ``p`` up to 1 they are `SparseResults`, as a lasso's are.
+
+        Examples
+        --------
+        >>> import econreg as er
+        >>> homes = er.datasets.load("hprice1")
+        >>> er.Lp(homes.price, homes[["sqrft", "bdrms"]], p=1).fit(lam=50).selected
+        ['sqrft']
+        """
         results = SparseResults if self.p <= 1 else PenalizedResults
         return results(self._source, *self._choose(self._sample, lam=lam))

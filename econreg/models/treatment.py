@@ -2,16 +2,28 @@
 
 from __future__ import annotations
 
-from typing import Any, ClassVar
+from collections.abc import Mapping
+from typing import ClassVar, Self
+
+from numpy.typing import ArrayLike
 
 from econreg.errors import EconregError, listing
 from econreg.estimators.l1 import LassoPenalty
 from econreg.inference.covariance import CovType
 from econreg.inference.hypotheses import TestResult
+from econreg.models.arguments import (
+    Column,
+    Data,
+    Formula,
+    Missing,
+    Namespace,
+    PenaltyLevel,
+    Terms,
+    passed_on,
+)
 from econreg.models.base import Model, public
 from econreg.procedures.sup_score import ConfidenceSet, SupScore
-from econreg.procedures.treatment.methods import read_method, treatment_effect
-from econreg.procedures.treatment.selection import Roles
+from econreg.procedures.treatment.methods import CrossFit, read_method, treatment_effect
 from econreg.results.treatment import DoubleLassoResults, IVLassoResults
 from econreg.tuning.plugin import resolve
 from econreg.tuning.rules import Level, Plugin, read_level
@@ -20,10 +32,13 @@ from econreg.tuning.rules import Level, Plugin, read_level
 class DoubleLasso(Model):
     """The effects of treatments, with controls selected from the other regressors.
 
-    Parameters
+    It estimates ``a`` in ``y = d a + x b + e``, where the controls ``x`` may be many. A control is
+    selected if a lasso finds that it predicts either the outcome ``y`` or a treatment ``d``.
+
+    References
     ----------
-    treatment
-        Formula text or a list of terms; with arrays, columns of ``exog`` or an array of its own.
+    Belloni, Chernozhukov and Hansen (2014). Inference on treatment effects after selection among
+    high-dimensional controls. The Review of Economic Studies 81, 608-650.
 
     Examples
     --------
@@ -34,12 +49,32 @@ class DoubleLasso(Model):
     ['educ']
     """
 
-    _roles: ClassVar[tuple[str, ...]] = ("treatment",)
     _results: ClassVar[type[DoubleLassoResults]] = DoubleLassoResults
 
-    def _configure(self) -> None:
+    @public
+    def __init__(
+        self, endog: ArrayLike | Formula, exog: ArrayLike | Data, *, treatment: Terms,
+        intercept: bool = True, absorb: ArrayLike | None = None, keep: Terms | None = None,
+        weights: Column | None = None, cluster: Column | None = None, time: Column | None = None,
+        missing: Missing = "drop", standardize: bool = True,
+    ) -> None:  # fmt: skip
+        self._build(**passed_on(locals()))
+        self._check_roles("treatment")
+
+    @classmethod
+    @public
+    def from_formula(  # type: ignore[override]
+        cls, formula: str, data: Data, *, treatment: Terms, keep: Terms | None = None,
+        weights: Column | None = None, cluster: Column | None = None, time: Column | None = None,
+        missing: Missing = "drop", standardize: bool = True, eval_env: Namespace = 0,
+    ) -> Self:  # fmt: skip
+        """Build the model from a formula and a table."""
+        return cls._from_formula(**passed_on(locals()))
+
+    def _check_roles(self, *required: str) -> None:
+        """Refuse a role without columns, and controls or instruments built from a treatment."""
         layout = self._layout
-        for role in self._roles:
+        for role in required:
             if not getattr(layout, role):
                 raise EconregError(f"{role}= gives no column. Name at least one that varies.")
         if own := [layout.names[c] for c in layout.from_treatment if c in layout.instruments]:
@@ -57,18 +92,23 @@ class DoubleLasso(Model):
 
     @property
     def exog_names(self) -> list[str]:
+        """The names of the treatments, whose coefficients a fit reports."""
         return [self._layout.names[col] for col in self._layout.treatment]
 
-    def _level(self, lam: Any) -> Level:
+    def _level(self, lam: PenaltyLevel) -> Level:
         level = read_level("lam", lam, LassoPenalty.rules, type(self).__name__, self._sample)
         return resolve(level, self._sample) if isinstance(level, Plugin) else level
 
     @public
     def fit(
-        self, *, method: Any = "selection_ridge", lam: Any = "plugin", cov_type: str | None = None,
-        cov_kwds: Any = None, use_t: bool | None = None,
-    ) -> Any:  # fmt: skip
+        self, *, method: str | CrossFit = "selection_ridge", lam: PenaltyLevel = "plugin",
+        cov_type: str | None = None, cov_kwds: Mapping[str, int] | None = None,
+        use_t: bool | None = None,
+    ) -> DoubleLassoResults:  # fmt: skip
         """Select, and estimate the effects.
+
+        Stata's pdslasso and ivlasso report ``"double_selection"`` with ``"HC0"`` or ``"CR0"``, and
+        ``use_t=False``.
 
         Parameters
         ----------
@@ -77,26 +117,38 @@ class DoubleLasso(Model):
             ``"double_selection"``, ``"partialling_out"``, and ``"cross_fit"`` or a `CrossFit` drop
             those, and so rest on sparsity.
         lam
-            The rule for the penalty of every lasso.
-        cov_type, cov_kwds, use_t
-            As for `OLS.fit`. Stata's pdslasso and ivlasso report ``"double_selection"`` with
-            ``"HC0"`` or ``"CR0"``, and ``use_t=False``.
+            The rule for the penalty of every lasso, as in `Lasso.fit`.
+
+        Returns
+        -------
+        DoubleLassoResults
+            The effects, with standard errors and tests. With instruments, `IVLassoResults`.
+
+        Examples
+        --------
+        >>> import econreg as er
+        >>> wages = er.datasets.load("wage2")
+        >>> model = er.DoubleLasso(wages.lwage, wages[["IQ", "KWW"]], treatment=wages.educ)
+        >>> model.fit(method="double_selection").selected
+        ['IQ', 'KWW']
         """
         source, kind = self._source, CovType.read(self._layout, cov_type, cov_kwds, use_t)
         settings = read_method(method), self._level(lam), self.standardize, kind
         return self._results(
-            source, treatment_effect(self._sample, Roles.of(self._layout), *settings), *settings
+            source, treatment_effect(self._sample, self._layout.roles, *settings), *settings
         )
 
 
 class IVLasso(DoubleLasso):
-    """Instrumental variables, with controls, instruments or both selected.
+    """Instrumental variables, with controls, instruments or both selected by the lasso.
 
-    Parameters
+    It estimates ``a`` in ``y = d a + x b + e``, where the treatments ``d`` are endogenous, and the
+    instruments are uncorrelated with ``e`` given the controls ``x``.
+
+    References
     ----------
-    treatment, instruments
-        The endogenous regressors and the candidate instruments. An instrument that is also in
-        ``keep`` is not penalized.
+    Chernozhukov, Hansen and Spindler (2015). Post-selection and post-regularization inference in
+    linear models with many controls and instruments. American Economic Review 105, 486-490.
 
     Examples
     --------
@@ -110,20 +162,82 @@ class IVLasso(DoubleLasso):
     True
     """
 
-    _roles = ("treatment", "instruments")
     _results = IVLassoResults
 
-    def _sup_score(self, lam: Any) -> SupScore:
-        return SupScore(
-            self._source.sample, Roles.of(self._layout), self._level(lam), self.standardize
-        )
+    @public
+    def __init__(
+        self, endog: ArrayLike | Formula, exog: ArrayLike | Data, *, treatment: Terms,
+        instruments: Terms, intercept: bool = True, absorb: ArrayLike | None = None,
+        keep: Terms | None = None, weights: Column | None = None, cluster: Column | None = None,
+        time: Column | None = None, missing: Missing = "drop", standardize: bool = True,
+    ) -> None:  # fmt: skip
+        self._build(**passed_on(locals()))
+        self._check_roles("treatment", "instruments")
+
+    @classmethod
+    @public
+    def from_formula(  # type: ignore[override]
+        cls, formula: str, data: Data, *, treatment: Terms, instruments: Terms,
+        keep: Terms | None = None, weights: Column | None = None, cluster: Column | None = None,
+        time: Column | None = None, missing: Missing = "drop", standardize: bool = True,
+        eval_env: Namespace = 0,
+    ) -> Self:  # fmt: skip
+        """Build the model from a formula and a table."""
+        return cls._from_formula(**passed_on(locals()))
+
+    def _sup_score(self, lam: PenaltyLevel) -> SupScore:
+        return SupScore(self._source.sample, self._layout.roles, self._level(lam), self.standardize)
 
     @public
-    def sup_score_test(self, value: Any = 0.0, *, lam: Any = "plugin") -> TestResult:
-        """Test that the effects equal ``value``. It needs no instrument to be selected."""
+    def sup_score_test(self, value: ArrayLike = 0.0, *, lam: PenaltyLevel = "plugin") -> TestResult:
+        """Test that the effects equal ``value``, however weak the instruments are.
+
+        It needs no instrument to be selected, so it works where `fit` refuses.
+
+        Parameters
+        ----------
+        value
+            The effects under the null hypothesis.
+        lam
+            The rule for the penalty of the lassos that select the controls.
+
+        Returns
+        -------
+        TestResult
+            The largest standardized score among the instruments, and its p-value.
+
+        Examples
+        --------
+        >>> import econreg as er
+        >>> wives = er.datasets.load("mroz")
+        >>> model = er.iv_lasso("lwage ~ exper", wives, treatment="educ", instruments="huseduc")
+        >>> model.sup_score_test(0.5).pvalue < 0.05
+        True
+        """
         return self._sup_score(lam).test(value)
 
     @public
-    def sup_score_set(self, alpha: float = 0.05, *, lam: Any = "plugin") -> ConfidenceSet:
-        """The effects that `sup_score_test` does not reject, as intervals that may be unbounded."""
+    def sup_score_set(self, alpha: float = 0.05, *, lam: PenaltyLevel = "plugin") -> ConfidenceSet:
+        """Find the effects of one treatment that `sup_score_test` does not reject.
+
+        Parameters
+        ----------
+        alpha
+            The level of the test: 0.05 gives a 95% set.
+        lam
+            The rule for the penalty of the lassos that select the controls.
+
+        Returns
+        -------
+        ConfidenceSet
+            Intervals, which weak instruments can leave unbounded.
+
+        Examples
+        --------
+        >>> import econreg as er
+        >>> wives = er.datasets.load("mroz")
+        >>> model = er.iv_lasso("lwage ~ exper", wives, treatment="educ", instruments="huseduc")
+        >>> len(model.sup_score_set())
+        1
+        """
         return self._sup_score(lam).confidence_set(alpha)

@@ -272,7 +272,7 @@ def test_a_penalty_of_zero_keeps_its_digits_on_ill_conditioned_columns():
     [
         (lambda y, x: er.Ridge(y, x, M=np.eye(3)), "M must be.*5 columns"),
         (lambda y, x: er.Lp(y, x, p=0), "p must be.*above 0"),
-        (lambda y, x: er.Lp(y, x), "p must be"),
+        (lambda y, x: er.Lp(y, x), "needs p="),
         (lambda y, x: er.Ridge(y, x).fit(lam="plugin"), "can use a number, or 'loo', 'gcv', 'cv'"),
         (lambda y, x: er.Lasso(y, x).fit(lam="loo"), "cannot use lam='loo'"),
         (lambda y, x: er.Lasso(y, x).fit(lam="plugn"), "Did you mean 'plugin'"),
