@@ -51,7 +51,7 @@ def _weakest(size: Callable[[float], float], t: float, start: float, most: float
         if low == most:
             raise EconregError(f"No finite penalty makes the penalty's value as small as t={t:g}.")
     while size(low) <= t * (1 + 1e-12):
-        # Near 0 solutions are dear and delicate, so 0 is tried only when the bound seems slack.
+        # Near 0 solutions are slow and inexact, so 0 is tried only when the bound seems slack.
         if low <= 1e-6 * start and (low < 1e-40 * start or size(0.0) <= t * (1 + 1e-12)):
             return 0.0
         high, low = low, low / 10
@@ -77,36 +77,39 @@ def _bounded(problem: Problem, penalty: Penalty, bound: Bound) -> float:
     return _weakest(size, bound.t, top, min(top * 1e60, 1e300) if bound.t else top)
 
 
-def _search(projected: StandardizedDesign, rule: Searching) -> Search:
+def _search(design: StandardizedDesign, rule: Searching) -> Search:
     if isinstance(rule, CV):
-        return Search(cross_validation(projected, rule), True)
-    return Search(closed_form(projected, rule), isinstance(rule, LeaveOneOut))
+        return Search(cross_validation(design, rule), True)
+    return Search(closed_form(design, rule), isinstance(rule, LeaveOneOut))
 
 
-def _grid(projected: StandardizedDesign, penalty: Penalty, rule: Searching) -> np.ndarray:
+def _grid(design: StandardizedDesign, penalty: Penalty, rule: Searching) -> np.ndarray:
     if isinstance(rule, CV) and rule.lams is not None:
-        return np.unique(rule.lams)[:: 1 if isinstance(penalty, PCRPenalty) else -1].copy()
-    return penalty.grid(projected.problem)
+        rising = np.unique(rule.lams)  # the strongest goes first: for PCR, the fewest components
+        return rising if isinstance(penalty, PCRPenalty) else rising[::-1].copy()
+    return penalty.grid(design.problem)
 
 
 def _pick(
-    projected: StandardizedDesign, search: Search, curves: list[Curve], rule: Searching
+    design: StandardizedDesign, search: Search, curves: list[Curve], rule: Searching
 ) -> Choice:
+    """Fit at the best point of the best curve, after extending a default grid if need be."""
+    cv = rule if isinstance(rule, CV) else CV()
     curve = min(curves, key=lambda curve: curve.scores.min())
-    if getattr(rule, "lams", None) is None:
+    if cv.lams is None:
         search.extend(curve)
-    at = curve.within_one_error() if getattr(rule, "rule", "") == "1se" else curve.best
+    at = curve.within_one_error() if cv.rule == "1se" else curve.best
     scores = table(curves, rule.name if isinstance(rule, IC) else "mse")
-    path = _fit(projected.problem, curve.penalty, curve.lams[at])
+    path = _fit(design.problem, curve.penalty, curve.lams[at])
     return Choice(curve.penalty, path, rule, curve=scores)
 
 
-def choose(projected: StandardizedDesign, penalty: Penalty, level: Level) -> Choice:
+def choose(design: StandardizedDesign, penalty: Penalty, level: Level) -> Choice:
     """Fit at a given level, or at the one that a rule chooses."""
     if isinstance(level, Searching):
-        search = _search(projected, level)
-        curves = search.score([(penalty, _grid(projected, penalty, level))])
-        return _pick(projected, search, curves, level)
+        search = _search(design, level)
+        curves = search.score([(penalty, _grid(design, penalty, level))])
+        return _pick(design, search, curves, level)
     if isinstance(level, Plugin):
         assert isinstance(penalty, LassoPenalty)
         if penalty.loadings is not None:
@@ -114,15 +117,15 @@ def choose(projected: StandardizedDesign, penalty: Penalty, level: Level) -> Cho
                 "The plug-in rule computes its own loadings. With loadings=, give lam a number or "
                 "another rule, such as 'cv'."
             )
-        every = np.ones(len(projected.cols), bool)
-        (job,) = plug_in(projected, [(projected.target, every)], level, type(penalty))
-        return Choice(job.penalty, job.path, resolve(level, projected.sample))  # type: ignore[arg-type]
+        every = np.ones(len(design.cols), bool)
+        (fit,) = plug_in(design, [(design.target, every)], level, type(penalty))
+        return Choice(fit.penalty, fit.path, resolve(level, design.sample))
     if isinstance(level, Theory):
         assert isinstance(penalty, LassoPenalty)
-        penalty, lam = theory(projected, penalty, level)
+        penalty, lam = theory(design, penalty, level)
     else:
-        lam = _bounded(projected.problem, penalty, level) if isinstance(level, Bound) else level
-    return Choice(penalty, _fit(projected.problem, penalty, lam), _rule(level))
+        lam = _bounded(design.problem, penalty, level) if isinstance(level, Bound) else level
+    return Choice(penalty, _fit(design.problem, penalty, lam), _rule(level))
 
 
 def _rule(level: Level) -> Rule | None:
@@ -130,7 +133,7 @@ def _rule(level: Level) -> Rule | None:
 
 
 def choose_two(
-    projected: StandardizedDesign, penalty: TwoLevelPenalty, first: Level, second: Level
+    design: StandardizedDesign, penalty: TwoLevelPenalty, first: Level, second: Level
 ) -> Choice:
     """Choose ``lam`` and ``lam2``: together by one rule, or else ``lam`` for each ``lam2``."""
     together = first is second or first == second
@@ -138,36 +141,36 @@ def choose_two(
         raise EconregError("One er.CV governs both penalties. Give it for lam alone.")
 
     def given(lam2: float) -> Choice:
-        return choose(projected, replace(penalty, lam2=float(lam2)), first)
+        return choose(design, replace(penalty, lam2=float(lam2)), first)
 
     if isinstance(second, float):
         return given(second)
     if isinstance(second, Bound):
         if isinstance(first, Searching):
             raise EconregError("With lam2=er.Bound(t), give lam a number or a Bound of its own.")
-        start = float(penalty.second_grid(projected.problem)[0])
+        start = float(penalty.second_grid(design.problem)[0])
         lam2 = _weakest(
             lambda x: penalty.second_size(given(x).path)[0], second.t, start, start * 1e30
         )
         return replace(given(lam2), rule2=second)
     assert isinstance(second, Searching)
-    search = _search(projected, second)
+    search = _search(design, second)
 
     def candidate(lam2: float) -> Candidate:
         each = replace(penalty, lam2=float(lam2))
         if together:
-            return each, _grid(projected, each, second)
+            return each, _grid(design, each, second)
         return each, np.array([first if isinstance(first, float) else given(lam2).lam])
 
-    fixed = getattr(second, "lams2", None)
-    grid = penalty.second_grid(projected.problem) if fixed is None else np.unique(fixed)[::-1]
+    fixed = second.lams2 if isinstance(second, CV) else None
+    grid = penalty.second_grid(design.problem) if fixed is None else np.unique(fixed)[::-1]
     if not together and fixed is None and isinstance(first, float):
-        grid = np.geomspace(grid[0], grid[-1], 4 * len(grid) - 3)
+        grid = np.geomspace(grid[0], grid[-1], 4 * len(grid) - 3)  # one fit each, so be finer
     curves = search.second(candidate, grid, fixed is None)
-    choice = _pick(projected, search, curves, second)
-    if not together and getattr(second, "rule", "") == "1se":
+    choice = _pick(design, search, curves, second)
+    if not together and isinstance(second, CV) and second.rule == "1se":
         best = min(curves, key=lambda curve: curve.scores[0])
         curve = next(c for c in curves if c.scores[0] <= best.scores[0] + best.errors[0])
-        path = _fit(projected.problem, curve.penalty, curve.lams[0])
+        path = _fit(design.problem, curve.penalty, curve.lams[0])
         choice = replace(choice, penalty=curve.penalty, path=path)
     return replace(choice, rule=second if together else _rule(first), rule2=second)

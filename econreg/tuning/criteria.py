@@ -16,17 +16,11 @@ from econreg.estimators.penalty import Penalty
 from econreg.estimators.spectral import ShrinkagePenalty, SpectralPenalty
 from econreg.inference.jackknife.absorbed import RowLeverage
 from econreg.inference.jackknife.leverage import LARGE
-from econreg.sample.folds import (
-    Scheme,
-    each_held_out,
-    given_folds,
-    random_folds,
-    time_folds,
-)
+from econreg.sample.folds import Scheme, each_held_out, given_folds, random_folds, time_folds
 from econreg.sample.sample import Sample
 from econreg.sample.transform import Chunk
 from econreg.solvers.problem import reciprocal
-from econreg.solvers.products import times
+from econreg.solvers.products import column_squares, times
 from econreg.tuning.fold_problems import Folds, TrainingFold
 from econreg.tuning.rules import CV, IC, LeaveOneOut
 from econreg.tuning.standardized import StandardizedDesign
@@ -41,9 +35,9 @@ def schemes(sample: Sample, rule: CV) -> list[Scheme]:
     if rule.splits is not None:
         return given_folds(sample, rule.splits)
     if sample.periods:
-        folds = (
-            min(rule.folds, max(sample.periods - 1 - rule.gap, 1)) if sample.depth else rule.folds
-        )
+        folds = rule.folds
+        if sample.depth:  # a training set has fewer periods than the rule was meant for
+            folds = min(folds, max(sample.periods - 1 - rule.gap, 1))
         return time_folds(sample, folds, rule.gap)
     return each_held_out(random_folds(sample, rule.folds, rule.seed))
 
@@ -57,8 +51,8 @@ def pool(losses: Floats, weights: Floats) -> tuple[Floats, Floats]:
     return mean, np.sqrt(spread / max(len(weights) - 1, 1))
 
 
-def cross_validation(projected: StandardizedDesign, rule: CV) -> Scorer:
-    folds = Folds(projected, schemes(projected.sample, rule))
+def cross_validation(design: StandardizedDesign, rule: CV) -> Scorer:
+    folds = Folds(design, schemes(design.sample, rule))
 
     def score(candidates: Sequence[Candidate]) -> list[tuple[Floats, Floats]]:
         def losses(fold: TrainingFold) -> Floats:
@@ -73,16 +67,21 @@ def cross_validation(projected: StandardizedDesign, rule: CV) -> Scorer:
     return score
 
 
-def _leave_one_out(projected: StandardizedDesign, penalty: SpectralPenalty, lams: Floats) -> Floats:
-    """Each row's error when the others are fitted, with the scaling and the ridge held fixed."""
-    sample, spectrum = projected.sample, penalty.spectrum(projected.problem)
-    n, centred, target = sample.nobs, sample.layout.intercept is not None, projected.target
-    cols, unit = projected.cols, projected.inverse / np.sqrt(n)
+def _leave_one_out(design: StandardizedDesign, penalty: SpectralPenalty, lams: Floats) -> Floats:
+    """The mean of ``(e_i / (1 - h_i))^2``, with the scaling and the penalty held fixed.
+
+    On the principal components ``u``, of which the penalty keeps the ``shares`` ``s``, the leverage
+    ``h_i`` is ``sum_k s_k u_ik^2`` plus that of the unpenalized terms.
+    """
+    sample, spectrum = design.sample, penalty.spectrum(design.problem)
+    n, centred, target = sample.nobs, sample.layout.intercept is not None, design.target
+    cols, unit = design.cols, design.inverse / np.sqrt(n)
     basis, cost, wide = spectrum.basis, spectrum.cost, spectrum.wide is not None
-    uniform = isinstance(penalty, ShrinkagePenalty)
-    # Shrinkage scales OLS, whose rows come and go with the data's: it mixes two exact answers.
-    shares = penalty.shares(spectrum, np.zeros(1) if uniform else lams)
-    shares = np.vstack([shares, np.zeros(shares.shape)]) if uniform else shares
+    # Shrinkage is (OLS + lam * the unpenalized fit) / (1 + lam), so it mixes those two's errors.
+    shrinkage = isinstance(penalty, ShrinkagePenalty)
+    shares = penalty.shares(spectrum, np.zeros(1) if shrinkage else lams)
+    if shrinkage:
+        shares = np.vstack([shares, np.zeros(shares.shape)])
     fits, mix = shares * spectrum.score * np.sqrt(n), np.array([1 / (1 + lams), lams / (1 + lams)])
 
     def components(chunk: Chunk) -> Floats:
@@ -109,58 +108,68 @@ def _leave_one_out(projected: StandardizedDesign, penalty: SpectralPenalty, lams
         resid = fits @ u
         resid -= chunk.combine(target)
         u *= u
-        left = -shares @ u
         within = 1 - absorbed(chunk)
         free = within - (chunk.kept**2).sum(axis=1) - chunk.weights * centred / n
-        left += free
-        counts = free > 1e-9  # a row that is fitted exactly anyway says nothing of the penalty
-        resid /= np.maximum(left, 1e-12, out=left)
-        if inverse_mass is not None:  # as in cross-validation, net of the whole sample's effects
-            resid *= within
-        exact = (left <= 1e-12)[:, counts].any(axis=1)
-        resid = mix.T @ resid[:, counts] if uniform else resid if counts.all() else resid[:, counts]
-        return np.einsum("ij,ij->i", resid, resid) + (0 if uniform else np.where(exact, np.inf, 0))
+        one_minus_h = -shares @ u
+        one_minus_h += free
+        resid /= np.maximum(one_minus_h, 1e-12, out=one_minus_h)
+        resid *= within  # as in cross-validation, net of the whole sample's effects
+        informative = free > 1e-9  # a row that is fitted exactly anyway says nothing of the penalty
+        if not informative.all():
+            resid, one_minus_h = resid[:, informative], one_minus_h[:, informative]
+        if shrinkage:
+            return column_squares(resid.T @ mix)
+        interpolates = (one_minus_h <= 1e-12).any(axis=1)
+        return np.where(interpolates, np.inf, np.einsum("ij,ij->i", resid, resid))
 
     return sample.reduce(squares, 2 * (len(basis) + min(len(lams), 200))) / n
 
 
 def criterion(
-    projected: StandardizedDesign, kind: str, mse: Floats, df: Floats, xi: float | None = None
+    design: StandardizedDesign, kind: str, mse: Floats, df: Floats, xi: float | None = None
 ) -> Floats:
-    """An information criterion or GCV, from the penalized columns' degrees of freedom."""
-    sample, n, p = projected.sample, projected.sample.nobs, max(len(projected.cols), 2)
+    """An information criterion or GCV, from the penalized columns' degrees of freedom ``df``.
+
+    GCV is ``mse / (1 - k/n)^2`` for ``k`` parameters in all. The others are listed in `IC`.
+    """
+    sample, n, p = design.sample, design.sample.nobs, max(len(design.cols), 2)
     k = df + sample.df_unpenalized
     if kind == "gcv":
         return np.divide(mse, (1 - k / n) ** 2, out=np.full(len(k), np.inf), where=k < n - 1e-6)
     # Absorbed levels use up rows: counting those would overstate the evidence for every column.
-    if absorbed := min(sample.df_absorbed, n) - 1 if sample.layout.effects else 0:
+    if sample.layout.effects:
+        absorbed = min(sample.df_absorbed, n) - 1
         mse, n, k = mse * n / (n - absorbed), n - absorbed, k - absorbed
-    fit = n * (np.log(2 * np.pi * np.maximum(mse, 1e-15 * projected.problem.yy + 1e-300)) + 1)
+    rounding = 1e-15 * design.problem.yy + 1e-300
+    fit = -2 * design.family.log_likelihood(n * np.maximum(mse, rounding), n)
+    if kind == "aic":
+        return fit + 2 * k
     if kind == "aicc":
         return fit + np.divide(2 * k * n, n - k - 1, out=np.full(len(k), np.inf), where=k < n - 1)
+    if kind == "bic":
+        return fit + k * np.log(n)
     xi = max(1 - np.log(n) / (2 * np.log(p)), 0.0) if xi is None else xi
-    return (
-        fit + k * (2 if kind == "aic" else np.log(n)) + (kind == "ebic") * 2 * xi * df * np.log(p)
-    )
+    return fit + k * np.log(n) + 2 * xi * df * np.log(p)
 
 
-def saturates(projected: StandardizedDesign) -> bool:
+def saturates(design: StandardizedDesign) -> bool:
     """Whether the columns can fit the rows exactly, which sends AIC and BIC to minus infinity."""
-    return projected.live >= projected.df_left
+    return design.live >= design.df_left
 
 
-def closed_form(projected: StandardizedDesign, rule: LeaveOneOut | IC) -> Scorer:
+def closed_form(design: StandardizedDesign, rule: LeaveOneOut | IC) -> Scorer:
+    """The scorer of a rule that needs no refitting, and so has no standard errors."""
+    xi = rule.xi if isinstance(rule, IC) else None
+
     def one(penalty: Penalty, lams: Floats) -> Floats:
         if rule.name == "loo":
             assert isinstance(penalty, SpectralPenalty)
-            return _leave_one_out(projected, penalty, lams)
-        problem, path = projected.problem, penalty.path(projected.problem, lams)
+            return _leave_one_out(design, penalty, lams)
+        problem, path = design.problem, penalty.path(design.problem, lams)
         df = penalty.df(problem, path)
-        values = criterion(
-            projected, rule.name, problem.mse(path.coefs), df, getattr(rule, "xi", None)
-        )
-        if rule.name in ("aic", "bic", "ebic") and saturates(projected):
-            values[df > projected.df_left / 2] = np.inf
+        values = criterion(design, rule.name, problem.mse(path.coefs), df, xi)
+        if rule.name in ("aic", "bic", "ebic") and saturates(design):
+            values[df > design.df_left / 2] = np.inf  # stop halfway to that exact fit
         return values
 
     return lambda candidates: [(one(*each), np.full(len(each[1]), np.nan)) for each in candidates]

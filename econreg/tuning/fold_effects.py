@@ -28,7 +28,7 @@ def split_effects(sample: Sample, cells: Grouping) -> list[int]:
         return tuple(Totals(chunk.effect(f), powers, size) for f, size in enumerate(sizes))
 
     tables = sample.reduce(sums, 4) if sizes else ()
-    # A level lies in one cell if its rows' cell numbers have no variance.
+    # The sums are of c^2, c and 1, for the rows' cell numbers c. In one cell, c has no variance.
     return [f for f, t in enumerate(tables) if (t[:, 0] * t[:, 2] != t[:, 1] ** 2).any()]
 
 

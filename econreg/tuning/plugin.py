@@ -1,9 +1,16 @@
-"""Penalties from theory: the plug-in rule with its loadings, and the simple rule."""
+"""Penalties from theory: the plug-in rule with its loadings, and the simple rule.
+
+The plug-in rule (Belloni, Chen, Chernozhukov and Hansen 2012) gives column ``j`` the penalty
+``2 c Q psi_j / sqrt(n)``. ``Q`` is the normal quantile at ``1 - gamma / 2p``, and the loading
+``psi_j`` is the standard deviation of the score ``x_j e``. The residuals ``e`` come first from OLS
+on the five columns most correlated with the outcome, as in R's hdm, and then from the post-lasso.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 from scipy import special
@@ -32,6 +39,10 @@ from econreg.typing import Bools, Floats, Ints
 #: A perfect fit would leave no penalty at all; its residual counts as this share of the outcome.
 LEAST_RESIDUAL = 1e-7
 
+#: Past this many columns, a simulated quantile draws its multipliers by row, so that no
+#: correlation matrix is needed. The distribution is the same, but the draws are others.
+MAX_CORRELATED = 500
+
 
 def resolve(rule: Plugin, sample: Sample) -> Plugin:
     """The rule with its kind of loadings stated, and whether they allow for absorbed effects."""
@@ -58,61 +69,58 @@ def _on_one_scale(
     return kind(np.where(live & (lam > 0), levels / (lam or 1.0), 1.0)), lam
 
 
-@dataclass
-class Job:
-    """One lasso on the way: its outcome, the columns it may use, and its latest fit."""
+class PluginFit(NamedTuple):
+    """A lasso's penalty, with its loadings, and the path of its one solution."""
 
-    target: LinearCombination
-    allowed: Bools
-    problem: Problem
-    used: Ints
-    penalty: LassoPenalty | None = None
-    path: Path | None = None
-
-    def residual(self, projected: StandardizedDesign) -> tuple[LinearCombination, float]:
-        """The residual of least squares on the columns in use, and its root mean square."""
-        b, problem = np.zeros(len(self.allowed)), self.problem
-        b[self.used] = refit(problem, self.used)
-        sigma = np.sqrt(max(problem.yy - float(b @ problem.c), LEAST_RESIDUAL**2 * problem.yy))
-        return projected.residual(b, self.target), float(sigma)
+    penalty: LassoPenalty
+    path: Path
 
 
-def _start(projected: StandardizedDesign, target: LinearCombination, allowed: Bools) -> Job:
-    problem = projected.problem_for(target)
+def _post_lasso(
+    design: StandardizedDesign, target: LinearCombination, problem: Problem, used: Ints
+) -> tuple[LinearCombination, float]:
+    """The residual of least squares on the columns ``used``, and its root mean square."""
+    b = np.zeros(len(design.cols))
+    b[used] = refit(problem, used)
+    sigma = np.sqrt(max(problem.yy - float(b @ problem.c), LEAST_RESIDUAL**2 * problem.yy))
+    return design.residual(b, target), float(sigma)
+
+
+def _most_correlated(design: StandardizedDesign, problem: Problem, allowed: Bools) -> Ints:
     strength = np.abs(problem.c) * reciprocal(np.sqrt(problem.diag)) * allowed
-    count = min(5, int(np.count_nonzero(strength)), max(projected.df_left - 1, 0) // 2)
-    best = np.argpartition(-strength, count - 1)[:count] if count else np.empty(0, np.intp)
-    return Job(target, allowed, problem, np.sort(best))
+    count = min(5, int(np.count_nonzero(strength)), max(design.df_left - 1, 0) // 2)
+    return np.sort(np.argpartition(-strength, count - 1)[:count]) if count else np.empty(0, np.intp)
 
 
-def _by_group(
-    projected: StandardizedDesign, residuals: LinearCombination, groupings: list[Grouping | None]
+def _squared_group_scores(
+    design: StandardizedDesign, residuals: LinearCombination, groupings: list[Grouping | None]
 ) -> Floats:
     """For each grouping and residual, the sum over groups of each column's squared score."""
-    sample, count = projected.sample, residuals.coefs.shape[1]
+    sample, count = design.sample, residuals.coefs.shape[1]
 
-    def some(cols: Ints, jobs: Ints) -> Floats:
-        each = LinearCombination(residuals.cols, residuals.coefs[:, jobs])
+    def some(cols: Ints, outcomes: Ints) -> Floats:
+        each = LinearCombination(residuals.cols, residuals.coefs[:, outcomes])
         sums = sum_scores(
             sample, lambda c: c.take(cols), len(cols), column_squares, groupings, each
         )
-        return np.reshape(sums, (len(sums), len(jobs), len(cols)))
+        return np.reshape(sums, (len(sums), len(outcomes), len(cols)))
 
-    table = sum(g.size for g in groupings if g is not None) * min(len(projected.cols), 2000)
-    table *= not in_cluster_order(sample, groupings)
-    together = np.array_split(np.arange(count), min(count, 1 + count * table // 4_000_000))
+    # Sums by group are held for all the residuals of a batch, up to 4 million numbers.
+    held = sum(g.size for g in groupings if g is not None) * min(len(design.cols), 2000)
+    batches = 1 if in_cluster_order(sample, groupings) else 1 + count * held // 4_000_000
+    together = np.array_split(np.arange(count), min(count, batches))
     return np.block(
-        [[some(cols, jobs) for cols in sample.batches(projected.cols)] for jobs in together]
+        [[some(cols, outcomes) for cols in sample.batches(design.cols)] for outcomes in together]
     )
 
 
 def _score_variances(
-    projected: StandardizedDesign, residuals: LinearCombination, rule: Plugin, left: Floats
+    design: StandardizedDesign, residuals: LinearCombination, rule: Plugin, left: Floats
 ) -> Floats:
     """For each residual, the variance of each column's score. ``left`` is `variance_left`."""
-    sample, cols = projected.sample, projected.cols
+    sample, cols = design.sample, design.cols
     if rule.loadings == "cluster":
-        sums = _by_group(projected, residuals, clusterings(sample)) / left[:, None]
+        sums = _squared_group_scores(design, residuals, clusterings(sample)) / left[:, None]
         return sums[0] if len(sums) == 1 else np.max([sums[0] + sums[1] - sums[2], *sums[:2]], 0)
     by_row = sample.scored_squares(residuals, cols) / left
     if rule.loadings == "robust":
@@ -121,17 +129,21 @@ def _score_variances(
     # ever entering, unless they are taken about their mean.
     blocks = stretches(sample, 0)
     assert blocks is not None
-    squares = _by_group(projected, residuals, [blocks])[0]
+    squares = _squared_group_scores(design, residuals, [blocks])[0]
     totals = sample.sweep(lambda chunk, x: inner(chunk.combine(residuals), x), cols)
     spread = (blocks.size * squares - totals**2) / (blocks.size - 1)
     return np.maximum(by_row, spread)
 
 
-def _simulated(
-    projected: StandardizedDesign, job: Job, residual: LinearCombination, rule: Plugin, gamma: float
+def _simulated_quantile(
+    design: StandardizedDesign,
+    allowed: Bools,
+    residual: LinearCombination,
+    rule: Plugin,
+    gamma: float,
 ) -> float:
     """The quantile of the largest studentized score, by Gaussian multipliers."""
-    sample, cols = projected.sample, projected.cols[job.allowed & (projected.rms > 0)]
+    sample, cols = design.sample, design.cols[allowed & (design.rms > 0)]
     grouping: Grouping | None = None
     if rule.loadings == "cluster":
         grouping = min(filter(None, clusterings(sample)), key=lambda g: g.size)
@@ -142,7 +154,7 @@ def _simulated(
             x *= chunk.combine(residual)[:, None]
         return x
 
-    if len(cols) <= 500 or projected.by_gram:
+    if len(cols) <= MAX_CORRELATED or design.by_gram:
         root = correlation_root(sum_scores(sample, scores, len(cols), square, [grouping])[0])
     else:
         chunk = sample.whole()
@@ -153,68 +165,68 @@ def _simulated(
     return float(np.quantile(largest_sums(root, rule.seed, 5000), 1 - gamma))
 
 
-def _spreads(
-    projected: StandardizedDesign,
-    residuals: LinearCombination,
-    sigmas: Floats,
-    rule: Plugin,
-    left: Floats,
-    root: bool,
-) -> Floats:
-    """The loadings of every column for each residual; for a lasso, times 2."""
-    plain = np.outer(sigmas, projected.rms)
-    spreads = plain / np.sqrt(left[0])
+def _loadings(
+    design: StandardizedDesign, residuals: LinearCombination, sigmas: Floats, rule: Plugin,
+    left: Floats, root: bool,
+) -> Floats:  # fmt: skip
+    """The loadings of every column for each residual: over sigma if ``root``, or else doubled."""
+    plain = np.outer(sigmas, design.rms)
+    loadings = plain / np.sqrt(left[0])
     if rule.loadings != "homoskedastic" and plain.any():
-        sums = _score_variances(projected, residuals, rule, left)
+        sums = _score_variances(design, residuals, rule, left)
         # A loading of 0 would leave its column unpenalized, and a residual of 0 all of them.
-        spreads = np.maximum(np.sqrt(sums / projected.sample.nobs), plain * (1 if root else 0.01))
+        loadings = np.maximum(np.sqrt(sums / design.sample.nobs), plain * (1 if root else 0.01))
     if root:
-        return np.where(plain > 0, spreads * reciprocal(sigmas)[:, None], projected.rms)
-    return 2 * spreads
+        return np.where(plain > 0, loadings * reciprocal(sigmas)[:, None], design.rms)
+    return 2 * loadings
 
 
 def plug_in(
-    projected: StandardizedDesign, targets: Sequence[tuple[LinearCombination, Bools]], rule: Plugin,
+    design: StandardizedDesign, targets: Sequence[tuple[LinearCombination, Bools]], rule: Plugin,
     kind: type[LassoPenalty] = LassoPenalty,
-) -> list[Job]:  # fmt: skip
+) -> list[PluginFit]:  # fmt: skip
     """Fit a lasso for each pair of outcome and allowed columns. They share every pass."""
-    sample, rule = projected.sample, resolve(rule, projected.sample)
-    n, root, live = sample.nobs, kind is SqrtLassoPenalty, projected.rms > 0
+    sample, rule = design.sample, resolve(rule, design.sample)
+    n, root, live = sample.nobs, kind is SqrtLassoPenalty, design.rms > 0
     size = sample.n_clusters if rule.loadings == "cluster" else n
     gamma = rule.gamma or 0.1 / np.log(max(size, 2))
-    jobs = going = [_start(projected, *target) for target in targets]
-    fits = 1 if root and rule.loadings == "homoskedastic" else rule.max_fits
+    outcomes, allowed = zip(*targets, strict=True)
+    problems = [design.problem_for(outcome) for outcome in outcomes]
+    used = [_most_correlated(design, *pair) for pair in zip(problems, allowed, strict=True)]
+    # The homoskedastic root-lasso's penalty needs no residuals, so there is nothing to iterate.
+    rounds = 1 if root and rule.loadings == "homoskedastic" else rule.max_fits
     groupings = clusterings(sample) if rule.loadings == "cluster" else [None]
     left = np.ones((len(groupings), len(live)))
     if rule.within:
-        left = np.array([variance_left(sample, projected.cols, each) for each in groupings])
-    for fit in range(fits):
-        residuals, sigmas = zip(*(job.residual(projected) for job in going), strict=True)
-        spreads = _spreads(projected, stack(residuals), np.array(sigmas), rule, left, root)
-        c = rule.first_c if rule.first_c and not fit and fits == rule.max_fits else rule.c
-        moved = []
-        for job, residual, spread in zip(going, residuals, spreads, strict=True):
-            quantile = -special.ndtri(gamma / (2 * max(job.allowed.sum(), 1)))
-            if rule.x_dependent and job.problem.yy and (live & job.allowed).any():
-                quantile = _simulated(projected, job, residual, rule, gamma)
-            levels = c * quantile / np.sqrt(n) * spread * projected.inverse
-            job.penalty, lam = _on_one_scale(kind, np.where(job.allowed, levels, np.inf), live)
-            job.path = job.penalty.path(job.problem, np.array([lam]))
-            before, job.used = job.used, np.flatnonzero(job.path.coefs[0])
-            if not fit or not np.array_equal(before, job.used):
-                moved.append(job)
-        if not (going := moved):
+        left = np.array([variance_left(sample, design.cols, each) for each in groupings])
+    fits, unsettled = dict[int, PluginFit](), list(range(len(targets)))
+    for step in range(rounds):
+        refits = (_post_lasso(design, outcomes[i], problems[i], used[i]) for i in unsettled)
+        residuals, sigmas = zip(*refits, strict=True)
+        loadings = _loadings(design, stack(residuals), np.array(sigmas), rule, left, root)
+        c = rule.first_c if rule.first_c and not step and rounds == rule.max_fits else rule.c
+        before = list(used)
+        for i, residual, psi in zip(unsettled, residuals, loadings, strict=True):
+            quantile = -special.ndtri(gamma / (2 * max(allowed[i].sum(), 1)))
+            if rule.x_dependent and problems[i].yy and (live & allowed[i]).any():
+                quantile = _simulated_quantile(design, allowed[i], residual, rule, gamma)
+            levels = c * quantile / np.sqrt(n) * psi * design.inverse
+            penalty, lam = _on_one_scale(kind, np.where(allowed[i], levels, np.inf), live)
+            fits[i] = PluginFit(penalty, penalty.path(problems[i], np.array([lam])))
+            used[i] = np.flatnonzero(fits[i].path.coefs[0])
+        unsettled = [i for i in unsettled if not step or not np.array_equal(before[i], used[i])]
+        if not unsettled:
             break
-    return jobs
+    return list(fits.values())
 
 
 def theory(
-    projected: StandardizedDesign, penalty: LassoPenalty, rule: Theory
+    design: StandardizedDesign, penalty: LassoPenalty, rule: Theory
 ) -> tuple[LassoPenalty, float]:
-    """The simple rule, which is stated for standardized columns."""
-    problem, n, live = projected.problem, projected.sample.nobs, projected.rms > 0
+    """The rate of Bickel, Ritov and Tsybakov (2009), which is stated for standardized columns."""
+    problem, n, live = design.problem, design.sample.nobs, design.rms > 0
     base = np.sqrt(2 * np.log(max(len(live), 1) * n) / n)
-    levels = base * projected.rms * projected.inverse * penalty.weights(problem)
+    levels = base * design.rms * design.inverse * penalty.weights(problem)
     if isinstance(penalty, SqrtLassoPenalty):
         if rule.sigma is not None:
             raise EconregError("The root-lasso's rule needs no sigma. Use er.Theory().")
@@ -223,10 +235,10 @@ def theory(
     if sigma is None:
         pilot, lam = _on_one_scale(SqrtLassoPenalty, levels, live)
         used = np.flatnonzero(pilot.path(problem, np.array([lam])).coefs[0])
-        if projected.df_left <= len(used):
+        if design.df_left <= len(used):
             raise EconregError(
                 "No residual is left to estimate sigma from. Give er.Theory(sigma=)."
             )
-        spread = Job(projected.target, live, problem, used).residual(projected)[1]
-        sigma = spread * np.sqrt(n / (projected.df_left - len(used)))
+        spread = _post_lasso(design, design.target, problem, used)[1]
+        sigma = spread * np.sqrt(n / (design.df_left - len(used)))
     return _on_one_scale(LassoPenalty, 2 * sigma * levels, live)

@@ -17,9 +17,10 @@ COLUMNS = ("bias2", "variance", "prediction_bias2", "prediction_variance")
 
 
 def _exact(
-    projected: StandardizedDesign, penalty: SpectralPenalty, lams: Floats, b: Floats, noise: float
+    design: StandardizedDesign, penalty: SpectralPenalty, lams: Floats, b: Floats, noise: float
 ) -> Floats:
-    problem, spectrum = projected.problem, penalty.spectrum(projected.problem)
+    """The risks of a linear estimator. ``noise`` is the errors' variance over the rows."""
+    problem, spectrum = design.problem, penalty.spectrum(design.problem)
     shares, directions = penalty.shares(spectrum, lams), spectrum.directions
     truth = problem.times(np.arange(len(b)), b[None])[0] @ directions
     bias = (shares * truth) @ directions.T - b
@@ -29,13 +30,17 @@ def _exact(
 
 
 def _simulated(
-    projected: StandardizedDesign, penalty: Penalty, lams: Floats, b: Floats, noise: float,
+    design: StandardizedDesign, penalty: Penalty, lams: Floats, b: Floats, noise: float,
     draws: int, seed: int,
 ) -> Floats:  # fmt: skip
-    """New errors matter only through their part in the span of the columns, and the rest's size."""
-    f, rng = decompose(projected.problem).factor, np.random.default_rng(seed)
+    """The risks by simulation, with no need to draw an error for each row.
+
+    A fit depends on the errors through their part in the span of the columns, which is normal,
+    and the squared length of the rest, which is chi-squared.
+    """
+    f, rng = decompose(design.problem).factor, np.random.default_rng(seed)
     scores = f @ b + np.sqrt(noise) * rng.standard_normal((draws, len(f)))
-    rests = 2 * noise * rng.standard_gamma(max(projected.df_left - len(f), 0) / 2, draws)
+    rests = 2 * noise * rng.standard_gamma(max(design.df_left - len(f), 0) / 2, draws)
     base = from_factor(f, scores[0], 0.0)
 
     def moments(some: Ints) -> tuple[Floats, Floats]:
@@ -60,19 +65,19 @@ def _simulated(
 
 
 def risk(
-    projected: StandardizedDesign, penalty: Penalty, lams: Floats, b: Floats, sigma: float,
+    design: StandardizedDesign, penalty: Penalty, lams: Floats, b: Floats, sigma: float,
     draws: int, seed: int,
 ) -> pd.DataFrame:  # fmt: skip
     """The table of risks if the true penalized coefficients, on the penalty's scale, are ``b``."""
-    noise = sigma**2 / projected.sample.nobs
+    noise = sigma**2 / design.sample.nobs
     if isinstance(penalty, SpectralPenalty):
-        values = _exact(projected, penalty, lams, b, noise)
+        values = _exact(design, penalty, lams, b, noise)
     else:
-        values = _simulated(projected, penalty, lams, b, noise, draws, seed)
+        values = _simulated(design, penalty, lams, b, noise, draws, seed)
     frame = pd.DataFrame(values, index=pd.Index(lams, name="lam"), columns=COLUMNS)
     frame.attrs["estimator"] = penalty.key
-    cost = decompose(projected.problem).cost
-    ols = (noise * cost.sum() if len(cost) == projected.live else np.inf, noise * len(cost))
+    cost = decompose(design.problem).cost
+    ols = (noise * cost.sum() if len(cost) == design.live else np.inf, noise * len(cost))
     for prefix, limit in zip(("", "prediction_"), ols, strict=True):
         mse = frame[f"{prefix}bias2"] + frame[f"{prefix}variance"]
         frame.insert(frame.columns.get_loc(f"{prefix}variance") + 1, f"{prefix}mse", mse)

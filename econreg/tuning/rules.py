@@ -31,9 +31,13 @@ class Theory:
 
     Parameters
     ----------
-    sigma
+    sigma : float, optional
         The errors' standard deviation. By default it is estimated from least squares on the
         columns that the root-lasso selects.
+
+    References
+    ----------
+    Bickel, Ritov and Tsybakov (2009), The Annals of Statistics 37(4), 1705-1732.
 
     Examples
     --------
@@ -56,30 +60,39 @@ class Theory:
 
 @dataclass(frozen=True)
 class Plugin:
-    """The plug-in penalty of Belloni, Chen, Chernozhukov and Hansen (2012).
+    """The plug-in penalty, just above the largest score that noise is likely to give.
 
     Parameters
     ----------
-    c, gamma
-        The slack, and the chance allowed of a noise column entering. ``gamma`` is by default
-        ``0.1 / ln n``, with the number of clusters for ``n`` if there are any.
-    loadings
-        ``"homoskedastic"``, ``"robust"``, ``"cluster"`` or ``"serial"``. The default is
-        ``"cluster"`` if the model has clusters, ``"serial"`` for a time series, and otherwise
-        ``"robust"``.
-    max_fits, first_c
-        The most times to fit and update the loadings, and a slack for the first fit alone.
-    x_dependent, seed
+    c : float, default 1.1
+        The slack by which the penalty exceeds that score.
+    gamma : float, optional
+        The chance allowed of a noise column entering. By default it is ``0.1 / ln n``, with the
+        number of clusters for ``n`` if there are any.
+    loadings : {"homoskedastic", "robust", "cluster", "serial"}, optional
+        By default ``"cluster"`` with clusters, ``"serial"`` for a time series, else ``"robust"``.
+    max_fits : int, default 2
+        The most times to fit and update the loadings.
+    first_c : float, optional
+        A slack for the first fit alone.
+    x_dependent : bool, default False
         Simulate the quantile of the largest score, which is lower for correlated columns.
-    within
+    seed : int, default 0
+        The seed of that simulation.
+    within : bool, optional
         Whether the loadings allow for the variance that absorbed effects take from the residuals.
         By default they do, unless ``loadings`` names a kind, which then gives Stata's numbers.
+
+    References
+    ----------
+    Belloni, Chen, Chernozhukov and Hansen (2012), Econometrica 80(6), 2369-2429.
 
     Examples
     --------
     >>> import econreg as er
-    >>> er.Plugin.hdm().max_fits
-    15
+    >>> homes = er.datasets.load("hprice1")
+    >>> er.lasso("price ~ lotsize + sqrft + bdrms", homes).fit(lam=er.Plugin(c=1.2)).selected
+    ['sqrft', 'bdrms']
     """
 
     c: float = 1.1
@@ -113,13 +126,16 @@ class Plugin:
         return cls(**{"first_c": 0.55, "max_fits": 15, **changes})
 
     def describe(self) -> str:
-        parts = ["plug-in", f"{self.loadings} loadings" if self.loadings else ""]
-        parts += ["within effects"] if self.within else []
-        parts += [f"c = {self.c:g}" * (self.c != 1.1), f"gamma = {self.gamma}" * bool(self.gamma)]
-        parts += [f"first c = {self.first_c}" * bool(self.first_c), "simulated" * self.x_dependent]
-        return ", ".join(
-            filter(None, [*parts, f"up to {self.max_fits} fits" * (self.max_fits != 2)])
-        )
+        settings = [
+            (self.loadings, f"{self.loadings} loadings"),
+            (self.within, "within effects"),
+            (self.c != 1.1, f"c = {self.c:g}"),
+            (self.gamma, f"gamma = {self.gamma}"),
+            (self.first_c, f"first c = {self.first_c}"),
+            (self.x_dependent, "simulated"),
+            (self.max_fits != 2, f"up to {self.max_fits} fits"),
+        ]
+        return ", ".join(["plug-in", *(text for shown, text in settings if shown)])
 
 
 @dataclass(frozen=True)
@@ -128,23 +144,29 @@ class CV:
 
     Parameters
     ----------
-    folds, seed
-        The number of folds, and the seed that deals them.
-    rule
-        ``"min"`` for the least error, or ``"1se"`` for the strongest penalty whose error is
-        within one standard error of that.
-    gap
+    folds : int, default 10
+        The number of folds.
+    rule : {"min", "1se"}, default "min"
+        The least error, or the strongest penalty whose error is within one standard error of that.
+    seed : int, default 0
+        The seed that deals the folds.
+    gap : int, default 0
         With ``time``, the periods to leave out between training and held-out rows.
-    splits
+    splits : splitter or iterable, optional
         A scikit-learn splitter, or pairs ``(train, test)`` of positions in the data as supplied.
-    lams, lams2
+    lams, lams2 : sequence of float, optional
         Grids to search instead of the default ones. They are never extended.
+
+    References
+    ----------
+    Stone (1974), Journal of the Royal Statistical Society, Series B 36(2), 111-133.
 
     Examples
     --------
     >>> import econreg as er
-    >>> er.CV(folds=5, rule="1se").describe()
-    '5-fold CV, one-standard-error rule'
+    >>> homes = er.datasets.load("hprice1")
+    >>> er.lasso("price ~ sqrft + bdrms", homes).fit(lam=er.CV(folds=5, rule="1se")).selected
+    ['sqrft']
     """
 
     folds: int = 10
@@ -169,8 +191,8 @@ class CV:
 
     def check(self, sample: Sample) -> None:
         """Refuse settings that do not suit this sample."""
-        if self.splits is not None and not sample.rows.in_memory:
-            raise EconregError("splits= needs the rows in memory. With Dask use er.CV(folds=).")
+        if self.splits is not None:
+            sample.layout.require_memory("splits=", "With Dask use er.CV(folds=).")
         if self.gap and (self.splits is not None or not sample.periods):
             raise EconregError(
                 "gap= is for folds in time. Build the model with time=, without splits=."
@@ -178,7 +200,7 @@ class CV:
 
     def describe(self) -> str:
         folds = f"{self.folds}-fold CV" if self.splits is None else "CV on given splits"
-        return folds + ", one-standard-error rule" * (self.rule == "1se")
+        return f"{folds}, one-standard-error rule" if self.rule == "1se" else folds
 
 
 @dataclass(frozen=True)
@@ -193,19 +215,26 @@ class LeaveOneOut:
 
 @dataclass(frozen=True)
 class IC:
-    """An information criterion: ``"aic"``, ``"aicc"``, ``"bic"`` or ``"ebic"``.
+    """An information criterion: minus twice the log-likelihood, plus a charge for k parameters.
 
     Parameters
     ----------
-    xi
-        EBIC adds ``2 xi df ln p`` to BIC. The default is ``1 - ln n / (2 ln p)``, or 0 if that
-        is negative.
+    kind : {"aic", "aicc", "bic", "ebic"}
+        The charge is ``2k``, ``2kn / (n - k - 1)``, ``k ln n`` or ``k ln n + 2 xi df ln p``.
+    xi : float, optional
+        By default ``1 - ln n / (2 ln p)``, or 0 if that is negative.
+
+    References
+    ----------
+    Akaike (1974), IEEE Transactions on Automatic Control 19(6); Hurvich and Tsai (1989), Biometrika
+    76(2); Schwarz (1978), The Annals of Statistics 6(2); Chen and Chen (2008), Biometrika 95(3).
 
     Examples
     --------
     >>> import econreg as er
-    >>> er.IC("bic").describe()
-    'BIC'
+    >>> homes = er.datasets.load("hprice1")
+    >>> er.lasso("price ~ lotsize + sqrft", homes).fit(lam=er.IC("ebic", xi=1.0)).selected
+    ['lotsize', 'sqrft']
     """
 
     kind: str
@@ -227,6 +256,15 @@ class IC:
 @dataclass(frozen=True)
 class Bound:
     """The constraint form: the weakest penalty at which the penalty's value is at most ``t``.
+
+    Parameters
+    ----------
+    t : float
+        The bound; for the lasso, on the sum of the standardized coefficients' absolute values.
+
+    References
+    ----------
+    Tibshirani (1996), Journal of the Royal Statistical Society, Series B 58(1), 267-288.
 
     Examples
     --------
@@ -265,7 +303,7 @@ def read_level(
     name = given.name if isinstance(given, Rule) else given
     if not isinstance(name, str) or name not in usable or (name == "bound" and name is given):
         names = [rule for rule in usable if rule != "bound"]
-        options = ", ".join([*map(repr, names), *["er.Bound(t)"] * ("bound" in usable)])
+        options = ", ".join(map(repr, names)) + (", er.Bound(t)" if "bound" in usable else "")
         hint = nearest(name, names) if isinstance(name, str) and name is given else ""
         raise EconregError(
             f"{model} cannot use {argument}={given!r}. It can use a number, or {options}.{hint}"

@@ -14,8 +14,9 @@ from econreg.estimators.spectral import PCRPenalty
 from econreg.tuning.criteria import Candidate, Scorer
 from econreg.typing import Floats
 
-#: A grid is extended at most this often, and only while its end gains this much on the score.
-EXTENSIONS, GAIN = 4, 1e-5
+#: A grid is extended at most this often, by 25 levels at a time, and only while its last levels
+#: gain this share of a mean squared error, or this much of an information criterion.
+EXTENSIONS, MSE_GAIN, CRITERION_GAIN = 4, 1e-5, 0.01
 
 
 @dataclass
@@ -38,13 +39,13 @@ class Curve:
 
 
 class Search:
-    """``relative`` says that scores are errors, whose gains count as shares of themselves."""
+    """Scores candidates. ``relative`` says that the scores are errors, and not criteria."""
 
     def __init__(self, scorer: Scorer, relative: bool) -> None:
         self.scorer, self.relative = scorer, relative
 
     def _gains(self, end: float, inside: float) -> bool:
-        return end < inside and inside - end > (GAIN * end if self.relative else 0.01)
+        return end < inside and inside - end > (MSE_GAIN * end if self.relative else CRITERION_GAIN)
 
     def score(self, candidates: Sequence[Candidate]) -> list[Curve]:
         scored = zip(candidates, self.scorer(candidates), strict=True)
@@ -52,9 +53,9 @@ class Search:
 
     def extend(self, curve: Curve) -> None:
         """Go on past the end of the grid, while the best score is there and still improving."""
-        for _ in range(
-            0 if isinstance(curve.penalty, PCRPenalty) or len(curve.lams) < 20 else EXTENSIONS
-        ):
+        if isinstance(curve.penalty, PCRPenalty) or len(curve.lams) < 20:
+            return
+        for _ in range(EXTENSIONS):
             weak = curve.best == len(curve.lams) - 1
             if not weak and (curve.best or curve.penalty.reaches_zero):
                 return

@@ -7,6 +7,7 @@ from functools import partial
 
 import numpy as np
 
+from econreg.estimators.family import GAUSSIAN
 from econreg.lazy import lazy
 from econreg.sample.column_factor import ColumnFactor
 from econreg.sample.sample import Sample
@@ -16,7 +17,8 @@ from econreg.solvers.rowwise import scaled_block
 from econreg.typing import Floats, Ints
 
 
-def _factor(sample: Sample, cols: Ints, inverse: Floats, target: LinearCombination) -> Floats:
+def _exact_factor(sample: Sample, cols: Ints, inverse: Floats, target: LinearCombination) -> Floats:
+    """A square root of the cross-products of the scaled columns and target, with no digits lost."""
     space = ColumnFactor(sample, positions(cols, target.cols))
     combos = np.column_stack([space.unit(cols) * inverse, target.on(space.cols)])
     if sample.layout.rounding:  # a column that others span but for its rounding loses that
@@ -27,11 +29,14 @@ def _factor(sample: Sample, cols: Ints, inverse: Floats, target: LinearCombinati
 
 
 class StandardizedDesign:
-    """The columns ``cols`` with ``keep`` projected out, and divided by ``scale``.
+    """The columns ``cols`` with ``keep`` projected out and, if asked, a mean square of 1.
 
     ``dense`` says that the solver will need most cross-products, as a path does, so that forming
-    them all at once is the cheaper way whenever they are no larger than the data.
+    them all at once is the cheaper way whenever they are no larger than the data. ``by_gram`` holds
+    that decision. ``sample`` is ``base`` after the projection, and ``target`` is by default y.
     """
+
+    family = GAUSSIAN
 
     def __init__(
         self, base: Sample, keep: Sequence[int] | Ints, cols: Ints, standardize: bool = True,
@@ -55,6 +60,7 @@ class StandardizedDesign:
 
     @property
     def live(self) -> int:
+        """How many columns vary."""
         return int(np.count_nonzero(self.rms))
 
     @property
@@ -71,22 +77,25 @@ class StandardizedDesign:
             problem.rounding = float(shares.max(initial=0.0))
         if isinstance(problem, Gram) or problem.rounding:
             # A method would make a cycle, which keeps a fit's matrices until the collector runs.
-            problem.exact = partial(_factor, self.sample, self.cols, self.inverse, self.target)
+            problem.exact = partial(
+                _exact_factor, self.sample, self.cols, self.inverse, self.target
+            )
         return problem
 
     def problem_for(self, target: LinearCombination) -> Problem:
         """The problem whose outcome is any combination of the columns."""
-        sample, n, holder = self.sample, self.sample.nobs, self._holder
+        sample, n, regressors = self.sample, self.sample.nobs, self._regressors
         target = LinearCombination(target.cols, target.coefs * (sample.lengths[target.cols] > 0))
-        if isinstance(holder, Columns):
-            return holder.with_outcome(sample.whole().combine(target) / np.sqrt(n))
-        assert isinstance(holder, Gram)
+        if isinstance(regressors, Columns):
+            return regressors.with_outcome(sample.whole().combine(target) / np.sqrt(n))
+        assert isinstance(regressors, Gram)
         products = target.coefs @ sample.gram[target.cols] / n
         yy = max(float(products[target.cols] @ target.coefs), 0.0)
-        return holder.with_outcome(products[self.cols] * self.inverse, yy)
+        return regressors.with_outcome(products[self.cols] * self.inverse, yy)
 
     @lazy
-    def _holder(self) -> Problem:
+    def _regressors(self) -> Problem:
+        """The problem with an outcome of 0, whose columns all targets share."""
         sample, n, p = self.sample, self.sample.nobs, len(self.cols)
         if self.by_gram:
             unit = self.inverse / np.sqrt(n)
@@ -94,7 +103,7 @@ class StandardizedDesign:
             diag = sample.gram.diagonal()[self.cols] * unit**2
             return Gram(fresh, diag, np.zeros(p), 0.0, self.inverse, n)
         chunk, diag = sample.whole(), (self.rms * self.inverse) ** 2
-        if self.as_given:
+        if self._needs_no_copy:
             basis = np.column_stack([chunk.kept, chunk.root / np.sqrt(n)][: 1 + sample.centred])
             x, cols, root = chunk.block.x, self.cols, chunk.root
         else:
@@ -103,8 +112,11 @@ class StandardizedDesign:
         return Columns(x, cols, root / np.sqrt(n), basis, self.inverse, diag, 0 * root)
 
     @lazy
-    def as_given(self) -> bool:
-        """Whether solvers can work on the user's array, projecting as they go, at no loss."""
+    def _needs_no_copy(self) -> bool:
+        """Whether solvers can work on the user's array, projecting as they go.
+
+        That loses digits if a column's mean is far from 0, or if projection leaves little of it.
+        """
         live = self.rms > 0
         floor = self.sample.floor[self.cols][live] / self.sample.lengths[self.cols][live]
         level = np.abs(self.sample.view.centre[self.cols][live]) / self.rms[live]

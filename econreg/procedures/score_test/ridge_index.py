@@ -114,22 +114,22 @@ def regressors(sample: Sample, cols: Ints) -> tuple[Ints, Floats]:
     return cols, lengths
 
 
-def _strong(projected: StandardizedDesign) -> Ints:
+def _strong(design: StandardizedDesign) -> Ints:
     """The columns that plainly matter. Left to the index, one strong dummy would bend y in it."""
-    problem, n = projected.problem, projected.sample.nobs
+    problem, n = design.problem, design.sample.nobs
     strength = n * problem.c**2 / problem.yy
-    top = np.argsort(-strength, kind="stable")[: projected.df_left // 10]
+    top = np.argsort(-strength, kind="stable")[: design.df_left // 10]
     return top[strength[top] > np.log(len(strength))]
 
 
-def _turned(projected: StandardizedDesign, axes: Floats, scale: Floats, plain: Ints) -> Sample:
+def _turned(design: StandardizedDesign, axes: Floats, scale: Floats, plain: Ints) -> Sample:
     """The columns' principal components, which are all that ridge sees; then ``plain`` and y."""
-    cols, others = projected.cols, positions(plain, [projected.sample.y])
+    cols, others = design.cols, positions(plain, [design.sample.y])
 
     def columns(chunk: Chunk) -> Floats:
         return np.hstack([chunk.centred(cols) * scale @ axes, chunk.centred(others)])
 
-    return projected.sample.derive(columns, [""] * (axes.shape[1] + len(plain)), len(cols))
+    return design.sample.derive(columns, [""] * (axes.shape[1] + len(plain)), len(cols))
 
 
 def set_up(sample: Sample, cols: Ints, keep: Ints, room: float) -> Setup:
@@ -141,13 +141,13 @@ def set_up(sample: Sample, cols: Ints, keep: Ints, room: float) -> Setup:
     scale = np.sqrt(n) / _lengths(sample, cols)[cols]
     fixed, shape = np.ones(p, bool), None
     if _wide(sample, cols, room):
-        projected, fixed = StandardizedDesign(sample, [], cols), np.isin(cols, keep)
-        fixed[_strong(projected)] = True
+        design, fixed = StandardizedDesign(sample, [], cols), np.isin(cols, keep)
+        fixed[_strong(design)] = True
         shape = Shape.of(sample, cols, scale)
         if p > n:
-            spectrum = decompose(projected.problem)
+            spectrum = decompose(design.problem)
             axes = spectrum.directions / np.sqrt(spectrum.cost)
-            sample, shape = _turned(projected, axes, scale, cols[fixed]), shape._replace(axes=axes)
+            sample, shape = _turned(design, axes, scale, cols[fixed]), shape._replace(axes=axes)
             cols, scale = np.arange(sample.y), np.ones(sample.y - fixed.sum())
             fixed = cols >= len(scale)
     cols, fixed = positions(cols, [sample.y, sample.one]), np.append(fixed, [False, sample.centred])

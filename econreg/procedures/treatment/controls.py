@@ -46,9 +46,9 @@ def distinct_controls(sample: Sample, roles: Roles) -> Ints:
     """The candidate controls, less the constant ones and the copies of earlier ones."""
     if not len(roles.controls):
         return roles.controls
-    projected = StandardizedDesign(sample, roles.keep, roles.controls)
-    own = projected.problem.twins == np.arange(len(roles.controls))
-    return roles.controls[own & (projected.rms > 0)]
+    design = StandardizedDesign(sample, roles.keep, roles.controls)
+    own = design.problem.twins == np.arange(len(roles.controls))
+    return roles.controls[own & (design.rms > 0)]
 
 
 def saturating(sample: Sample, keep: Ints, count: int) -> bool:

@@ -52,20 +52,18 @@ def lassos(
     allowed = allowed or [np.ones(len(cols), bool)] * len(targets)
     pairs = list(zip(targets, allowed, strict=True))
 
-    def slopes(projected: StandardizedDesign, path: Path | None) -> LinearCombination:
-        assert path is not None
+    def slopes(design: StandardizedDesign, path: Path) -> LinearCombination:
         used = np.flatnonzero(path.coefs[0])
-        return LinearCombination(
-            projected.cols[used], path.coefs[0, used] * projected.inverse[used]
-        )
+        return LinearCombination(design.cols[used], path.coefs[0, used] * design.inverse[used])
 
     if isinstance(level, Plugin):
-        projected = StandardizedDesign(sample, keep, cols, dense=len(targets) * 100 > len(cols))
-        return [slopes(projected, job.path) for job in plug_in(projected, pairs, level)]
+        # With a lasso for every hundred columns, forming all the cross-products pays.
+        design = StandardizedDesign(sample, keep, cols, dense=len(targets) * 100 > len(cols))
+        return [slopes(design, fit.path) for fit in plug_in(design, pairs, level)]
 
     def alone(target: LinearCombination, some: Ints) -> LinearCombination:
-        projected = StandardizedDesign(sample, keep, some, standardize, True, target)
-        return slopes(projected, choose(projected, LassoPenalty(), level).path)
+        design = StandardizedDesign(sample, keep, some, standardize, True, target)
+        return slopes(design, choose(design, LassoPenalty(), level).path)
 
     return [alone(target, cols[mask]) for target, mask in pairs]
 
