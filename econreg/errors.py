@@ -38,6 +38,11 @@ def listing(names: Sequence[object], most: int = 6) -> str:
     return shown if len(names) <= most else f"{shown} and {len(names) - most:,} more"
 
 
+def counted(count: int, noun: str) -> str:
+    """Return ``1 row`` or ``1,200 rows``."""
+    return f"{count:,} {noun}" if count == 1 else f"{count:,} {noun}s"
+
+
 def printable(text: str) -> str:
     """Escape any character of a user's names that ``print`` would fail on, as errors do."""
     encoding = getattr(sys.stdout, "encoding", None) or "utf-8"

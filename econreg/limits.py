@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import os
-from typing import Any
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import numpy as np
 
-from econreg.errors import EconregError
+from econreg.errors import EconregError, counted
 
+# Limits on time and memory, chosen for an ordinary laptop. None of them changes an estimate.
 MAX_TERMS = 250_000
 MAX_GIB = 8.0  # for one matrix; the environment variable ECONREG_MAX_GIB overrides it
 SHARED_BYTES = 2**23  # a matrix of the user's above this size is used where it lies
@@ -37,31 +39,33 @@ def check_size(rows: int, columns: int, what: str, remedy: str) -> None:
         )
 
 
-class refusing:
+@contextmanager
+def refusing(what: str) -> Iterator[None]:
     """Run code on the user's input, where any exception is that input's fault.
 
     Floating-point warnings are off because the values that cause them are counted afterwards.
     """
+    try:
+        with np.errstate(all="ignore"):
+            yield
+    except EconregError:
+        raise
+    except MemoryError as error:
+        raise EconregError(f"{what}: out of memory. Use fewer terms or fewer rows.") from error
+    except Exception as error:
+        raise EconregError(f"{what} ({type(error).__name__}: {error}).") from error
 
-    def __init__(self, what: str) -> None:
-        self.what, self.quiet = what, np.errstate(all="ignore")
 
-    def __enter__(self) -> None:
-        self.quiet.__enter__()
-
-    def __exit__(self, kind: Any, error: BaseException | None, trace: Any) -> None:
-        self.quiet.__exit__(kind, error, trace)
-        if isinstance(error, MemoryError):
-            cause = ": out of memory. Use fewer terms or fewer rows."
-            raise EconregError(self.what + cause) from error
-        if isinstance(error, Exception) and not isinstance(error, EconregError):
-            raise EconregError(f"{self.what} ({type(error).__name__}: {error}).") from error
+def count_not_finite(values: np.ndarray) -> int:
+    """Count the rows with an infinite or undefined value. There are none if the sum is finite."""
+    if np.isfinite(values.sum()):
+        return 0
+    return int((~np.isfinite(values)).reshape(len(values), -1).any(axis=1).sum())
 
 
 def not_finite(name: str, count: int) -> EconregError:
     """Return the refusal of a term with infinite or undefined values."""
     return EconregError(
-        f"{name} is infinite or undefined (inf or NaN) on {count:,} "
-        f"{'row' if count == 1 else 'rows'}. Change the term, or drop those rows or set their "
-        "values to missing."
+        f"{name} is infinite or undefined (inf or NaN) on {counted(count, 'row')}. Change the "
+        "term, or drop those rows or set their values to missing."
     )

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from functools import lru_cache
 from numbers import Integral
 from typing import Any
 
@@ -13,37 +12,32 @@ import pandas as pd
 from econreg.design.float32_rounding import precision
 from econreg.errors import EconregError
 from econreg.formula.factors import Factor, Registry
-from econreg.formula.model_terms import (
-    Member,
-    ModelTerms,
-    as_array,
-    as_columns,
-    read_columns,
-    read_sampling,
-)
-from econreg.frames.columns import NUMERIC
-from econreg.frames.conversion import as_frame
+from econreg.formula.model_terms import Member, ModelTerms, read_columns, read_sampling
+from econreg.frames.columns import read_column
+from econreg.frames.conversion import ARROW, as_array, as_columns, as_frame
 from econreg.frames.frame import Frame, is_dask, library, shown, true_runs
 from econreg.limits import check_size, refusing
 from econreg.typing import Floats
 
-_GLANCE = 20_000  # values to look at, all through the rows, before reading a whole column
+_SAMPLED = 20_000  # values in which to look for a constant column, before reading any in full
 
 
 def _as_matrix(exog: Any, one_row_of: int = 0) -> tuple[pd.DataFrame, bool]:
-    """Return regressors as a frame, without copying, and whether its columns have names."""
+    """Return regressors as a frame, without copying, and whether its columns have names.
+
+    A vector is one column, unless it has ``one_row_of`` values.
+    """
     if is_dask(exog):
         raise EconregError("Dask data needs a formula, as in lasso('y ~ .', frame).")
-    if library(exog) in ("polars", "pyarrow") or isinstance(exog, dict):
+    if library(exog) in ARROW or isinstance(exog, dict):
         exog = as_frame(exog)
     if isinstance(exog, pd.Series):
         exog = exog.to_frame()
     if isinstance(exog, pd.DataFrame):
         return exog, not exog.columns.equals(pd.RangeIndex(exog.shape[1]))
     if library(exog) == "scipy":
-        check_size(
-            exog.shape[0], exog.shape[1], "The sparse exog, made dense,", "Use fewer columns."
-        )
+        rows, width = exog.shape
+        check_size(rows, width, "The sparse exog, made dense,", "Use fewer columns.")
         exog = exog.astype(float).toarray(order="F")
     with refusing("exog cannot be read as a matrix; its rows must be equally long"):
         array = as_array(exog)
@@ -94,9 +88,10 @@ class ArrayShape:
         frame, named = _as_matrix(data, len(names))
         if not named or not (self.named or {*names} & {*map(str, frame.columns)}):
             if frame.shape[1] != len(names):
+                order = ", counting first those given beside exog" if self.beside else ""
                 raise EconregError(
                     f"The new data has {frame.shape[1]:,} columns, but the fit had {len(names):,}"
-                    f"{', counting first those given beside exog' * bool(self.beside)}."
+                    f"{order}."
                 )
             frame = _relabel(frame, names)
         table = Frame(frame, indexed=isinstance(data, pd.DataFrame | pd.Series))
@@ -126,10 +121,8 @@ class ArrayShape:
             )
 
 
-@lru_cache(maxsize=4)
 def _default_names(width: int, constant: int | None) -> pd.Index:
-    count = width - (constant is not None)
-    names = ("x%d " * count % tuple(range(1, count + 1))).split()  # thrice as fast as a loop
+    names = [f"x{j}" for j in range(1, width + 1 if constant is None else width)]
     if constant is not None:
         names.insert(constant, "Intercept")
     return pd.Index(names, dtype=object)
@@ -139,21 +132,15 @@ def _find_constant(frame: pd.DataFrame, matrix: Floats | None) -> tuple[int, flo
     """Return the place and value of the first constant, nonzero column."""
     if len(frame) < 2:
         return None
-    rows = min(max(16, _GLANCE // max(frame.shape[1], 1)), 500)
+    rows = min(max(16, _SAMPLED // max(frame.shape[1], 1)), 500)
     step = max(1, len(frame) // rows)
     head = frame.iloc[::step].to_numpy() if matrix is None else matrix[::step]
     if head.dtype == object:
         head = np.where(pd.isna(head), np.nan, head)
     for place in np.flatnonzero((head == head[0]).all(axis=0) & (head[0] != 0)).tolist():
-        column = Frame(frame.iloc[:, [place]])
-        kind, values, missing, finite = column.column(column.names[0])
-        if (
-            kind in NUMERIC
-            and missing is None
-            and finite
-            and values[0]
-            and (values == values[0]).all()
-        ):
+        column = read_column(frame.iloc[:, place], str(frame.columns[place]))
+        values = column.values
+        if column.plain and column.missing is None and values[0] and (values == values[0]).all():
             return place, float(values[0])
     return None
 
@@ -230,12 +217,11 @@ def _regressors(registry: Registry, skipped: set[str], filling: bool) -> list[in
     table, places, done = registry.table, [], 0
     wanted, alone = np.full(len(table.names), not filling), np.zeros(len(table.names), bool)
     wanted[[table.positions[name] for name in skipped if name in table.positions]] = False
-    alone[[table.positions[f.column] for f in registry.factors if f.column in table.positions]] = (
-        True
-    )
+    with_role = [f.column for f in registry.factors if f.column in table.positions]
+    alone[[table.positions[name] for name in with_role]] = True
 
     def singly(stop: int | None) -> list[int]:
-        return registry.columns([name for name in table.names[done:stop] if name not in skipped])
+        return [registry.column(name) for name in table.names[done:stop] if name not in skipped]
 
     for at, matrix, finite in table.matrices(wanted):
         own = alone[at : at + len(finite)]
@@ -257,7 +243,7 @@ def read_arrays(
     sampling: tuple[Any, Any, Any],
     filling: bool,
 ) -> tuple[ModelTerms, ArrayShape]:
-    """Return the specification, and how the arrays are laid out."""
+    """Return the terms, and how the arrays are laid out."""
     if isinstance(endog, str):
         raise EconregError(
             "endog must be values. For a formula use from_formula, or lasso(), ols()."
@@ -273,22 +259,22 @@ def read_arrays(
         )
     if table.holds(*outcomes[0]):
         raise EconregError(f"The outcome {outcomes[0][0]} is also a column of exog. Drop it there.")
-    spec = ModelTerms(registry, registry.beside("endog", outcomes[0][0] or "y", outcomes[0][1]))
-    spec.intercept = bool(intercept) or constant is not None
-    spec.effects = [(place,) for place in read_columns(registry, "absorb", absorb)]
-    read_sampling(spec, *sampling)
-    spec.roles = {role: _read_role(registry, role, given) for role, given in roles.items()}
+    model = ModelTerms(registry, registry.beside("endog", outcomes[0][0] or "y", outcomes[0][1]))
+    model.intercept = bool(intercept) or constant is not None
+    model.effects = [(place,) for place in read_columns(registry, "absorb", absorb)]
+    read_sampling(model, *sampling)
+    model.roles = {role: _read_role(registry, role, given) for role, given in roles.items()}
     beside = {
         str(registry.factors[term[0]].column): term
-        for members in spec.roles.values()
+        for members in model.roles.values()
         for term, _ in members
         if registry.factors[term[0]].column in table.extras
     }
-    absorbed = tuple(str(registry.factors[place].column) for (place,) in spec.effects)
+    absorbed = tuple(str(registry.factors[place].column) for (place,) in model.effects)
     skipped = {*absorbed, *([] if constant is None else [table.names[constant[0]]])}
-    treated = {registry.name(term) for term, _ in spec.roles["treatment"]}
+    treated = {registry.name(term) for term, _ in model.roles["treatment"]}
     if idle := sorted(skipped & treated):
         raise EconregError(f"The treatment {idle[0]!r} is constant or absorbed. Choose another.")
     table.require_distinct()
-    spec.terms = [*beside.values(), *zip(_regressors(registry, skipped, filling))]
-    return spec, ArrayShape(tuple(table.names), tuple(beside), absorbed, named, constant)
+    model.terms = [*beside.values(), *zip(_regressors(registry, skipped, filling))]
+    return model, ArrayShape(tuple(table.names), tuple(beside), absorbed, named, constant)

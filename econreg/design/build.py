@@ -1,9 +1,12 @@
-"""The entrance: a formula and a frame, or arrays, become a `Design`."""
+"""A formula and a frame, or arrays, become a `Design`.
+
+`read_formula` or `read_arrays` gives the terms; `learn` passes over the data; `complete_recipe` and
+`make_layout` choose the columns and name them; and a `BlockBuilder` codes the rows.
+"""
 
 from __future__ import annotations
 
 from dataclasses import replace
-from operator import attrgetter
 from typing import Any
 
 import pandas as pd
@@ -11,19 +14,21 @@ import patsy
 
 from econreg.design.arrays import ArrayShape, read_arrays
 from econreg.design.coding import Recipe
-from econreg.design.learn import Partitions, survey
+from econreg.design.learn import learn
 from econreg.design.lower_order_terms import find_interacted
-from econreg.design.name_columns import describe, settle
+from econreg.design.matrix import BlockBuilder
+from econreg.design.name_columns import complete_recipe, make_layout
 from econreg.design.new_data import RecipeCoder
-from econreg.design.usable_rows import BlockBuilder, MemorySource
+from econreg.design.usable_rows import UNREADABLE
 from econreg.errors import EconregError, check_choice, listing
-from econreg.formula.across_rows import note_float32, settle_terms
-from econreg.formula.factors import Registry
+from econreg.formula.across_rows import fit_terms, note_float32
+from econreg.formula.factors import Registry, Term
 from econreg.formula.model_terms import ModelTerms, read_formula
 from econreg.frames.conversion import as_frame
 from econreg.frames.frame import Frame, is_dask
 from econreg.limits import refusing
 from econreg.sample.layout import Design
+from econreg.sample.rows import MemoryRows, Rows
 
 
 def from_formula(
@@ -46,17 +51,17 @@ def from_formula(
     """
     roles = {"treatment": treatment, "instruments": instruments, "keep": keep}
     sampling = (weights, cluster, time)
-    lazy = data if is_dask(data) else None
+    dask_frame = data if is_dask(data) else None
     with refusing("The formula and its arguments cannot be read"):
-        if lazy is None:
+        if dask_frame is None:
             table = Frame(as_frame(data), indexed=isinstance(data, pd.DataFrame))
         else:
             from econreg.design.dask_rows import header
 
-            table = header(lazy)
+            table = header(dask_frame)
             _check_named(weights=weights, cluster=cluster, time=time)
-        spec = read_formula(formula, Registry(table, env.namespace), roles, sampling)
-    return _build(spec, missing, lazy)
+        model = read_formula(formula, Registry(table, env.namespace), roles, sampling)
+    return _build(model, missing, dask_frame)
 
 
 def from_arrays(
@@ -81,11 +86,11 @@ def from_arrays(
     roles = {"treatment": treatment, "instruments": instruments, "keep": keep}
     with refusing("The arrays cannot be read"):
         sampling = (weights, cluster, time)
-        spec, shape = read_arrays(
+        model, shape = read_arrays(
             endog, exog, intercept, roles, absorb, sampling, missing == "indicator"
         )
-    design = _build(spec, missing, shape=shape)
-    if shape.constant is None or spec.effects:
+    design = _build(model, missing, shape=shape)
+    if shape.constant is None or model.effects:
         return design
     place, value = shape.constant
     layout = replace(
@@ -107,59 +112,62 @@ def _check_named(**arguments: Any) -> None:
             )
 
 
-def _fillable(spec: ModelTerms, recipe: Recipe) -> frozenset[str]:
+def _fillable(model: ModelTerms, recipe: Recipe) -> frozenset[str]:
     """Return the columns that only penalized controls read, whose gaps can be filled."""
-    others = spec.reserved().union(recipe.columns(term for term, _ in spec.roles["keep"]))
-    for place in recipe.reads(spec.terms).traced:
+    others = model.reserved().union(recipe.columns(term for term, _ in model.roles["keep"]))
+    for place in recipe.reads(model.terms).traced:
         expression = recipe.factors[place].expression
         # A term that reads one row, and says nothing of gaps, is computed from the filled columns.
         if expression and expression.reach == "choice" and not others >= {*expression.columns}:
             expression.reach = "row"
-    return frozenset(recipe.reads(spec.terms).direct) - others
+    return frozenset(recipe.reads(model.terms).direct) - others
 
 
-def _open(spec: ModelTerms, missing: str, lazy: Any) -> tuple[Recipe, Partitions]:
-    """Return an empty recipe, and the partitions to learn it from."""
-    recipe, table = Recipe(spec.registry.factors, spec.effects), spec.registry.table
-    check_choice("missing", missing, ("drop", "raise", "indicator"))
-    find_interacted(spec)
-    terms = [*spec.terms, *spec.interacted, (spec.outcome,), *spec.groups]
-    terms += [] if spec.weights is None else [(spec.weights,)]
-    if any(map(attrgetter("expression"), recipe.factors)):
-        places = recipe.places(terms)
-        with refusing("The data cannot be read; check the types of its columns"):
-            groups = set(recipe.places(spec.groups))
-            for place in places:
-                if (factor := recipe.factors[place]).expression is not None:
-                    note_float32(factor.expression, table, factor.categorical or place in groups)
-            if lazy is None:
-                settle_terms(recipe.factors, places, table)
+def _start_recipe(model: ModelTerms, terms: list[Term], missing: str) -> Recipe:
+    """Return a recipe with what is known before any row is dropped."""
+    recipe, table = Recipe(model.registry.factors, model.effects), model.registry.table
+    places, groups = recipe.places(terms), recipe.places(model.groups)
+    with refusing(UNREADABLE):
+        for place in places:
+            if (factor := recipe.factors[place]).expression is not None:
+                note_float32(factor.expression, table, factor.categorical or place in groups)
+        fit_terms(recipe.factors, places, table)
     if missing == "indicator":
-        recipe.fillable = _fillable(spec, recipe)
-    reads = recipe.reads(terms)
-    cutter = BlockBuilder(recipe, reads, spec.outcome, spec.weights, spec.clusters, spec.time)
-    if lazy is None:
-        return recipe, MemorySource(table, cutter)
-    from econreg.design.dask_rows import DaskRows
-
-    return recipe, DaskRows(lazy, cutter, recipe.places(terms), len(spec.terms))
+        recipe.fillable = _fillable(model, recipe)
+    return recipe
 
 
 def _build(
-    spec: ModelTerms, missing: str, lazy: Any = None, shape: ArrayShape | None = None
+    model: ModelTerms, missing: str, dask_frame: Any = None, shape: ArrayShape | None = None
 ) -> Design:
-    recipe, source = _open(spec, missing, lazy)
-    found = survey(spec, recipe, source, missing)
-    if shape is not None and (factors := found.about("levels")):
+    check_choice("missing", missing, ("drop", "raise", "indicator"))
+    find_interacted(model)
+    terms = [*model.terms, *model.interacted, (model.outcome,), *model.groups]
+    terms += [] if model.weights is None else [(model.weights,)]
+    recipe = _start_recipe(model, terms, missing)
+    reads = recipe.reads(terms)
+    builder = BlockBuilder(recipe, reads, model.outcome, model.weights, model.clusters, model.time)
+    if dask_frame is None:
+        usable = builder.usable_rows(model.registry.table)
+        found = learn(model, recipe, lambda summarize: summarize(usable), missing)
+    else:
+        from econreg.design.dask_rows import DaskRows
+
+        partitions = DaskRows(dask_frame, builder, recipe.places(terms), len(model.terms))
+        found = learn(model, recipe, partitions.summarize, missing)
+    if shape is not None and found.levels:
         raise EconregError(
-            f"{listing([recipe.factors[place].name for place in factors])}: arrays must hold "
+            f"{listing([recipe.factors[place].name for place in found.levels])}: arrays must hold "
             "numbers, not text or categories. Convert with pd.to_numeric, or use a formula, "
             "which makes dummies."
         )
-    counts = found["rows", "used"]
     with refusing("The terms cannot be coded"):
-        arranged = settle(spec, recipe, found, sum(counts) if lazy is None else None)
-        layout = replace(describe(spec, recipe, found, arranged), in_memory=lazy is None)
-    rows = source.rows(counts, len(layout.names))
-    effects = {term: recipe.groups[term] for term in spec.effects}
+        arranged = complete_recipe(model, recipe, found, found.nobs if dask_frame is None else None)
+        layout = replace(make_layout(model, recipe, found, arranged), in_memory=dask_frame is None)
+    if dask_frame is None:
+        block = builder.block(usable)
+        rows: Rows = MemoryRows(block, usable.index, usable.rows, usable.table.guard(block.x))
+    else:
+        rows = partitions.with_counts(found.counts, len(layout.names))
+    effects = {term: recipe.groups[term] for term in model.effects}
     return Design(rows, layout, RecipeCoder(replace(recipe, groups=effects, times=None), shape))

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from typing import Any
 
 import numpy as np
@@ -11,10 +10,10 @@ import patsy
 from patsy.contrasts import code_contrast_matrix
 from patsy.redundancy import pick_contrasts_for_term
 
-from econreg.design.coding import Coding, Recipe
+from econreg.design.coding import Coding, Recipe, place_of
 from econreg.errors import EconregError, listing, nearest
 from econreg.formula.factors import Factor, Term
-from econreg.frames.columns import check_categories, check_spelling, check_text
+from econreg.frames.label_checks import check_categories, check_spelling, check_text
 from econreg.frames.labels import Levels, as_labels
 from econreg.limits import check_size, refusing
 
@@ -42,14 +41,13 @@ def order_levels(factor: Factor, seen: Levels, given: Any, rows: int) -> Levels:
 def arrange(terms: list[Term], intercept: bool, recipe: Recipe) -> list[tuple[Term, list[Term]]]:
     """Return the terms in patsy's order, each with the products that give it full rank."""
     levels = recipe.levels
-    if not levels:
-        return [(term, [term]) for term in terms]
+    # As in patsy, terms with the same numeric factors go together, those of lower order first.
     buckets: dict[frozenset[int], list[Term]] = {frozenset(): [()] if intercept else []}
     for term in terms:
         buckets.setdefault(frozenset(f for f in term if f not in levels), []).append(term)
     arranged = []
     for numeric, members in buckets.items():
-        if len(members) == 1 and len(members[0]) == len(numeric):
+        if len(members) == 1 and len(members[0]) == len(numeric):  # nothing to code
             arranged.append((members[0], members))
             continue
         used: set[Any] = set()
@@ -69,14 +67,13 @@ def arrange(terms: list[Term], intercept: bool, recipe: Recipe) -> list[tuple[Te
 
 def count_columns(product: Term, recipe: Recipe) -> int:
     """Count a product's columns before any contrast is built."""
-    return math.prod(
-        len(recipe.levels[~f])
-        if f < 0
-        else len(recipe.levels[f]) - 1
-        if f in recipe.levels
-        else recipe.widths.get(f, 1)
-        for f in product
-    )
+    count = 1
+    for key in product:
+        if (levels := recipe.levels.get(place_of(key))) is not None:
+            count *= len(levels) if key < 0 else len(levels) - 1
+        else:
+            count *= recipe.widths.get(key, 1)
+    return count
 
 
 def _dummies(contrast: Any) -> bool:

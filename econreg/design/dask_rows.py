@@ -12,14 +12,15 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from econreg.design.coding import Part, Recipe
+from econreg.design.coding import Recipe
 from econreg.design.dask_graph import Shared, total
-from econreg.design.learn import Findings
-from econreg.design.usable_rows import BlockBuilder
+from econreg.design.learn import DataSummary, Summarize
+from econreg.design.matrix import BlockBuilder
+from econreg.design.usable_rows import UsableRows
 from econreg.errors import EconregError
 from econreg.formula.across_rows import reads_other_rows
 from econreg.formula.factors import Factor
-from econreg.formula.row_dependence import ACROSS
+from econreg.formula.functions import ACROSS_ROWS
 from econreg.formula.transforms import BUILT_IN
 from econreg.frames.frame import Frame
 from econreg.limits import check_size, refusing
@@ -59,7 +60,7 @@ def _select(frame: Any, recipe: Recipe, terms: list[int], columns: list[str]) ->
         if factor.expression is None:
             continue
         custom = any(step.function not in BUILT_IN for step in factor.expression.steps)
-        if custom or factor.expression.reach in ACROSS:
+        if custom or factor.expression.reach in ACROSS_ROWS:
             raise _across_rows(factor)
     table = header(frame)
     table.require(columns)
@@ -80,11 +81,11 @@ def _known_length(frame: Any) -> int | None:
     return int(length.value) if type(length).__name__ == "Literal" else None
 
 
-def _pool(names: list[str], left: Findings, right: Findings) -> Findings:
-    """Add findings, and stop as soon as a set of labels is too large to hold."""
+def _pool(names: list[str], left: DataSummary, right: DataSummary) -> DataSummary:
+    """Add summaries, and stop as soon as a set of labels is too large to hold."""
     found = left + right
-    terms = {(place,): levels for place, levels in found.about("levels").items()}
-    for term, levels in (terms | found.about("group")).items():
+    terms = {(place,): levels for place, levels in found.levels.items()}
+    for term, levels in (terms | found.groups).items():
         if len(levels) > MOST_LABELS:
             raise EconregError(
                 f"{':'.join(names[place] for place in term)} has more than {MOST_LABELS:,} "
@@ -96,8 +97,8 @@ def _pool(names: list[str], left: Findings, right: Findings) -> Findings:
 
 def _check_cells(result: Any) -> None:
     if isinstance(result, tuple):
-        for part in result:
-            _check_cells(part)
+        for each in result:
+            _check_cells(each)
     elif sparse.issparse(result) and result.nnz > census.MOST_CELLS:
         raise EconregError(
             f"The clusters and the absorbed effects meet in more than {census.MOST_CELLS:,} pairs "
@@ -112,47 +113,42 @@ def _add(left: Any, right: Any) -> Any:
     return both
 
 
-def _ask(
-    cutter: BlockBuilder,
-    unsure: list[int],
-    question: Callable[[Part], Findings],
-    frame: pd.DataFrame,
-) -> Findings:
-    """Answer a question, having tried out the terms whose code does not show what they read."""
-    part = cutter.part(frame)
-    for factor in (cutter.recipe.factors[place] for place in unsure if part.n):
+def _summarize(
+    builder: BlockBuilder, to_try: list[int], summarize: Summarize, frame: pd.DataFrame
+) -> DataSummary:
+    """Summarize a partition, having tried out the terms whose code does not show what they read."""
+    usable = builder.usable_rows(Frame(frame))
+    for factor in (builder.recipe.factors[place] for place in to_try if usable.n):
         assert factor.expression is not None
-        if reads_other_rows(factor.expression, part.table):
+        if reads_other_rows(factor.expression, usable.table):
             raise _across_rows(factor)
-    return question(part)
+    return summarize(usable)
 
 
-def _cut(cutter: BlockBuilder, frame: pd.DataFrame, start: int, count: int) -> tuple[Part, Block]:
-    part = cutter.part(frame)
-    if part.n != count:
+def _code(
+    builder: BlockBuilder, frame: pd.DataFrame, start: int, count: int
+) -> tuple[UsableRows, Block]:
+    usable = builder.usable_rows(Frame(frame))
+    if usable.n != count:
         raise EconregError(
-            f"A partition had {count:,} usable rows and now has {part.n:,}. The Dask frame must "
+            f"A partition had {count:,} usable rows and now has {usable.n:,}. The Dask frame must "
             "be the same on every pass: write it to parquet and read that."
         )
-    return part, cutter.block(part, start)
+    return usable, builder.block(usable, start)
 
 
-def _reduce(cutter: BlockBuilder, function: Callable[[Block], T], *where: Any) -> T:
-    return function(_cut(cutter, *where)[1])
+def _reduce(builder: BlockBuilder, function: Callable[[Block], T], *where: Any) -> T:
+    return function(_code(builder, *where)[1])
 
 
 def _map(
-    cutter: BlockBuilder,
-    function: Callable[[Block], Floats],
-    name: str,
-    frame: pd.DataFrame,
-    start: int,
-    count: int,
+    builder: BlockBuilder, function: Callable[[Block], Floats], name: str, *where: Any
 ) -> pd.Series:
+    frame, _, count = where
     if not count:
         return pd.Series(np.empty(0), index=frame.index[:0], name=name)
-    part, block = _cut(cutter, frame, start, count)
-    return pd.Series(function(block), index=part.index, name=name, dtype=float)
+    usable, block = _code(builder, *where)
+    return pd.Series(function(block), index=usable.index, name=name, dtype=float)
 
 
 def _empty(frame: Any, columns: list[str] | None = None, name: str | None = None) -> Any:
@@ -167,19 +163,19 @@ class DaskRows(Rows):
 
     in_memory = False
 
-    def __init__(self, frame: Any, cutter: BlockBuilder, places: list[int], terms: int) -> None:
+    def __init__(self, frame: Any, builder: BlockBuilder, places: list[int], terms: int) -> None:
         remedy = "Use fewer terms, or a pandas frame, which may have more columns than rows."
         check_size(terms, terms, "With Dask data, the matrix of cross-products", remedy)
-        self._frame = _select(frame, cutter.recipe, places, cutter.reads.columns)
+        self._frame = _select(frame, builder.recipe, places, builder.reads.columns)
         # With more partitions than terms the rows will be enough, and their footers are many.
         if terms > self._frame.npartitions and (length := _known_length(self._frame)):
             _check_tall(terms, length)
         self._partitions = self._frame.to_delayed()
         self._graph = dict(self._partitions[0].dask)  # that of all the partitions
-        self._cutter = cutter
-        expressions = {place: cutter.recipe.factors[place].expression for place in places}
-        self._unsure = [place for place, each in expressions.items() if each and each.unsure]
-        self._where: list[tuple[Any, int, int]] = []
+        self._builder = builder
+        expressions = {place: builder.recipe.factors[place].expression for place in places}
+        self._to_try = [f for f, code in expressions.items() if code and code.may_reach_further]
+        self._where: list[tuple[Any, int, int]] = []  # each partition, its first row and its count
         self.passes = 0
 
     def _pass(self, function: Any, calls: list[tuple[Any, ...]], plus: Any) -> Any:
@@ -187,15 +183,15 @@ class DaskRows(Rows):
         calls = [(partition.key, *others) for partition, *others in calls]
         return total(self._graph, function, calls, plus, f"Pass {self.passes} over the data")
 
-    def ask(self, question: Callable[[Part], Findings]) -> Findings:
-        """Put one of the survey's questions to every partition."""
-        plus = Shared(partial(_pool, [factor.name for factor in self._cutter.recipe.factors]))
+    def summarize(self, summarize: Summarize) -> DataSummary:
+        """Add up the summaries of all partitions, in row order."""
+        plus = Shared(partial(_pool, [factor.name for factor in self._builder.recipe.factors]))
         calls = [(partition,) for partition in self._partitions]
         with refusing("The Dask frame cannot be read, or its partitions differ in type"):
-            unsure = [] if self.passes else self._unsure
-            return self._pass(partial(_ask, self._cutter, unsure, question), calls, plus)
+            to_try = [] if self.passes else self._to_try
+            return self._pass(partial(_summarize, self._builder, to_try, summarize), calls, plus)
 
-    def rows(self, counts: list[int], width: int) -> Rows:
+    def with_counts(self, counts: list[int], width: int) -> Rows:
         """Record how many rows each partition has to give."""
         _check_tall(width, sum(counts))
         remedy = "Make the partitions smaller, with data.repartition()."
@@ -206,10 +202,10 @@ class DaskRows(Rows):
 
     def reduce(self, function: Callable[[Block], T]) -> T:
         calls = [where for where in self._where if where[2]]
-        return self._pass(partial(_reduce, self._cutter, function), calls, _add)
+        return self._pass(partial(_reduce, self._builder, function), calls, _add)
 
     def series(self, function: Callable[[Block], Floats], name: str) -> Any:
-        tasks = Shared(partial(_map, self._cutter, function, name)).over(self._where)
+        tasks = Shared(partial(_map, self._builder, function, name)).over(self._where)
         # Dask merges small files when it optimizes, which leaves the divisions unknown.
         divisions = self._frame.divisions if len(tasks) == self._frame.npartitions else None
         meta = _empty(self._frame, name=name)

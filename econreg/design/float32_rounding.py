@@ -15,13 +15,16 @@ from operator import or_
 
 import numpy as np
 
-from econreg.design.coding import Part, Recipe
+from econreg.design.coding import Recipe, place_of
+from econreg.design.usable_rows import UsableRows
 from econreg.formula.factors import Factor
 from econreg.formula.transforms import Spread
 from econreg.frames.columns import Column
 from econreg.typing import Floats
 
 _SPARE_BITS = 0b111  # if no value uses its last three binary digits, none was rounded
+# These three are margins of judgment, not derived.
+_FAR = 0.2  # a column is far from 0 if its standard deviation is under this share of its size
 _MARGIN = 10  # by how much a power must clear its rounding, to be sure of being kept
 _JUMP = 1e-3  # a larger change, relative to a term's size, is a step in the term and not rounding
 
@@ -49,7 +52,7 @@ def _is_rounded(values: np.ndarray, half: float) -> np.ndarray:
     return ((fraction | (np.abs(values) > 1 / half)) & np.isfinite(values)).any(axis=0)
 
 
-def _stored(column: Column) -> float:
+def _column_precision(column: Column) -> float:
     if column.kind != "float" or column.values.itemsize >= 8:
         return 0.0
     return float(precision(column.values.reshape(len(column.values), -1)).max())
@@ -78,7 +81,7 @@ def _powers(factor: Factor) -> Counter[str]:
     return Counter({factor.columns[place]: count * factor.power for place, count in own.items()})
 
 
-def _powered(recipe: Recipe, spreads: dict[str, Spread]) -> set[str]:
+def _far_from_zero(recipe: Recipe, spreads: dict[str, Spread]) -> set[str]:
     """Return the columns that lie so far from 0 that their own powers would look collinear.
 
     What the cube of 1990.083 adds to its square is less than the rounding of either. But all the
@@ -88,12 +91,13 @@ def _powered(recipe: Recipe, spreads: dict[str, Spread]) -> set[str]:
         name: math.sqrt(each.squares / (each.squares + each.count * each.mean**2 or 1.0))
         for name, each in spreads.items()
     }
-    far = {name for name, share in varying.items() if share < 0.2}
+    far = {name for name, share in varying.items() if share < _FAR}
     found: set[str] = set()
     for product in recipe.products if far else ():
         powers = sum((_powers(recipe.factors[f]) for f in product if f >= 0), Counter[str]())
         degree = min(sum(powers[name] for name in powers.keys() & far), 20)
         added = math.prod(varying[name] ** powers[name] for name in powers.keys() & far)
+        # Rounding is 2**-24 a factor, and taking out the lower powers can grow it by 2**degree.
         if degree > 1 and added < _MARGIN * degree * 2**degree * 2**-24:
             found |= powers.keys() & far
     return found
@@ -108,13 +112,13 @@ def measure_spread(column: Column) -> Spread | None:
     return Spread.of(values) if len(values) else None
 
 
-def measure_rounding(part: Part, place: int) -> tuple[float, float] | None:
+def measure_rounding(usable: UsableRows, place: int) -> tuple[float, float] | None:
     """Return the sums of squares of a numeric factor's rounding and of its values.
 
     A term's rounding is half of what it moves by when the last digit of its inputs is changed.
     """
-    factor = part.recipe.factors[place]
-    stored = {name: _stored(part.table.column(name)) for name in factor.columns}
+    factor = usable.recipe.factors[place]
+    stored = {name: _column_precision(usable.table.column(name)) for name in factor.columns}
     if not any(stored.values()):
         return None
     if factor.expression is None:
@@ -123,20 +127,20 @@ def measure_rounding(part: Part, place: int) -> tuple[float, float] | None:
     def nudged(name: str, column: Column) -> Column:
         if not stored[name]:
             return column
-        values = column.values.astype(part.table.column(name).values.dtype, copy=False)
+        values = column.values.astype(usable.table.column(name).values.dtype, copy=False)
         other = (_bits(values) ^ 1).view(values.dtype)
         return column._replace(values=np.where(np.isfinite(values) & (values != 0), other, values))
 
-    column = part.source(factor)
+    column = usable.source(factor)
     values = column.values.astype(float, copy=False)
     squares = float(np.sum(values**2))
     try:
-        moved = np.abs(part.compute(factor.expression, change=nudged).values - values) / 2
+        moved = np.abs(usable.compute(factor.expression, change=nudged).values - values) / 2
     except (ValueError, TypeError):  # as where a value has moved past the end of a spline
         return max(stored.values()) ** 2 * squares, squares
     small = moved[moved <= _JUMP * math.sqrt(squares / values.size)]
     # A term that is computed in float32 is rounded once more.
-    return float(np.sum(small**2)) + _stored(column) ** 2 * squares, squares
+    return float(np.sum(small**2)) + _column_precision(column) ** 2 * squares, squares
 
 
 def column_rounding(
@@ -146,7 +150,7 @@ def column_rounding(
     """Return each column's rounding as a share of its length. In a product the shares add up."""
     if not measured and not widened:
         return ()
-    exempt = _powered(recipe, spreads)
+    exempt = _far_from_zero(recipe, spreads)
     own = {
         f: math.sqrt(error / total)
         for f, (error, total) in measured.items()
@@ -154,10 +158,10 @@ def column_rounding(
     }
     shares: list[float] = []
     for product in recipe.products:
-        first = recipe.factors[max(product[0], ~product[0])]
+        first = recipe.factors[place_of(product[0])]
         if first.run or (first.column in widened and not first.gaps):
             shares += [widened.get(name, 0.0) for name in first.run or first.columns]
             continue
         share = sum(own.get(f, 0.0) * recipe.factors[f].power for f in product if f >= 0)
-        shares += [share] * math.prod(map(recipe.width, product))
+        shares += [share] * recipe.width(product)
     return tuple(shares) if any(shares) else ()

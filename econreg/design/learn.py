@@ -6,127 +6,145 @@ with no stateful transform and nothing to fill takes one pass.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, field, fields
 from functools import partial
-from typing import Any, Protocol
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from econreg.design.coding import Part, Recipe
-from econreg.design.empty_cells import find_cells
+from econreg.design.coding import Recipe
+from econreg.design.empty_cells import Cell, find_cells
 from econreg.design.float32_rounding import measure_rounding, measure_spread
+from econreg.design.usable_rows import UNREADABLE, UsableRows
 from econreg.errors import EconregError, listing
 from econreg.formula import transforms
 from econreg.formula.expression import Expression
 from econreg.formula.factors import Factor, Term
 from econreg.formula.model_terms import ModelTerms
 from econreg.formula.term_values import complete_rows
-from econreg.frames.columns import NUMERIC, Column, check_labelled, spelled
+from econreg.frames.columns import NUMERIC, Column, spelled
 from econreg.frames.frame import shown
-from econreg.frames.labels import factorize
-from econreg.limits import not_finite, refusing
-from econreg.sample.rows import Rows, add
+from econreg.frames.label_checks import check_labelled
+from econreg.frames.labels import Levels, factorize
+from econreg.limits import count_not_finite, not_finite, refusing
+from econreg.sample.rows import add
+
+_UNLEARNED = "The term {} cannot be learned; check its arguments"
 
 
-class Findings(dict[tuple[str, Any], Any]):
-    """What partitions report, by topic and subject. Findings add up key by key."""
+@dataclass
+class DataSummary:
+    """What the partitions report. Text keys are columns, and integers are places of factors."""
 
-    def __add__(self, other: Findings) -> Findings:
-        total = Findings(self)
-        for key, value in other.items():
-            total[key] = add(total[key], value) if key in total else value
-        return total
+    n_given: int = 0
+    n_zero_weight: int = 0
+    n_negative_weight: int = 0
+    counts: list[int] = field(default_factory=list)  # the usable rows of each partition
+    lost: dict[str, int] = field(default_factory=dict)  # gaps that cost rows
+    filled: dict[str, int] = field(default_factory=dict)  # gaps that are filled instead
+    totals: dict[str, tuple[float, int]] = field(default_factory=dict)  # for the means to fill with
+    passed: dict[int, int] = field(default_factory=dict)  # gaps that unknown code gave a value
+    not_finite: dict[int, int] = field(default_factory=dict)
+    steps: dict[tuple[int, int], Any] = field(default_factory=dict)  # what transforms learn from
+    levels: dict[int, Levels] = field(default_factory=dict)
+    groups: dict[Term, Levels] = field(default_factory=dict)  # of effects, clusters and time
+    all_times: dict[int, Levels] = field(default_factory=dict)  # with those of dropped rows
+    widths: dict[int, list[int]] = field(default_factory=dict)
+    rounding: dict[int, tuple[float, float]] = field(default_factory=dict)  # of float32 values
+    spreads: dict[str, transforms.Spread] = field(default_factory=dict)  # the same
+    cells: dict[Term, set[Cell]] = field(default_factory=dict)
+    not_dummies: set[int] = field(default_factory=set)  # among the numbers in interactions
+    have_powers: set[int] = field(default_factory=set)  # in polynomial(), and not just 0 and 1
 
-    def about(self, topic: str) -> dict[Any, Any]:
-        """Return the findings on one topic, by subject."""
-        return {subject: value for (kind, subject), value in self.items() if kind == topic}
+    @property
+    def nobs(self) -> int:
+        """The number of usable rows."""
+        return sum(self.counts)
+
+    def __add__(self, other: DataSummary) -> DataSummary:
+        return DataSummary(
+            *(_add(getattr(self, f.name), getattr(other, f.name)) for f in fields(self))
+        )
 
 
-class Partitions(Protocol):
-    """Partitions that can be asked a question."""
-
-    def ask(self, question: Callable[[Part], Findings]) -> Findings:
-        """Add up the answers of all partitions, in row order."""
-
-    def rows(self, counts: list[int], width: int) -> Rows:
-        """Return the coded rows, given the usable rows of each partition and the columns."""
+Summarize = Callable[[UsableRows], DataSummary]
 
 
-@dataclass(frozen=True)
-class Needs:
-    """The factors to look at: those in terms, those that must be numbers, and the labels."""
+def _add(left: Any, right: Any) -> Any:
+    if isinstance(left, dict):
+        return left | {key: _add(left[key], v) if key in left else v for key, v in right.items()}
+    return left | right if isinstance(left, set) else add(left, right)
+
+
+class _Variables(NamedTuple):
+    """The factors that the last pass looks at. Unlike `ModelTerms` it holds no data."""
 
     regressors: list[int]
     outcome: int
     weights: int | None
     groups: list[Term]
-    bases: list[int]
+    powered: list[int]  # those of which polynomial() takes powers
     interactions: list[Term]
 
 
-def _count_rows(time: int | None, part: Part) -> Findings:
-    found = Findings({("lost", name): count for name, count in part.lost.items()})
-    found["rows", "given"] = len(part.table.frame)
-    found["rows", "used"] = [part.n]
-    found["rows", "weightless"] = part.weightless
-    if time is not None and len(part.table.frame):  # a dropped row's period is still a period
-        column = part.source(part.recipe.factors[time])
-        found["times", time] = (
-            part.labels(time) if part.rows is None else factorize(column)
+def _count_rows(time: int | None, usable: UsableRows) -> DataSummary:
+    found = DataSummary(
+        len(usable.table.frame), usable.n_zero_weight, counts=[usable.n], lost=usable.lost
+    )
+    if time is not None and found.n_given:  # a dropped row's period is still a period
+        column = usable.source(usable.recipe.factors[time])
+        found.all_times[time] = (
+            usable.labels(time) if usable.rows is None else factorize(column)
         ).levels
     return found
 
 
-def _find_gaps(part: Part) -> Findings:
-    found = Findings()
-    for name in part.recipe.fillable:
-        column = part.column(name)
+def _summarize_fills(usable: UsableRows) -> DataSummary:
+    found = DataSummary()
+    for name in usable.recipe.fillable:
+        column = usable.column(name)
         present = column.values
         if column.missing is not None:
-            found["gaps", name] = int(column.missing.sum())
+            found.filled[name] = int(column.missing.sum())
             present = present[~column.missing]
         if column.kind in NUMERIC and len(present):
             present = present if column.finite else present[np.isfinite(present)]
-            found["total", name] = (float(present.sum(dtype=float)), len(present))
+            found.totals[name] = (float(present.sum(dtype=float)), len(present))
     return found
 
 
-def _expressions(spec: ModelTerms, recipe: Recipe) -> dict[int, Expression]:
+def _stateful(model: ModelTerms, recipe: Recipe) -> dict[int, Expression]:
     """Return each expression with stateful transforms once, under a factor that uses it."""
-    places = recipe.places([(spec.outcome,), *spec.terms, *spec.interacted, *spec.effects])
+    places = recipe.places([(model.outcome,), *model.terms, *model.interacted, *model.effects])
     users = {recipe.factors[place].expression: place for place in reversed(places)}
     return {place: each for each, place in users.items() if each is not None and each.steps}
 
 
-def _watch_transforms(expressions: dict[int, Expression], depth: int, part: Part) -> Findings:
-    found = Findings()
+def _summarize_steps(
+    expressions: dict[int, Expression], depth: int, usable: UsableRows
+) -> DataSummary:
+    found = DataSummary()
     for place, expression in expressions.items():
         for k, step in enumerate(expression.steps):
             if step.depth != depth:
                 continue
-            args, kwargs = part.arguments(expression, k)
-            with refusing(f"The term {expression.code} cannot be learned; check its arguments"):
+            args, kwargs = usable.arguments(expression, k)
+            with refusing(_UNLEARNED.format(expression.label)):
                 built_in = step.function in transforms.BUILT_IN
-                if bad := built_in and _count_bad(np.asarray(args[0], dtype=float)):
-                    found["bad", place] = bad
+                if count := built_in and count_not_finite(np.asarray(args[0], dtype=float)):
+                    found.not_finite[place] = count
                 else:
-                    found["step", (place, k)] = transforms.summarize(step.function, args, kwargs)
+                    found.steps[place, k] = transforms.summarize(step.function, args, kwargs)
     return found
 
 
-def _count_bad(values: np.ndarray) -> int:
-    if np.isfinite(values.sum()):
-        return 0
-    return int((~np.isfinite(values)).reshape(len(values), -1).any(axis=1).sum())
-
-
-def _inspect_numbers(part: Part, place: int, found: Findings) -> np.ndarray:
-    values = part.numbers(place)
-    if bad := _count_bad(values):
-        found["bad", place] = bad
+def _inspect_numbers(usable: UsableRows, place: int, found: DataSummary) -> np.ndarray:
+    values = usable.numbers(place)
+    if count := count_not_finite(values):
+        found.not_finite[place] = count
     if values.ndim == 2:
-        found["width", place] = [values.shape[1]]
+        found.widths[place] = [values.shape[1]]
     return values
 
 
@@ -137,87 +155,81 @@ def _has_levels(factor: Factor, column: Column) -> bool:
     return factor.categorical or (labelled and factor.power == 1)
 
 
-def _check_meant(part: Part, factor: Factor, column: Column) -> None:
-    """Check categories that came with the data. Those that a term makes of numbers are meant."""
-    for name in factor.columns:
-        if part.table.column(name).kind == "category":
-            term = factor.name if factor.expression else spelled(shown(name))
-            check_labelled(shown(name), term, column.values)
+def _inspect_regressor(usable: UsableRows, place: int, found: DataSummary) -> None:
+    factor = usable.recipe.factors[place]
+    if factor.column in usable.table.slabs and not factor.categorical:
+        return  # known to be finite float64
+    column = usable.source(factor)
+    if _has_levels(factor, column):
+        # Categories that came with the data may be numbers. Those that a term makes are meant.
+        for name in factor.columns if column.kind == "category" and not factor.categorical else ():
+            if usable.table.column(name).kind == "category":
+                term = factor.name if factor.expression else spelled(shown(name))
+                check_labelled(shown(name), term, column.values)
+        found.levels[place] = usable.labels(place).levels
+        return
+    if factor.expression is not None or not column.plain:
+        _inspect_numbers(usable, place, found)
+    if rounding := measure_rounding(usable, place):
+        found.rounding[place] = rounding
 
 
-def _passed_gaps(part: Part) -> Iterator[tuple[int, int]]:
-    """Count the usable rows on which code that cannot be looked into made a value of a gap."""
-    for place in part.traced:
-        expression = part.recipe.factors[place].expression
-        if expression is not None and expression.reach == "choice" and expression.unsure:
-            complete = complete_rows([part.column(name) for name in expression.columns])
+def _summarize_factors(variables: _Variables, usable: UsableRows) -> DataSummary:
+    found, factors = DataSummary(), usable.recipe.factors
+    for place in variables.regressors:
+        _inspect_regressor(usable, place, found)
+    # Only a float32 column in a power or a product needs its spread.
+    crossed = {*usable.recipe.places(variables.interactions), *variables.powered}
+    curved = (
+        f for f in found.rounding if f in crossed or factors[f].expression or factors[f].power > 1
+    )
+    for name in usable.recipe.columns(zip(curved)):
+        if spread := measure_spread(usable.table.column(name)):
+            found.spreads[name] = spread
+    found.cells, found.not_dummies = find_cells(usable, variables.interactions, found.levels)
+    for place in usable.traced:
+        code = factors[place].expression
+        if code is not None and code.reach == "choice" and code.may_reach_further:
+            complete = complete_rows([usable.column(name) for name in code.columns])
             if complete is not None:
-                yield place, part.n - len(complete)
-
-
-def _inspect_factors(needs: Needs, part: Part) -> Findings:
-    found = Findings()
-    factors, slabs = part.recipe.factors, part.table.slabs
-    for place in needs.regressors:
-        factor = factors[place]
-        if factor.column in slabs and not factor.categorical:
-            continue
-        column = part.source(factor)
-        if _has_levels(factor, column):
-            if column.kind == "category" and not factor.categorical:
-                _check_meant(part, factor, column)
-            found["levels", place] = part.labels(place).levels
-            continue
-        if factor.expression is not None or not column.plain:
-            _inspect_numbers(part, place, found)
-        if rounding := measure_rounding(part, place):
-            found["rounding", place] = rounding
-    # Only a column in a power or a product needs its spread.
-    rounded = found.about("rounding")
-    crossed = {*part.recipe.places(needs.interactions), *needs.bases} if rounded else set()
-    curved = (f for f in rounded if f in crossed or factors[f].expression or factors[f].power > 1)
-    for name in part.recipe.columns(zip(curved)):
-        if spread := measure_spread(part.table.column(name)):
-            found["spread", name] = spread
-    cells, numbers = find_cells(part, needs.interactions, found.about("levels"))
-    found.update({("cells", term): seen for term, seen in cells.items()})
-    found.update({("number", place): 1 for place in numbers})
-    found.update({("passed", place): count for place, count in _passed_gaps(part)})
-    for place in needs.bases:
-        if ("levels", place) not in found and ("width", place) not in found:
-            values = part.numbers(place)
-            found["varied", place] = int(((values != 0) & (values != 1)).any())
-    _inspect_numbers(part, needs.outcome, found)
-    if needs.weights is not None:
-        found["rows", "negative"] = int((_inspect_numbers(part, needs.weights, found) < 0).sum())
-    found.update({("group", term): part.group(term).levels for term in needs.groups})
+                found.passed[place] = usable.n - len(complete)
+    for place in variables.powered:
+        if place not in found.levels and place not in found.widths and not usable.is_dummy(place):
+            found.have_powers.add(place)
+    _inspect_numbers(usable, variables.outcome, found)
+    if variables.weights is not None:
+        found.n_negative_weight = int(
+            (_inspect_numbers(usable, variables.weights, found) < 0).sum()
+        )
+    found.groups = {term: usable.group(term).levels for term in variables.groups}
     return found
 
 
-def _answer(
-    question: Callable[[Part], Findings], first: bool, time: int | None, part: Part
-) -> Findings:
-    with refusing("The data cannot be read; check the types of its columns"):
-        found = question(part) if part.n else Findings()
-        return found + _count_rows(time, part) if first else found
+def _report(summarize: Summarize, first: bool, time: int | None, usable: UsableRows) -> DataSummary:
+    """Summarize one partition. The ``first`` pass also counts its rows."""
+    with refusing(UNREADABLE):
+        found = summarize(usable) if usable.n else DataSummary()
+        return found + _count_rows(time, usable) if first else found
 
 
-def _check_rows(found: Findings, missing: str) -> None:
-    rows, lost = found.about("rows"), found.about("lost")
-    if lost and missing == "raise":
+def _check_rows(found: DataSummary, missing: str) -> None:
+    if found.lost and missing == "raise":
         raise EconregError(
-            f"There are missing values in {tally(lost)}, and missing='raise'. Fill them, or use "
-            "missing='drop' or missing='indicator'."
+            f"There are missing values in {tally(found.lost)}, and missing='raise'. Fill them, or "
+            "use missing='drop' or missing='indicator'."
         )
-    if not rows["given"]:
+    if not found.n_given:
         raise EconregError("The data has no rows.")
-    if not sum(rows["used"]):
-        causes = [f"values are missing in {tally(lost)}"] if lost else []
-        causes += [f"{rows['weightless']:,} weights are zero"] if rows["weightless"] else []
+    if not found.nobs:
+        causes = [f"values are missing in {tally(found.lost)}"] if found.lost else []
+        causes += [f"{found.n_zero_weight:,} weights are zero"] if found.n_zero_weight else []
         raise EconregError(
-            f"No rows are left of {rows['given']:,}: {' and '.join(causes)}. Leave out the "
+            f"No rows are left of {found.n_given:,}: {' and '.join(causes)}. Leave out the "
             "columns at fault, or use missing='indicator' for gaps in controls."
         )
+    for name, count in found.filled.items():
+        if count == found.nobs:
+            raise EconregError(f"{name!r} is missing on every row used. Leave it out.")
 
 
 def tally(counts: dict[str, int]) -> str:
@@ -226,38 +238,37 @@ def tally(counts: dict[str, int]) -> str:
     return listing([f"{shown(name)} ({count:,})" for name, count in ranked])
 
 
-def _learn(recipe: Recipe, expressions: dict[int, Expression], found: Findings) -> None:
-    for place, count in found.about("bad").items():
-        raise not_finite(recipe.factors[place].name, count)
-    for name, (total, count) in found.about("total").items():
-        recipe.means[name] = total / max(count, 1)
-    for (place, k), summary in found.about("step").items():
-        expression = expressions[place]
-        with refusing(f"The term {expression.code} cannot be learned; check its arguments"):
-            expression.states[k] = transforms.finish(expression.steps[k].function, summary)
+def learn(
+    model: ModelTerms, recipe: Recipe, run_pass: Callable[[Summarize], DataSummary], missing: str
+) -> DataSummary:
+    """Give the recipe its fills and its transforms' states, and return all that was reported.
 
-
-def survey(spec: ModelTerms, recipe: Recipe, source: Partitions, missing: str) -> Findings:
-    """Teach the recipe its fills and transforms, and return all that was found."""
-    bases, used = spec.registry.bases, recipe.places([*spec.terms, *spec.interacted])
-    places = dict.fromkeys(map(bases.get, used, used) if bases else used)
-    powered = sorted({*bases.values()} & {*places})
-    interactions = [term for term in spec.terms if len(term) > 1]
-    needs = Needs(list(places), spec.outcome, spec.weights, spec.groups, powered, interactions)
-    expressions = _expressions(spec, recipe)
+    ``run_pass`` applies a function to the usable rows of each partition, and adds the results.
+    """
+    power_of = model.registry.power_of
+    used = recipe.places([*model.terms, *model.interacted])
+    regressors = list(dict.fromkeys(power_of.get(place, place) for place in used))
+    powered = sorted({*power_of.values()}.intersection(regressors))
+    interactions = [term for term in model.terms if len(term) > 1]
+    variables = _Variables(
+        regressors, model.outcome, model.weights, model.groups, powered, interactions
+    )
+    expressions = _stateful(model, recipe)
     depths = {step.depth for each in expressions.values() for step in each.steps}
-    questions: list[Callable[[Part], Findings]] = [_find_gaps] if recipe.fillable else []
-    questions += [partial(_watch_transforms, expressions, depth) for depth in sorted(depths)]
-    questions.append(partial(_inspect_factors, needs))
-    everything = Findings()
-    for question in questions:
-        first = question is questions[0]
-        found = source.ask(partial(_answer, question, first, spec.time))
-        everything.update(found)
-        if first:
-            _check_rows(found, missing)
-        for name, count in found.about("gaps").items():
-            if count == sum(found["rows", "used"]):
-                raise EconregError(f"{name!r} is missing on every row used. Leave it out.")
-        _learn(recipe, expressions, found)
-    return everything
+    passes: list[Summarize] = [_summarize_fills] if recipe.fillable else []
+    passes += [partial(_summarize_steps, expressions, depth) for depth in sorted(depths)]
+    passes.append(partial(_summarize_factors, variables))
+    summary = DataSummary()
+    for number, summarize in enumerate(passes):
+        found = run_pass(partial(_report, summarize, number == 0, model.time))
+        summary += found
+        _check_rows(summary, missing)
+        for place, count in found.not_finite.items():
+            raise not_finite(recipe.factors[place].name, count)
+        for name, (total, count) in found.totals.items():
+            recipe.means[name] = total / max(count, 1)
+        for (place, k), seen in found.steps.items():
+            expression = expressions[place]
+            with refusing(_UNLEARNED.format(expression.label)):
+                expression.states[k] = transforms.finish(expression.steps[k].function, seen)
+    return summary

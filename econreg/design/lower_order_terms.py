@@ -1,13 +1,13 @@
 """The terms that a treatment such as ``d:g`` needs beside it.
 
 Without ``g`` in the regression, the coefficient of ``d:g`` picks up the difference in level between
-the groups as well as that in the effect of ``d``. So ``g`` is not left to selection.
+the groups as well as that in the effect of ``d``. So ``g`` is not left to selection. Such
+a lower-order term is called a *margin* of the interaction.
 """
 
 from __future__ import annotations
 
 import ast
-from collections.abc import Iterator
 from itertools import combinations
 
 from econreg.design.coding import Recipe
@@ -36,14 +36,16 @@ def _multiplied(node: ast.expr) -> list[ast.expr]:
     return [node]
 
 
-def _is_variable(node: ast.AST, whole: Expression) -> bool:
+def _is_variable(node: ast.AST, expression: Expression) -> bool:
     """Say whether a piece of some code has a value for each row, as ``w.mean()`` has not."""
     if isinstance(node, ast.BinOp | ast.Compare | ast.UnaryOp):
-        return any(_is_variable(child, whole) for child in ast.iter_child_nodes(node))
-    if not isinstance(node, ast.expr) or not any(n in whole.columns for n, _ in references(node)):
+        return any(_is_variable(child, expression) for child in ast.iter_child_nodes(node))
+    if not isinstance(node, ast.expr) or not any(
+        n in expression.columns for n, _ in references(node)
+    ):
         return False
-    piece = Expression(ast.unparse(node), whole.columns, whole.names)
-    return piece.reach != "frame" and not piece.unsure
+    piece = Expression(ast.unparse(node), expression.columns, expression.names)
+    return piece.reach != "frame" and not piece.may_reach_further
 
 
 def _written_out(registry: Registry, term: Term) -> Term:
@@ -61,58 +63,58 @@ def _written_out(registry: Registry, term: Term) -> Term:
     return term
 
 
-def find_interacted(spec: ModelTerms) -> None:
-    """Note the treatments that are products, so that the survey looks at what they multiply."""
-    treatments = (_written_out(spec.registry, term) for term, _ in spec.roles["treatment"])
-    spec.interacted = [term for term in treatments if len(term) > 1]
+def find_interacted(model: ModelTerms) -> None:
+    """Note the treatments that are products, so that `learn` looks at what they multiply."""
+    treatments = (_written_out(model.registry, term) for term, _ in model.roles["treatment"])
+    model.interacted = [term for term in treatments if len(term) > 1]
 
 
-def _parts(term: Term, most: int) -> Iterator[Term]:
-    return (part for size in range(1, most + 1) for part in combinations(term, size))
+def _subterms(term: Term, most: int) -> list[Term]:
+    return [subterm for size in range(1, most + 1) for subterm in combinations(term, size)]
 
 
-def _margins(spec: ModelTerms, recipe: Recipe, term: Term, written: set[Key]) -> list[Term]:
-    """Return the parts of an interacted treatment that are not treatments themselves."""
-    variables = spec.registry.variables
-    smaller = [variables(each) for each, _ in spec.roles["treatment"]]
+def _margins(model: ModelTerms, recipe: Recipe, term: Term, written: set[Key]) -> list[Term]:
+    """Return the margins of an interacted treatment that are not treatments themselves."""
+    variables = model.registry.variables
+    smaller = [variables(each) for each, _ in model.roles["treatment"]]
     treated = set[str]().union(*(each for each in smaller if each < variables(term)))
     if treated:  # d + d:g
         moderators = tuple(f for f in term if not variables((f,)) <= treated)
-        return list(_parts(moderators, min(len(moderators), len(term) - 1)))
+        return _subterms(moderators, len(term) - 1)
     # With d:g alone, nothing says which is which. What the formula has as a control is one.
-    parts = list(_parts(term, len(term) - 1))
-    found = [part for part in parts if _key(recipe, part) in written]
-    if instruments := [each for each, _ in spec.roles["instruments"]]:  # and z:g names g
+    subterms = _subterms(term, len(term) - 1)
+    found = [subterm for subterm in subterms if _key(recipe, subterm) in written]
+    if instruments := [each for each, _ in model.roles["instruments"]]:  # and z:g names g
         shared = set[str]().union(*map(variables, instruments))
-        return found + [part for part in parts if variables(part) <= shared]
+        return found + [subterm for subterm in subterms if variables(subterm) <= shared]
     # Adding d to d:C(g) would turn an effect for each group into differences from the first.
     factors = {f for f in term if f in recipe.levels}
     if factors:
-        return found + [part for part in parts if factors <= {*part}]
-    return found or parts
+        return found + [subterm for subterm in subterms if factors <= {*subterm}]
+    return found or subterms
 
 
-def keep_margins(spec: ModelTerms, recipe: Recipe) -> None:
+def keep_margins(model: ModelTerms, recipe: Recipe) -> None:
     """Keep each margin of a treatment that is not yet a treatment, kept or absorbed."""
-    if not spec.interacted:
+    if not model.interacted:
         return
-    registry = spec.registry
-    written = {_key(recipe, term): term for term in spec.terms}
-    settled = {
+    registry = model.registry
+    written = {_key(recipe, term): term for term in model.terms}
+    covered = {
         _key(recipe, term)
-        for role, members in spec.roles.items()
+        for role, members in model.roles.items()
         for term, pieces in members
         if pieces is None or role != "keep"
     }
-    bare = [each for each in spec.effects if all(recipe.factors[f].column for f in each)]
+    bare = [each for each in model.effects if all(recipe.factors[f].column for f in each)]
     absorbed = list(map(registry.variables, bare))
-    for term in spec.interacted:
-        for margin in _margins(spec, recipe, term, set(written)):
+    for term in model.interacted:
+        for margin in _margins(model, recipe, term, set(written)):
             key, names = _key(recipe, margin), registry.variables(margin)
-            if key in settled or any(names <= each for each in absorbed):
+            if key in covered or any(names <= each for each in absorbed):
                 continue
-            settled.add(key)
+            covered.add(key)
             if key not in written:
-                spec.terms.append(margin)
-            spec.margins.append(written.get(key, margin))
-            spec.roles["keep"].append((spec.margins[-1], None))
+                model.terms.append(margin)
+            model.margins.append(written.get(key, margin))
+            model.roles["keep"].append((model.margins[-1], None))

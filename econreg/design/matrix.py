@@ -1,21 +1,24 @@
-"""Filling the design matrix, with no temporary of its size and no copy that can be avoided."""
+"""Coding usable rows: the design matrix, and the block that holds it with the other columns."""
 
 from __future__ import annotations
 
 import itertools
-import math
-from collections import Counter
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
 
-from econreg.design.coding import Part, Recipe
+from econreg.design.coding import Coding, Reads, Recipe, place_of
+from econreg.design.usable_rows import UNREADABLE, UsableRows
+from econreg.errors import EconregError
 from econreg.formula.factors import Term
-from econreg.frames.frame import can_share
-from econreg.limits import check_size, not_finite
+from econreg.frames.frame import Frame, can_share
+from econreg.frames.labels import UNSEEN, Levels
+from econreg.limits import check_size, count_not_finite, not_finite, refusing
+from econreg.sample.rows import Block
 from econreg.typing import Floats, Ints
 
-_CHUNK = 2**17  # values copied at a time, to stay in cache while changing order
+_CHUNK = 2**17  # values copied at a time: 1 MiB, which stays in cache while changing order
 REMEDY = (
     "Absorb a factor with many levels (y ~ x | id), or use fewer terms; for many rows, use Dask."
 )
@@ -23,21 +26,16 @@ REMEDY = (
 
 def combinations(recipe: Recipe, product: Term) -> list[tuple[int, ...]]:
     """Return, for each column of a product, the column of each factor; the first varies fastest."""
-    ranges = [range(recipe.width(place)) for place in reversed(product)]
+    ranges = [range(len(recipe.suffixes(key))) for key in reversed(product)]
     return [choice[::-1] for choice in itertools.product(*ranges)]
 
 
 def column_names(recipe: Recipe, product: Term) -> list[str]:
     """Return patsy's names for the columns of a product."""
-    pieces = []
-    for place in reversed(product):
-        name = recipe.factors[place if place >= 0 else ~place].name
-        if place in recipe.codings:
-            pieces.append([name + suffix for suffix in recipe.codings[place].suffixes])
-        elif place in recipe.widths:
-            pieces.append([f"{name}[{k}]" for k in range(recipe.widths[place])])
-        else:
-            pieces.append([name])
+    pieces = [
+        [recipe.factors[place_of(key)].name + suffix for suffix in recipe.suffixes(key)]
+        for key in reversed(product)
+    ]
     return [":".join(choice[::-1]) for choice in itertools.product(*pieces)]
 
 
@@ -51,54 +49,47 @@ class _Run:
     stop: int
 
 
-def _plan(part: Part) -> tuple[list[_Run], list[tuple[int, Term]], int]:
-    """Sort the columns into runs to copy whole and the rest, and count them."""
-    recipe, slabs = part.recipe, part.table.slabs
-    runs: list[_Run] = []
-    rest = []
-    at, follows = 0, False
-    bare: dict[Term, tuple[Floats, int] | None] = {
-        (f,): slabs.get(column)
-        for f, (_, column, expression, _, power, gaps, _) in enumerate(recipe.factors)
-        if column and expression is None and power == 1 and not gaps and f not in recipe.codings
-    }
+def _plan(usable: UsableRows) -> tuple[list[_Run], list[tuple[int, Term]], int]:
+    """Return the runs to copy, the other products with their first columns, and the width."""
+    recipe, runs, rest, at = usable.recipe, list[_Run](), [], 0
     for product in recipe.products:
-        if slab := bare.get(product):
-            (matrix, place), width = slab, len(recipe.factors[product[0]].run) or 1
-            if follows and runs[-1].matrix is matrix and runs[-1].stop == place:
-                runs[-1].stop += width
-            else:
-                runs.append(_Run(at, matrix, place, place + width))
-            at, follows = at + width, True
-        else:
+        factor = recipe.factors[place_of(product[0])]
+        as_it_stands = len(product) == factor.power == 1 and product[0] not in recipe.codings
+        if not (as_it_stands and not factor.gaps and factor.column in usable.table.slabs):
             rest.append((at, product))
-            at, follows = at + math.prod(map(recipe.width, product)), False
+            at += recipe.width(product)
+            continue
+        (matrix, start), width = usable.table.slabs[factor.column], len(factor.run) or 1
+        last = runs[-1] if runs else None
+        if last and last.matrix is matrix and last.stop == start == last.start + at - last.at:
+            last.stop += width
+        else:
+            runs.append(_Run(at, matrix, start, start + width))
+        at += width
     return runs, rest, at
 
 
-def fill(part: Part, codes: dict[int, Ints]) -> Floats:
-    """Return the design matrix of a part, given the codes of its categorical factors."""
-    runs, rest, width = _plan(part)
+def fill(usable: UsableRows, codes: dict[int, Ints]) -> Floats:
+    """Return the design matrix, given the codes of its factors. It may be the user's own memory."""
+    runs, rest, width = _plan(usable)
     sources = [run.matrix[:, run.start : run.stop] for run in runs]
-    if len(runs) == 1 and not rest and part.rows is None and can_share(sources[0]):
+    if len(runs) == 1 and not rest and usable.rows is None and can_share(sources[0]):
         return sources[0]
-    check_size(part.n, width, "The design matrix", REMEDY)
-    x = np.empty((part.n, width), order="F")
+    check_size(usable.n, width, "The design matrix", REMEDY)
+    x = np.empty((usable.n, width), order="F")
     for run, source in zip(runs, sources, strict=True):
-        _copy(source, part.rows, x[:, run.at : run.at + source.shape[1]])
-    filler = _Filler(part, codes, [product for _, product in rest])
+        _copy(source, usable.rows, x[:, run.at : run.at + source.shape[1]])
+    shared = cache(usable.numbers)  # a factor of one interaction is usually in many
     for at, product in rest:
-        filler.write(product, x, at)
+        numbers = shared if len(product) > 1 else usable.numbers
+        values = [codes[place_of(k)] if k in usable.recipe.codings else numbers(k) for k in product]
+        _write(usable.recipe, product, values, x[:, at:])
     return x
 
 
 def _copy(source: Floats, rows: Ints | None, target: Floats) -> None:
-    if source.flags.f_contiguous:
-        if rows is None:
-            target[...] = source
-        else:
-            # The default mode would buffer the whole of the output.
-            np.take(source.T, rows, axis=1, out=target.T, mode="clip")
+    if source.flags.f_contiguous and rows is not None:
+        np.take(source.T, rows, axis=1, out=target.T, mode="clip")  # "raise" would make a copy
         return
     step = max(64, _CHUNK // source.shape[1])
     for start in range(0, len(target), step):
@@ -106,43 +97,72 @@ def _copy(source: Floats, rows: Ints | None, target: Floats) -> None:
         target[chunk] = source[chunk if rows is None else rows[chunk]]
 
 
-class _Filler:
-    """Writes products of factors, holding a factor's values only while they are still needed."""
-
-    def __init__(self, part: Part, codes: dict[int, Ints], products: list[Term]) -> None:
-        self.part, self.recipe, self.codes = part, part.recipe, codes
-        self.uses = Counter(itertools.chain.from_iterable(products))
-        self.values: dict[int, Floats] = {}
-
-    def write(self, product: Term, x: Floats, at: int) -> None:
-        for offset, choice in enumerate(combinations(self.recipe, product)):
-            out = x[:, at + offset]
-            first, *others = map(self._column, product, choice)
-            if others:
-                np.multiply(first, others[0], out=out)
-            else:
-                out[:] = first
-            for other in others[1:]:
-                out *= other
-            if others or product[0] not in self.recipe.codings:
-                self._check(out, product, offset)
-        for place in product:
-            self.uses[place] -= 1
-            if not self.uses[place]:
-                self.values.pop(place, None)
-
-    def _check(self, values: Floats, product: Term, offset: int) -> None:
-        if not math.isfinite(values.sum()) and (count := int((~np.isfinite(values)).sum())):
-            raise not_finite(column_names(self.recipe, product)[offset], count)
-
-    def _column(self, place: int, k: int) -> np.ndarray:
-        coding = self.recipe.codings.get(place)
-        if coding is not None:
-            codes = self.codes[place if place >= 0 else ~place]
-            if coding.matrix is not None:
-                return coding.matrix[:, k][codes]
-            return codes == k + (coding.base is not None and k >= coding.base)
-        if place not in self.values:
-            self.values[place] = self.part.numbers(place)
-        values = self.values[place]
+def _column(values: np.ndarray, coding: Coding | None, k: int) -> np.ndarray:
+    """Return column ``k`` of a factor, from its numbers or else from the codes of its levels."""
+    if coding is None:
         return values if values.ndim == 1 else values[:, k]
+    if coding.matrix is not None:
+        return coding.matrix[:, k][values]
+    return values == (k if coding.base is None or k < coding.base else k + 1)
+
+
+def _write(recipe: Recipe, product: Term, values: list[np.ndarray], target: Floats) -> None:
+    codings = [recipe.codings.get(key) for key in product]
+    for offset, choice in enumerate(combinations(recipe, product)):
+        out = target[:, offset]
+        out[:], *others = map(_column, values, codings, choice)
+        for other in others:
+            out *= other
+        if (others or codings[0] is None) and (count := count_not_finite(out)):
+            raise not_finite(column_names(recipe, product)[offset], count)
+
+
+def _known(usable: UsableRows, term: Term, levels: Levels) -> Ints:
+    labels = usable.group(term)
+    codes = labels.among(levels)
+    if codes is not labels.codes and codes.min() == UNSEEN:
+        raise EconregError(
+            f"{usable.recipe.factors[term[0]].name} differs in type between partitions, or in its "
+            "values between passes. Give it one type, write the frame to parquet and read that."
+        )
+    return codes
+
+
+@dataclass(frozen=True)
+class BlockBuilder:
+    """Makes a partition's block. It holds no data, so it can be sent to workers."""
+
+    recipe: Recipe
+    reads: Reads
+    outcome: int
+    weights: int | None
+    clusters: list[Term]
+    time: int | None
+
+    def usable_rows(self, table: Frame) -> UsableRows:
+        """Find the usable rows of a partition."""
+        weights = None if self.weights is None else self.recipe.factors[self.weights].column
+        with refusing(UNREADABLE):
+            return UsableRows(table, self.recipe, self.reads, weights)
+
+    def block(self, usable: UsableRows, start: int = 0) -> Block:
+        """Code the usable rows, once the recipe is complete."""
+        recipe = self.recipe
+        with refusing("The design matrix cannot be built"):
+            codes = {f: _known(usable, (f,), levels) for f, levels in recipe.levels.items()}
+            groups = {
+                term: _known(usable, term, recipe.groups[term])
+                for term in {*self.clusters, *recipe.effects}
+            }
+            time = None
+            if self.time is not None and recipe.times is not None:
+                time = _known(usable, (self.time,), recipe.times)
+            return Block(
+                y=np.array(usable.numbers(self.outcome)),
+                x=fill(usable, codes),
+                weights=None if self.weights is None else np.array(usable.numbers(self.weights)),
+                clusters=tuple(groups[term] for term in self.clusters),
+                effects=tuple(groups[term] for term in recipe.effects),
+                time=time,
+                start=start,
+            )

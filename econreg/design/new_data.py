@@ -11,15 +11,17 @@ import numpy as np
 import pandas as pd
 
 from econreg.design.arrays import ArrayShape
-from econreg.design.coding import Part, Recipe
+from econreg.design.coding import Recipe
 from econreg.design.empty_cells import in_empty_cells
 from econreg.design.matrix import fill
 from econreg.design.pickling import portable
-from econreg.errors import EconregError, check_choice, listing, nearest
+from econreg.design.usable_rows import UsableRows
+from econreg.errors import EconregError, check_choice, nearest
 from econreg.formula.across_rows import check_same_frame
 from econreg.formula.factors import Term
 from econreg.frames.conversion import as_frame
 from econreg.frames.frame import Frame, is_dask
+from econreg.frames.label_checks import unseen_levels
 from econreg.frames.labels import UNSEEN, Labels, Levels
 from econreg.lazy import lazy
 from econreg.limits import refusing
@@ -71,38 +73,36 @@ def _evaluate(
         reads = recipe.reads([*recipe.products, *recipe.effects])
         for place in reads.traced if len(table.frame) else ():
             check_same_frame(recipe.factors[place], table)
-        part = Part(table, recipe, reads)
-        coded = _code(part, unseen) if part.n else None
+        usable = UsableRows(table, recipe, reads)
+        coded = _code(usable, unseen) if usable.n else None
     index = table.frame.index.view()  # pandas 2 would share the object, and so its name
     answer = np.full((len(index),) if columns is None else (len(index), len(columns)), np.nan)
     if coded is not None:
-        answer[slice(None) if part.rows is None else part.rows] = function(*coded)
+        answer[slice(None) if usable.rows is None else usable.rows] = function(*coded)
     if columns is None:
         return pd.Series(answer, index=index, copy=False)
     return pd.DataFrame(answer, index=index, columns=columns, copy=False)
 
 
-def _code(part: Part, unseen: str) -> tuple[Floats, tuple[Ints, ...]] | None:
+def _code(usable: UsableRows, unseen: str) -> tuple[Floats, tuple[Ints, ...]] | None:
     """Code the rows, first setting aside any with a level that the fit did not see."""
-    recipe = part.recipe
+    recipe = usable.recipe
     places = recipe.places([tuple(recipe.codings)])
     wanted: list[tuple[Term, Levels]] = [((place,), recipe.levels[place]) for place in places]
     wanted += [(term, recipe.groups[term]) for term in recipe.effects]
-    codes = [part.group(term).among(levels) for term, levels in wanted]
-    known = np.ones(part.n, dtype=bool)
+    codes = [usable.group(term).among(levels) for term, levels in wanted]
+    known = np.ones(usable.n, dtype=bool)
     for (term, levels), each in zip(wanted, codes, strict=True):
         known &= each != UNSEEN
         if unseen == "raise" and not known.all():
-            name = ":".join(recipe.factors[place].name for place in term)
-            _check_seen(name, part.group(term), levels, each)
-    if recipe.empty:
-        known &= ~in_empty_cells(part, refuse=unseen == "raise")
+            _check_seen(recipe.name(term), usable.group(term), levels, each)
+    known &= ~in_empty_cells(usable, refuse=unseen == "raise")
     if not known.any():
         return None
     if not known.all():
-        part.restrict(known)
+        usable.restrict(known)
         codes = [each[known] for each in codes]
-    return fill(part, dict(zip(places, codes, strict=False))), tuple(codes[len(places) :])
+    return fill(usable, dict(zip(places, codes, strict=False))), tuple(codes[len(places) :])
 
 
 def _check_seen(name: str, labels: Labels, levels: Levels, codes: Ints) -> None:
@@ -116,8 +116,4 @@ def _check_seen(name: str, labels: Labels, levels: Levels, codes: Ints) -> None:
                 f"{name} had levels such as {levels.tolist()[0]!r} in the fit, but now has "
                 f"{new[0]!r}. Give the column the type that it had then."
             )
-        raise EconregError(
-            f"{name} has {'a level' if len(new) == 1 else 'levels'} that the fit never saw: "
-            f"{listing([repr(label) for label in new])}.{nearest(new[0], spellings)} Drop those "
-            "rows, or pass unseen='nan' to get NaN for them."
-        )
+        raise unseen_levels(name, new, nearest(new[0], spellings))

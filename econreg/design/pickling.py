@@ -43,8 +43,9 @@ class _Portable:
         if not _pickles((names, learned)):
             local = [name for name, value in names.items() if not _pickles(value)]
             refusal = (
-                f"The term {code} uses {listing(local)}, which could not be pickled. To predict, "
-                "define it at the top level of a module, or make the term a column."
+                f"The term {self.expression.label} uses {listing(local)}, which could not be "
+                "pickled. To predict, define it at the top level of a module, or make the term a "
+                "column."
             )
             names = dict.fromkeys(names)
             learned = learned | {"states": {}, "refusal": refusal}

@@ -19,10 +19,11 @@ from econreg.formula.term_values import on_frame
 from econreg.frames.columns import NUMERIC, Column
 from econreg.frames.frame import Frame
 
-_PROBED = 101  # rows on which a term is computed again, apart from the others
+_PROBED = 101  # about how many rows a term is computed on again; any modest number would do
 
 
 def _agree(one: Column, other: Column, coarse: bool) -> bool:
+    """Whether two columns are equal but for rounding: that of float32, if ``coarse``."""
     gaps = [np.zeros(len(c.values), bool) if c.missing is None else c.missing for c in (one, other)]
     if not np.array_equal(gaps[0], gaps[1]):
         return False
@@ -36,19 +37,19 @@ def _agree(one: Column, other: Column, coarse: bool) -> bool:
     return bool((left == right).all())
 
 
-def reads_other_rows(expression: Expression, table: Frame, whole: Column | None = None) -> bool:
+def reads_other_rows(expression: Expression, table: Frame, full: Column | None = None) -> bool:
     """Say whether a term changes when it is computed on a few rows of the table alone."""
     columns, index = table.inputs(expression.columns), table.frame.index
-    if whole is None or expression.steps:
-        whole = on_frame(expression, columns, index, probing=True).column
-    present = np.arange(len(index)) if whole.missing is None else np.flatnonzero(~whole.missing)
+    if full is None or expression.steps:
+        full = on_frame(expression, columns, index, probing=True).column
+    present = np.arange(len(index)) if full.missing is None else np.flatnonzero(~full.missing)
     if len(index) < 2 or not len(present):
         return False
     # Rows from all over in reverse, two that are far apart, and single rows: among those the most
     # extreme, which are the ones that trimming changes, and one with a gap, which may be filled.
     spread = present[:: max(2, len(present) // _PROBED)][::-1]
     trials, singles = [spread, spread[[0, -1]]], {present[0], present[-1]}
-    for column in [*columns, whole]:
+    for column in [*columns, full]:
         if column.kind != "date" and column.values.ndim == 1:
             values = column.values if column.kind in NUMERIC else column.values.codes
             values = np.nan_to_num(values[present].astype(float))
@@ -61,7 +62,7 @@ def reads_other_rows(expression: Expression, table: Frame, whole: Column | None 
             alone = on_frame(expression, some, index[rows], probing=True).column
         except EconregError:
             return True
-        if not _agree(whole.take(rows), alone, bool(expression.float32)):
+        if not _agree(full.take(rows), alone, bool(expression.float32)):
             return True
     return False
 
@@ -82,54 +83,55 @@ def fingerprint(expression: Expression, table: Frame) -> str:
 
 def note_float32(expression: Expression, table: Frame, labels: bool = False) -> None:
     """Note which of the columns that a term compares, rounds or makes labels of are float32."""
-    places = range(len(expression.columns)) if labels else sorted(expression.stepped)
+    places = range(len(expression.columns)) if labels else sorted(expression.compared)
     columns = ((k, table.column(expression.columns[k])) for k in places)
     expression.float32 = tuple(k for k, each in columns if each.values.dtype == np.float32)
 
 
 def _widen_if_smooth(expression: Expression, columns: list[Column], index: pd.Index) -> None:
-    """Give the caller's function the digits of float64, unless that moves rows across a cutoff."""
+    """Give the user's function the digits of float64, unless that moves rows across a cutoff."""
     narrow, stored = on_frame(expression, columns, index, probing=True).column, expression.float32
     expression.float32 = ()
     if not _agree(on_frame(expression, columns, index, probing=True).column, narrow, coarse=True):
         expression.float32 = stored
 
 
-def _settled(expression: Expression, table: Frame) -> Expression:
+def _fitted(expression: Expression, table: Frame) -> Expression:
+    """Run a term on the frame; return it with its statistics held and its reach known."""
     columns, index = table.inputs(expression.columns), table.frame.index
-    if expression.float32 and expression.unsure:
+    if expression.float32 and expression.may_reach_further:
         _widen_if_smooth(expression, columns, index)
-    whole = on_frame(expression, columns, index)
-    if any(np.any(pd.isna(value)) for value in whole.statistics.values()):
+    full = on_frame(expression, columns, index)
+    if any(np.any(pd.isna(value)) for value in full.statistics.values()):
         raise EconregError(
-            f"The term {expression.code} takes a statistic that comes out as NaN, as numpy's do "
+            f"The term {expression.label} takes a statistic that comes out as NaN, as numpy's do "
             "of a column with gaps. Use the column's own method, such as x.quantile(0.5)."
         )
-    if whole.statistics:
-        narrow, expression = expression.float32, expression.holding(whole.statistics)
+    if full.statistics:
+        narrow, expression = expression.float32, expression.holding(full.statistics)
         if narrow:
             note_float32(expression, table)
-    if expression.unsure and reads_other_rows(expression, table, whole.column):
+    if expression.may_reach_further and reads_other_rows(expression, table, full.column):
         expression.reach = "frame"
-        whole = on_frame(expression, table.inputs(expression.columns), index)
+        full = on_frame(expression, table.inputs(expression.columns), index)
     if expression.reach == "frame":
         expression.fitted_on = fingerprint(expression, table)
     if expression.reach != "row":
-        table.computed[expression] = whole.column
+        table.computed[expression] = full.column
     return expression
 
 
-def settle_terms(factors: list[Factor], places: list[int], table: Frame) -> None:
+def fit_terms(factors: list[Factor], places: list[int], table: Frame) -> None:
     """Hold the statistics in some factors at their values here, and find how far each reaches."""
-    settled: dict[Expression, Expression] = {}
+    done: dict[Expression, Expression] = {}  # a power shares the expression of its base
     for place in places if len(table.frame) else ():
         expression = factors[place].expression
         if expression is not None and (expression.reach != "row" or not expression.arithmetic):
-            if expression not in settled:
-                new = expression if expression.reach == "row" else _settled(expression, table)
+            if expression not in done:
+                new = expression if expression.reach == "row" else _fitted(expression, table)
                 new.kinds = tuple(column.kind for column in table.inputs(new.columns))
-                settled[expression] = new
-            factors[place] = factors[place]._replace(expression=settled[expression])
+                done[expression] = new
+            factors[place] = factors[place]._replace(expression=done[expression])
 
 
 def check_same_frame(factor: Factor, table: Frame) -> None:

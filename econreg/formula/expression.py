@@ -8,23 +8,19 @@ import copy
 import operator
 import re
 from collections.abc import Iterator
+from contextlib import AbstractContextManager
 from types import CodeType, ModuleType
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-import patsy.builtins
 
 from econreg.errors import EconregError
 from econreg.formula import transforms
-from econreg.formula.row_dependence import may_overflow, reach_of, under_steps
+from econreg.formula.functions import STANDARD
+from econreg.formula.row_dependence import compared_columns, may_overflow, reach_of
 from econreg.limits import refusing
 
-STANDARD: dict[str, Any] = {
-    "np": np,
-    **{name: getattr(patsy.builtins, name) for name in patsy.builtins.__all__},
-}
-FOUND = ("reach", "fitted_on", "kinds", "float32")  # what an expression learns of the fitted frame
 Span = tuple[Any, ...]  # where a piece of code starts and ends
 _ARITHMETIC = ast.Add | ast.Sub | ast.Mult | ast.Div | ast.Pow
 _LOGICAL = re.compile("bitwise_|negative|positive|invert")  # pandas has its own rules for these
@@ -38,22 +34,22 @@ def quoted(node: ast.AST) -> str | None:
     return None
 
 
-def references(node: ast.AST, place: str = "value") -> Iterator[tuple[str, str]]:
-    """Yield each name and its place: a value, a function, an option, or quoted by ``Q``."""
+def references(node: ast.AST, use: str = "value") -> Iterator[tuple[str, str]]:
+    """Yield each name with its use: "value", "function", "option", or "quoted" by ``Q``."""
     if (name := quoted(node)) is not None:
         yield name, "quoted"
     elif isinstance(node, ast.Name):
-        yield node.id, place
+        yield node.id, use
     elif isinstance(node, ast.Lambda):
         own = _parameters(node)
-        yield from references(node.args, place)
-        yield from (each for each in references(node.body, place) if each[0] not in own)
+        yield from references(node.args, use)
+        yield from (each for each in references(node.body, use) if each[0] not in own)
     else:
         for child in ast.iter_child_nodes(node):
             if _is_function(node, child):
                 yield from references(child, "function")
             else:
-                yield from references(child, "option" if isinstance(node, ast.keyword) else place)
+                yield from references(child, "option" if isinstance(node, ast.keyword) else use)
 
 
 def _parameters(node: ast.Lambda) -> set[str]:
@@ -70,7 +66,7 @@ def _is_function(parent: ast.AST, child: ast.AST) -> bool:
 
 
 def _is_arithmetic(node: ast.expr) -> bool:
-    """Whether code with only standard names treats arrays as it does Series, and changes none."""
+    """Whether code is only operators and elementwise functions, which need nothing of pandas."""
     match node:
         case ast.BinOp(left=left, op=op, right=right) if isinstance(op, _ARITHMETIC):
             parts = [left, right]
@@ -93,7 +89,10 @@ def _is_arithmetic(node: ast.expr) -> bool:
 
 
 class Step(NamedTuple):
-    """A call of a stateful transform, which can be learned once those of lower depth are."""
+    """One call of a stateful transform. In ``bs(center(x))``, bs has depth 2 and is learned last.
+
+    ``arguments`` is code that evaluates to what the call is given.
+    """
 
     function: Any
     depth: int
@@ -111,7 +110,7 @@ def without_overflow(function: Any, left: Any, right: Any) -> Any:
     if getattr(getattr(result, "dtype", None), "kind", "") not in ("i", "u"):
         return result
     rough = function(left * 1.0, right * 1.0)
-    if np.abs(rough).max() >= 2**62:
+    if np.abs(rough).max() >= 2**62:  # half of the largest int64, since floats are inexact
         return rough
     wide = "int64" if isinstance(result.dtype, np.dtype) else "Int64"
     return function(*(each.astype(wide) if np.ndim(each) else each for each in (left, right)))
@@ -126,7 +125,9 @@ def makes_integers(node: ast.BinOp) -> bool:
     return isinstance(node.op, ast.Mult | ast.Pow) and any(made)
 
 
-class _Guard(ast.NodeTransformer):
+class _OverflowGuard(ast.NodeTransformer):
+    """Passes each product or power that `makes_integers` through `without_overflow`."""
+
     def visit_BinOp(self, node: ast.BinOp) -> ast.expr:
         self.generic_visit(node)
         if not makes_integers(node):
@@ -137,8 +138,7 @@ class _Guard(ast.NodeTransformer):
 
 def compiled(node: ast.expr) -> CodeType:
     """Make a piece of code ready for ``eval``."""
-    if any(isinstance(each, ast.BinOp) and makes_integers(each) for each in ast.walk(node)):
-        node = _Guard().visit(copy.deepcopy(node))
+    node = _OverflowGuard().visit(copy.deepcopy(node))
     return compile(ast.fix_missing_locations(ast.Expression(node)), "<formula>", "eval")
 
 
@@ -154,7 +154,7 @@ _HELPERS = {"_pack": _pack, "_widely": without_overflow, "_mul": operator.mul, "
 
 
 class _Rewriter(ast.NodeTransformer):
-    """Names columns by their places, and replaces stateful transforms by calls of ``_step``."""
+    """Names the columns 0, 1 and so on, and replaces stateful transforms by calls of ``_step``."""
 
     def __init__(self, columns: tuple[str, ...], names: dict[str, Any]) -> None:
         self.columns, self.names = columns, names
@@ -221,26 +221,31 @@ class Expression:
 
     Attributes
     ----------
+    label
+        The code as the user wrote it, for messages. In ``code``, a statistic such as ``x.mean()``
+        may have been replaced by a name for its value in the fit.
     tree
         The code, with the columns named 0, 1 and so on.
-    reach, unsure
-        What its value on a row depends on (see `row_dependence`), and whether the code
-        leaves open that it depends on more.
+    reach, may_reach_further
+        The rows that its value depends on (see `functions`), and whether it has unknown calls.
     fitted_on
         Where it depends on all the rows, a hash of its columns in the fit.
     kinds
-        The kind of each of its columns in the fit, where known.
-    stepped, float32
+        The kind of each of its columns in the fit, unless it is ``arithmetic``.
+    compared, float32
         The columns that it compares or rounds, and those of them that were float32 in the fit.
         These stay float32, as in patsy: in float64, a stored 0.7 is less than 0.7.
     arithmetic
-        Whether it can do with arrays of floats.
+        Whether it is plain arithmetic, in which integers and booleans count as floats.
+    steps, states
+        Its calls of stateful transforms, and what each has learned.
     refusal
-        Set on code from a saved file that may not run.
+        Why it may not run, for code from a saved file.
     """
 
     def __init__(self, code: str, columns: tuple[str, ...], names: dict[str, Any]) -> None:
         self.code, self.columns, self.names = code, columns, names
+        self.label = code
         self.refusal: str | None = None
         self.fitted_on: str | None = None
         self.kinds: tuple[str, ...] = ()
@@ -249,20 +254,12 @@ class Expression:
         rewriter = _Rewriter(columns, {**STANDARD, **names})
         self.tree: ast.expr = rewriter.visit(tree)
         self._compiled = compiled(self.tree)
-        self.reach, self.unsure = reach_of(self.tree, rewriter.resolve)
+        self.reach, self.may_reach_further = reach_of(self.tree, rewriter.resolve)
         self.may_overflow = may_overflow(self.tree, rewriter.resolve)
-        self.stepped = under_steps(self.tree, rewriter.resolve)
+        self.compared = compared_columns(self.tree, rewriter.resolve)
         self.float32: tuple[int, ...] = ()
         self.steps = rewriter.steps
         self.states: dict[int, transforms.State] = {}
-
-    def on(self, code: str, columns: tuple[str, ...]) -> Expression:
-        """Return the same on other columns, where it is spelled ``code``, with nothing learned."""
-        if self.reach == "frame" or self.unsure:  # its statistics are found by their place in code
-            return Expression(code, columns, self.names)
-        other = object.__new__(Expression)
-        vars(other).update(vars(self), code=code, columns=columns, states={})
-        return other
 
     def holding(self, values: dict[Span, Any]) -> Expression:
         """Return the same with some pieces of its code held at given values."""
@@ -271,23 +268,31 @@ class Expression:
         left = {name for name, _ in references(tree)}
         columns = tuple(name for name in self.columns if name in left)
         names = {name: value for name, value in self.names.items() if name in left}
-        return Expression(ast.unparse(tree), columns, names | holder.names) if columns else self
+        if not columns:
+            return self
+        held = Expression(ast.unparse(tree), columns, names | holder.names)
+        held.label = self.label
+        return held
 
     def __reduce__(self) -> tuple[Any, ...]:
-        learned = {name: vars(self)[name] for name in ("states", "refusal", *FOUND)}
-        return Expression, (self.code, self.columns, self.names), learned
+        """Compiled code does not pickle, so it is compiled again."""
+        learned = ("label", "states", "refusal", "reach", "fitted_on", "kinds", "float32")
+        state = {name: getattr(self, name) for name in learned}
+        return Expression, (self.code, self.columns, self.names), state
 
     def scope(self, inputs: list[Any]) -> dict[str, Any]:
         """Return the names that the code sees, given a value for each of its columns."""
         if self.refusal is not None:
             raise EconregError(self.refusal)
         scope = {**STANDARD, **self.names, **_HELPERS, "_step": self.transform}
-        scope.update((str(place), values) for place, values in enumerate(inputs))
+        scope.update((str(k), values) for k, values in enumerate(inputs))
         return scope
 
-    def running(self) -> refusing:
+    def running(self) -> AbstractContextManager[None]:
         """Return the guard under which the code runs."""
-        return refusing(f"The term {self.code} cannot be computed; check its columns and arguments")
+        return refusing(
+            f"The term {self.label} cannot be computed; check its columns and arguments"
+        )
 
     def evaluate(self, inputs: list[Any]) -> Any:
         """Return the value of the code."""
@@ -304,7 +309,7 @@ class Expression:
         try:
             value = transforms.transform(self.steps[step].function, self.states[step], args, kwargs)
         except EconregError as error:
-            raise EconregError(f"In the term {self.code}: {error}") from None
+            raise EconregError(f"In the term {self.label}: {error}") from None
         if isinstance(value, np.ndarray) and value.ndim == 1 and isinstance(args[0], pd.Series):
             return pd.Series(value, index=args[0].index, copy=False)
         return value

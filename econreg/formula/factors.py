@@ -1,4 +1,8 @@
-"""The variables of a design, and how text in a formula is resolved to them."""
+"""The variables of a design, and how text in a formula is resolved to them.
+
+As in patsy, a *factor* is any one variable, numeric or not, and a *term* is a product of factors:
+``np.log(x):C(g)`` has two. A factor is known by its *place* in the list of all factors.
+"""
 
 from __future__ import annotations
 
@@ -6,8 +10,7 @@ import ast
 import builtins
 import copy
 import re
-from collections.abc import Iterator, Mapping, Sequence
-from itertools import count, repeat
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,21 +18,21 @@ import pandas as pd
 from patsy import EvalFactor
 
 from econreg.errors import EconregError, nearest
-from econreg.formula.expression import STANDARD, Expression, quoted, references
-from econreg.formula.foreign_syntax import for_function, refuse_stata
-from econreg.formula.templates import Template
+from econreg.formula.expression import Expression, quoted, references
+from econreg.formula.foreign_syntax import advice_for_function, refuse_stata
+from econreg.formula.functions import STANDARD
 from econreg.frames.frame import Frame, private, shown
 from econreg.limits import refusing
 
-Term = tuple[int, ...]  # positions among the factors
-_POWER = re.compile(r"I\( *([^\W\d]\w*) *\*\* *([2-9]) *\)")  # common enough to skip parsing
+Term = tuple[int, ...]  # the places of its factors
+_POWER = re.compile(r"I\( *([^\W\d]\w*) *\*\* *([2-9]) *\)")  # the same as polynomial() makes
 
 
 class Factor(NamedTuple):
     """A column or an expression, perhaps raised to a power or wrapped in ``C()``.
 
-    With ``gaps`` it is the dummy for its column's missing values. With ``run`` it stands for those
-    columns, which are finite floats that lie side by side, so that they need no work one by one.
+    With ``gaps`` it is the dummy for its column's missing values. With ``run`` it stands for all
+    those columns of ``exog``, finite floats that lie side by side and so need no work one by one.
     """
 
     name: str
@@ -42,19 +45,13 @@ class Factor(NamedTuple):
 
     @property
     def traced(self) -> bool:
-        """Whether it is computed on the whole frame, and so has gaps of its own."""
+        """Whether it is computed before rows are dropped, with its gaps traced through its code."""
         return self.expression is not None and self.expression.reach != "row"
 
     @property
     def columns(self) -> tuple[str, ...]:
         """The columns that it reads."""
         return self.expression.columns if self.expression else (str(self.column),)
-
-
-def bare_factors(keys: Sequence[str]) -> Iterator[Factor]:
-    """``Factor(key, key)`` for each key, several times as fast."""
-    fields = zip(keys, keys, *map(repeat, Factor("")[2:]), strict=False)
-    return map(tuple.__new__, repeat(Factor), fields)
 
 
 class Registry:
@@ -64,11 +61,9 @@ class Registry:
         self.table, self.scope = table, scope
         self.factors: list[Factor] = []
         self.options: dict[int, tuple[Any, Any]] = {}  # the contrast and levels given to C()
-        self.bases: dict[int, int] = {}  # for the powers that only polynomial() asked for
+        self.power_of: dict[int, int] = {}  # a power that only polynomial() asked for -> its base
         self._columns: dict[str, int] = {}
         self._codes: dict[str, int] = {}
-        # By template: a factor, and the templates of its name and of its code.
-        self._alike: dict[str, tuple[Factor, str, str]] = {}
 
     def add(self, factor: Factor) -> int:
         """Number a new factor."""
@@ -81,20 +76,13 @@ class Registry:
             self._columns[key] = self.add(Factor(key if name is None else name, key))
         return self._columns[key]
 
-    def columns(self, keys: list[str]) -> list[int]:
-        """`column` for each of many distinct keys at once."""
-        new = [key for key in keys if key not in self._columns]
-        self._columns.update(zip(new, count(len(self.factors)), strict=False))
-        self.factors += bare_factors(new)
-        return list(map(self._columns.__getitem__, keys))
-
     def power(self, base: int, power: int) -> int:
         """Return a power of a factor, to be left out if that is a dummy or has levels."""
         factor = self.factors[base]
         name = f"I({factor.name} ** {power})"
         if name not in self._codes:
             self._codes[name] = self.add(factor._replace(name=name, power=factor.power * power))
-            self.bases[self._codes[name]] = base
+            self.power_of[self._codes[name]] = base
         return self._codes[name]
 
     def code(self, text: str) -> int:
@@ -106,44 +94,17 @@ class Registry:
             if text not in self._codes:
                 self._codes[text] = self.add(Factor(text, power[1], power=int(power[2])))
         elif text not in self._codes:
-            template = Template.of(text, self.table.positions)
-            if like := self._alike.get(template.text) if template.columns else None:
-                self._codes[text] = self._imitate(like, template.columns)
-            else:
-                self._codes[text] = self._parse(text, template)
-        self.bases.pop(self._codes[text], None)
+            self._codes[text] = self._parse(text)
+        self.power_of.pop(self._codes[text], None)
         return self._codes[text]
 
-    def _parse(self, text: str, template: Template) -> int:
+    def _parse(self, text: str) -> int:
         refuse_stata(text, self.table, self.scope)
         with refusing(f"{text!r} is not a valid term; write an odd column name as Q('name')"):
             tree = ast.parse(text, mode="eval").body
             name = EvalFactor(text).name()
         if name not in self._codes:
-            place = self._codes[name] = self._bind(name, tree)
-            factor = self.factors[place]
-            code = factor.expression.code if factor.expression else name
-            forms = [Template.of(each, self.table.positions) for each in (name, code)]
-            # A use that no field marks, as in a.mean(), would go on to follow the marked ones.
-            uses = sum(each in factor.columns for each, _ in references(tree))
-            if place not in self.options and all(
-                each[1:] == (factor.columns, uses) for each in (template, *forms)
-            ):
-                self._alike[template.text] = factor, forms[0].text, forms[1].text
-        return self._codes[name]
-
-    def _imitate(self, like: tuple[Factor, str, str], columns: tuple[str, ...]) -> int:
-        """Return the factor that `_parse` would, from one that differs only in its columns."""
-        factor, name = like[0], like[1].format(*columns)
-        if name not in self._codes:
-            self.table.require(columns)
-            if factor.expression is not None:
-                expression = factor.expression.on(like[2].format(*columns), columns)
-                self._codes[name] = self.add(Factor(name, None, expression, factor.categorical))
-            elif factor.categorical:
-                self._codes[name] = self.add(Factor(name, columns[0], categorical=True))
-            else:
-                self._codes[name] = self.column(columns[0], name)
+            self._codes[name] = self._bind(name, tree)
         return self._codes[name]
 
     def variables(self, term: Term) -> set[str]:
@@ -165,7 +126,9 @@ class Registry:
                 expression = self._expression(data, name) if column is None else None
                 place = self.add(Factor(name, column, expression, categorical=True))
                 if args or keywords:
-                    call = ast.Call(ast.Name("C"), [ast.Constant(None), *args], keywords)
+                    call = ast.Call(
+                        ast.Name("C", ast.Load()), [ast.Constant(None), *args], keywords
+                    )
                     box = self._expression(call, name, rows=False).evaluate([])
                     self.options[place] = (box.contrast, box.levels)
                 return place
@@ -177,11 +140,11 @@ class Registry:
             self.table.require([name])
         return name
 
-    def _is_column(self, name: str, place: str) -> bool:
+    def _is_column(self, name: str, use: str) -> bool:
         """A value of the caller's with an entry for each row counts as one more column."""
-        if place == "function":
+        if use == "function":
             return False
-        if name not in self.table and place != "option":
+        if name not in self.table and use != "option":
             value, index = self.scope.get(name), self.table.frame.index
             if isinstance(value, list | np.ndarray) and np.shape(value)[:1] == (len(index),):
                 self.table.attach(name, np.asarray(value), name)
@@ -190,19 +153,18 @@ class Registry:
         return name in self.table
 
     def _expression(self, tree: ast.expr, term: str, *, rows: bool = True) -> Expression:
-        local = set()
-        for node in ast.walk(tree):
-            if isinstance(node, ast.Name) and isinstance(getattr(node, "ctx", None), ast.Store):
-                local.add(node.id)
+        """Bind the names in some code. Without ``rows`` it is the options of ``C()``."""
+        used = (node for node in ast.walk(tree) if isinstance(node, ast.Name))
+        local = {node.id for node in used if isinstance(node.ctx, ast.Store)}
         columns: dict[str, None] = {}
         names: dict[str, Any] = {}
-        for name, place in references(tree):
+        for name, use in references(tree):
             if name in local:
                 continue
-            if place == "quoted" or (rows and self._is_column(name, place)):
+            if use == "quoted" or (rows and self._is_column(name, use)):
                 columns[name] = None
             else:
-                names.update(self._look_up(name, place, term))
+                names.update(self._look_up(name, use, term))
         self.table.require(columns)
         if rows and not columns:
             raise EconregError(
@@ -211,12 +173,12 @@ class Registry:
             )
         return Expression(ast.unparse(tree), tuple(columns), names)
 
-    def _look_up(self, name: str, place: str, term: str) -> dict[str, Any]:
+    def _look_up(self, name: str, use: str, term: str) -> dict[str, Any]:
         """Return the caller's value of a name as it is now, unless it is a standard one."""
         standard = name in STANDARD or hasattr(builtins, name)
         if name in self.scope:
             value = self.scope[name]
-            hidden = standard and place == "function" and not callable(value)
+            hidden = standard and use == "function" and not callable(value)
             if hidden or (name in STANDARD and value is STANDARD[name]):
                 return {}
             mutable = isinstance(value, list | dict | set | np.ndarray | pd.Series)
@@ -225,14 +187,14 @@ class Registry:
             return {}
         if name in ("cols", "polynomial"):
             raise EconregError(f"In {term}, {name}() is inside a call. Use it as a term by itself.")
-        if place == "function" and (habit := for_function(name, term)):
-            hint = habit
-        elif place == "function" and callable(getattr(np, name, None)):
+        if use != "function":
+            hint = nearest(name, self.table.names)
+        elif advice := advice_for_function(name, term):
+            hint = advice
+        elif callable(getattr(np, name, None)):
             hint = f" Did you mean np.{name}?"
         else:
-            hint = nearest(
-                name, [*STANDARD, "polynomial"] if place == "function" else self.table.names
-            )
+            hint = nearest(name, [*STANDARD, "polynomial"])
         raise EconregError(f"In {term}, {name!r} is neither a column nor a defined name.{hint}")
 
     def beside(self, role: str, name: str, values: Any) -> int:

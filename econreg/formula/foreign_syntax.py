@@ -1,4 +1,4 @@
-"""What users of Stata and R type from habit, and what to write here instead."""
+"""The notation of Stata, R and fixest, recognized so that its refusal can say what to write."""
 
 from __future__ import annotations
 
@@ -10,6 +10,7 @@ import pandas as pd
 
 from econreg.errors import EconregError
 
+# Stata's i.state and L2.x; its a#b and a##b; and fixest's id[x].
 _PREFIXED = re.compile(r"(c|i|i?bn|i?b\d+|[LFDlfd]\d*)\.([^\W\d]\w*)")
 _HASHED = re.compile(r"[\w.]+(?:\s*##?\s*[\w.]+)+")
 _SLOPES = re.compile(r"(\w+|[CQ]\([^()]*\))\s*\[\[?([^\[\]]+)\]\]?")
@@ -60,7 +61,7 @@ def _interaction(text: str) -> str:
     return "".join(word + sign for word, sign in zip(words, [*signs, ""], strict=True))
 
 
-def hash_sign(formula: str) -> EconregError:
+def refusal_of_hash(formula: str) -> EconregError:
     """Return the refusal of a formula with ``#`` in it."""
     name = "Write a name with # as Q('name')."
     if match := _HASHED.search(formula):
@@ -75,12 +76,12 @@ def hash_sign(formula: str) -> EconregError:
 
 def refuse_stata(text: str, columns: Container[str], names: Mapping[str, object]) -> None:
     """Refuse a term in another language's notation, which Python would misread or not read."""
-    instead, more = None, ""
+    instead = None
     if (match := _PREFIXED.fullmatch(text)) and match[2] in columns:
         if isinstance(names.get(match[1]), pd.DataFrame) and match[1] not in columns:
             instead = match[2]
         elif match[1] not in columns or not hasattr(pd.Series, match[2]):  # d.values is Python
-            instead, more = _unprefixed(text), _PANEL * (match[1][0] in "LFDlfd")
+            instead = _unprefixed(text)
     elif (match := re.fullmatch(r"([a-z]+\.[a-z]+)\((.+)\)", text)) and match[1] in _DOTTED:
         instead = _DOTTED[match[1]].format(match[2])
     elif match := re.fullmatch(r"(\w+)\s*%in%\s*(\w+)", text):
@@ -90,10 +91,12 @@ def refuse_stata(text: str, columns: Container[str], names: Mapping[str, object]
     ):
         instead = " + ".join(map(_unprefixed, words))
     if instead is not None:
+        lagged = _PREFIXED.fullmatch(text) and instead.endswith(")") and text[0] in "LFDlfd"
+        more = _PANEL if lagged else ""
         raise EconregError(f"{text!r} is not a valid term. Write {instead} instead.{more}")
 
 
-def for_function(name: str, term: str) -> str:
+def advice_for_function(name: str, term: str) -> str:
     """Return the advice for a function of R's or Stata's that is called in a term, if any."""
     for node in ast.walk(ast.parse(term, mode="eval")) if name in _FUNCTIONS else ():
         if isinstance(node, ast.Call) and getattr(node.func, "id", "") == name:
@@ -108,11 +111,11 @@ def for_function(name: str, term: str) -> str:
                 args[0] = re.sub(r"^factor\((.*)\)$", r"\1", args[0])
             if args:
                 instead = form.format(*args, "1", "1")
-                return f" Write {instead} instead.{_PANEL * ('.shift(' in form)}"
+                return f" Write {instead} instead.{_PANEL if '.shift(' in form else ''}"
     return ""
 
 
-def for_caret(before: list[str], after: list[str]) -> str:
+def advice_for_caret(before: list[str], after: list[str]) -> str:
     """Return the advice for ``^``, given the tokens before it and the one after it."""
     if not before or not after or not re.fullmatch(r"[\d.]+", after[0]):
         return "It is not a power: write I(x**2) for a square, or (a + b)**2 for interactions."

@@ -27,6 +27,7 @@ from econreg.formula.expression import (
     span,
     without_overflow,
 )
+from econreg.formula.functions import function_reach
 from econreg.frames.columns import EXACT
 from econreg.typing import Bools
 
@@ -98,13 +99,14 @@ class Tracer:
         self.index, self.used, self.probing = index, used, probing
         self.statistics: dict[Span, Any] = {}
         self.arguments: dict[int, Arguments] = {}
-        self._steps = 0
+        self._steps = 0  # transforms met so far; what depends on one is not held as a statistic
         self.value, self.hidden, *_ = self._visit(expression.tree)
 
     def _by_row(self, value: Any) -> bool:
         return isinstance(value, _ARRAYS) and value.shape[:1] == self.index.shape
 
     def _gaps(self, traced: Traced) -> Bools | None:
+        """The rows that rest on a gap, whether or not they show it as NaN."""
         if not self._by_row(traced.value):
             return _union([traced.hidden, *map(self._gaps, traced.items)])
         shown: Any = np.asarray(pd.isna(traced.value))
@@ -114,7 +116,7 @@ class Tracer:
     def _visit(self, node: ast.expr) -> Traced:
         if isinstance(node, ast.Name) and node.id in self.scope:
             return Traced(self.scope[node.id])
-        if not row_dependence.uses_columns(node):
+        if not row_dependence.columns_in(node):
             return Traced(eval(compiled(node), self.scope))
         steps, traced = self._steps, self._operate(node)
         if steps == self._steps and self._is_statistic(node, traced.value):
@@ -126,7 +128,7 @@ class Tracer:
         return traced
 
     def _is_statistic(self, node: ast.expr, value: Any) -> bool:
-        """The number of rows is none: ``np.arange(len(x))`` must follow the frame that it is on."""
+        """Whether a value sums up a column. ``len(x)`` does not count: it follows the frame."""
         if isinstance(node, ast.Call) and row_dependence.called(node) in _QUANTILES:
             return not self._by_row(value)
         counts = isinstance(value, int) and value == len(self.index)
@@ -150,15 +152,17 @@ class Tracer:
             case ast.Attribute(value=owner, attr=name):
                 inner = self._visit(owner)
                 return Traced(getattr(inner.value, name), self._gaps(inner))
-            case ast.Subscript(value=owner, slice=key) if not row_dependence.uses_columns(key):
+            case ast.Subscript(value=owner, slice=key) if not row_dependence.columns_in(key):
                 inner = self._visit(owner)
                 item = ast.Subscript(ast.Name("_", ast.Load()), key, ast.Load())
                 return Traced(eval(compiled(item), {**self.scope, "_": inner.value}), inner.hidden)
             case ast.List(elts=parts) | ast.Tuple(elts=parts) if _written_out(parts):
-                items, build = tuple(map(self._visit, parts)), type(node).__name__
+                items = tuple(map(self._visit, parts))
                 values = [item.value for item in items]
                 hidden = _union(item.hidden for item in items)
-                return Traced(values if build == "List" else tuple(values), hidden, items)
+                return Traced(
+                    values if isinstance(node, ast.List) else tuple(values), hidden, items
+                )
             case ast.Call() if _written_out(node.args) and all(k.arg for k in node.keywords):
                 return self._call(node)
         self._steps += 1  # it may hold a transform
@@ -180,7 +184,7 @@ class Tracer:
         return Traced(without_overflow(function, *values) if guarded else function(*values), hidden)
 
     def _call(self, node: ast.Call) -> Traced:
-        method = isinstance(node.func, ast.Attribute) and row_dependence.uses_columns(node.func)
+        method = row_dependence.is_method(node)
         owner = self._visit(node.func.value if method else node.func)  # type: ignore[attr-defined]
         args = [self._visit(arg) for arg in node.args]
         keywords = {str(each.arg): self._visit(each.value) for each in node.keywords}
@@ -191,17 +195,17 @@ class Tracer:
         if name == "_step":
             return self._step(values[0], values[1:], options, _union(map(self._gaps, given)))
         function = getattr(owner.value, name) if method else owner.value
-        kind = row_dependence.of_method(node) if method else row_dependence.of_function(function)
+        reach = row_dependence.method_reach(node) if method else function_reach(function)
         value, hidden = function(*values, **options), _union(each.hidden for each in given)
-        if kind == "choice" and name in ("where", "mask", "select") and args:
+        if reach == "choice" and name in ("where", "mask", "select") and args:
             return Traced(value, self._choose(name, owner if method else None, given))
         if name in ("map", "apply") and args and not isinstance(node.args[0], ast.Lambda):
-            kind = "gaps" if kind == "choice" else kind  # whatever it gives for NaN is meant
-        if kind in ("row", "choice"):
+            reach = "gaps" if reach == "choice" else reach  # whatever it gives for NaN is meant
+        if reach in ("row", "choice"):
             return Traced(value, _union(map(self._gaps, [owner, *given])))
         if not method or (owner.hidden is None and owner.twin is None):
             return Traced(value, hidden)
-        if isinstance(node.func, ast.Attribute) and not self._by_row(owner.value):
+        if not self._by_row(owner.value):
             if owner.twin is None:  # an accessor, as in g.str.contains("a", na=False)
                 return Traced(value, hidden)
             hidden = _union([hidden, owner.hidden])

@@ -9,14 +9,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from econreg.errors import EconregError, listing
+from econreg.errors import EconregError, counted, listing
 from econreg.formula.factors import Registry, Term
 from econreg.formula.foreign_syntax import refuse_slopes
+from econreg.formula.functions import ACROSS_ROWS
 from econreg.formula.parser import Parser, split, tokenize, unique
-from econreg.formula.row_dependence import ACROSS
-from econreg.frames.conversion import from_arrow, keeping_integers
-from econreg.frames.frame import is_dask, library, shown
-from econreg.limits import refusing
+from econreg.frames.conversion import as_columns
+from econreg.frames.frame import shown
 
 # A term in a role and, if only one of its columns is meant, the pieces of that column's name.
 Member = tuple[Term, tuple[str, ...] | None]
@@ -24,7 +23,12 @@ Member = tuple[Term, tuple[str, ...] | None]
 
 @dataclass
 class ModelTerms:
-    """The model's terms and the role of each. With ``intercept`` factors lose a level."""
+    """The model's terms and the role of each. With ``intercept`` factors lose a level.
+
+    ``terms`` are all the regressors, and ``roles`` those that are a treatment, an instrument or
+    kept. ``interacted`` are the treatments that are products, with ``I(d * g)`` as ``d:g``, and
+    ``margins`` the lower-order terms that are kept for their sake.
+    """
 
     registry: Registry
     outcome: int
@@ -37,7 +41,7 @@ class ModelTerms:
     time: int | None = None
     formula: str | None = None
     notes: list[str] = field(default_factory=list)
-    interacted: list[Term] = field(default_factory=list)  # treatments, with I(d * g) as d:g
+    interacted: list[Term] = field(default_factory=list)
     margins: list[Term] = field(default_factory=list)
     calendar: tuple[int, ...] = ()
 
@@ -52,45 +56,6 @@ class ModelTerms:
         for role in ("treatment", "instruments"):
             terms += [term for term, _ in self.roles.get(role, [])]
         return {name for term in terms for name in self.registry.variables(term)}
-
-
-def as_columns(values: Any, what: str) -> list[tuple[str | None, Any]]:
-    """Split one array, several, or a frame into columns, with their names if they have any."""
-    if is_dask(values):
-        raise EconregError(f"{what} is a Dask collection. Make it a column and give its name.")
-    with refusing(f"{what} cannot be read as one or more columns"):
-        if library(values) in ("polars", "pyarrow"):
-            found = as_columns(from_arrow(values), what)
-            return [(name or None, column.array) for name, column in found]
-        if isinstance(values, dict):
-            return [(str(name), as_columns(each, what)[0][1]) for name, each in values.items()]
-        if isinstance(values, pd.DataFrame):
-            return [(str(name), column) for name, column in values.items()]
-        if isinstance(values, pd.Series):
-            return [(None if values.name is None else str(values.name), values)]
-        if isinstance(values, pd.Index | pd.api.extensions.ExtensionArray):
-            return [(getattr(values, "name", None), pd.Series(values).array)]
-        if _is_several(values):
-            return [column for each in values for column in as_columns(each, what)]
-        array = as_array(values)
-    if array.ndim not in (1, 2):
-        raise EconregError(f"{what} must have a value for each row, but has shape {array.shape}.")
-    return [(None, column) for column in (array.T if array.ndim == 2 else [array])]
-
-
-def _is_several(values: Any) -> bool:
-    """Tell a list of columns from a list of rows, which is longer than they are."""
-    if not isinstance(values, list | tuple) or not values or np.ndim(values[0]) != 1:
-        return False
-    return len(values) < len(values[0]) or not isinstance(values[0], list | tuple)
-
-
-def as_array(values: Any) -> np.ndarray:
-    """Convert to an array, with masked entries missing and numbers beside text left numbers."""
-    if np.ma.isMaskedArray(values):
-        return np.ma.filled(values.astype(float), np.nan)
-    array = keeping_integers(values, np.asarray(values))
-    return np.asarray(values, dtype=object) if array.dtype.kind in "US" else array
 
 
 def read_columns(registry: Registry, role: str, given: Any, most: int | None = None) -> list[int]:
@@ -118,10 +83,10 @@ def read_columns(registry: Registry, role: str, given: Any, most: int | None = N
     places = []
     for k, (name, values) in enumerate(found, 1):
         name = str(name or (role if len(found) == 1 else f"{role}{k}"))
-        beside = values is not None
-        places.append(
-            registry.beside(f"{role}{k}", name, values) if beside else registry.column(name)
-        )
+        if values is None:
+            places.append(registry.column(name))
+        else:
+            places.append(registry.beside(f"{role}{k}", name, values))
     places = list(dict.fromkeys(places))
     if most is not None and len(places) > most:
         allowed = "one column" if most == 1 else "one or two columns"
@@ -144,11 +109,11 @@ def _read_clusters(registry: Registry, given: Any) -> list[Term]:
     return list(terms.values())
 
 
-def read_sampling(spec: ModelTerms, weights: Any, cluster: Any, time: Any) -> None:
-    """Add the weights, clusters and time to a specification."""
-    spec.weights = next(iter(read_columns(spec.registry, "weights", weights, 1)), None)
-    spec.clusters = _read_clusters(spec.registry, cluster)
-    spec.time = next(iter(read_columns(spec.registry, "time", time, 1)), None)
+def read_sampling(model: ModelTerms, weights: Any, cluster: Any, time: Any) -> None:
+    """Add the weights, clusters and time to a model."""
+    model.weights = next(iter(read_columns(model.registry, "weights", weights, 1)), None)
+    model.clusters = _read_clusters(model.registry, cluster)
+    model.time = next(iter(read_columns(model.registry, "time", time, 1)), None)
 
 
 def _sides(formula: object) -> tuple[list[str], list[str], list[str] | None]:
@@ -212,33 +177,31 @@ def _read_role(parser: Parser, role: str, given: Any) -> list[Member]:
         else:
             terms = parser.parse(tokenize(item)).terms.values()
         for term in terms:
-            whole = tuple(picks.get(place, place) for place in term)
+            full_term = tuple(picks.get(place, place) for place in term)
             pieces = tuple(registry.factors[place].name for place in term)
-            members.append((whole, None if whole == term else pieces))
+            members.append((full_term, None if full_term == term else pieces))
     parser.picks = None
     return members
 
 
-def _check_outcome(spec: ModelTerms, outcome: set[str]) -> None:
+def _check_outcome(model: ModelTerms, outcome: set[str]) -> None:
     """Refuse the outcome as a regressor, but not its lag, or its level beside its change."""
-    registry = spec.registry
+    registry = model.registry
 
-    def across(place: int) -> bool:
-        expression = registry.factors[place].expression
-        return expression is not None and (expression.unsure or expression.reach in ACROSS)
+    def is_own_row(place: int) -> bool:
+        code = registry.factors[place].expression
+        return code is None or not (code.may_reach_further or code.reach in ACROSS_ROWS)
 
-    suspects = {
-        f
-        for f, factor in enumerate(registry.factors)
-        if (
-            factor.column in outcome or (factor.expression and outcome.intersection(factor.columns))
+    def repeats_outcome(place: int) -> bool:
+        reads_it = not outcome.isdisjoint(registry.factors[place].columns)
+        return place == model.outcome or (
+            reads_it and is_own_row(place) and is_own_row(model.outcome)
         )
-        and (f == spec.outcome or not (across(f) or across(spec.outcome)))
-    }
-    for term in [*spec.terms, *spec.effects]:
-        if not suspects.isdisjoint(term) and outcome <= registry.variables(term):
+
+    for term in [*model.terms, *model.effects]:
+        if any(map(repeats_outcome, term)) and outcome <= registry.variables(term):
             raise EconregError(
-                f"The outcome {registry.factors[spec.outcome].name} is also on the right-hand "
+                f"The outcome {registry.factors[model.outcome].name} is also on the right-hand "
                 f"side, in {registry.name(term)}. Remove it there."
             )
 
@@ -249,22 +212,22 @@ def read_formula(
     """Read a formula, the terms in ``roles``, and the weights, cluster and time."""
     left, right, effects = _sides(formula)
     parser = Parser(registry)
-    spec = ModelTerms(registry, _read_outcome(parser, left), formula=formula)
-    spec.effects = [] if effects is None else _read_effects(parser, effects)
-    read_sampling(spec, *sampling)
+    model = ModelTerms(registry, _read_outcome(parser, left), formula=formula)
+    model.effects = [] if effects is None else _read_effects(parser, effects)
+    read_sampling(model, *sampling)
     for role in ("treatment", "instruments"):
-        spec.roles[role] = _read_role(parser, role, roles[role])
+        model.roles[role] = _read_role(parser, role, roles[role])
     table = registry.table
     passed = {shown(key) for key, values in table.extras.items() if table.holds(shown(key), values)}
-    parser.taken = spec.reserved() | passed
+    parser.taken = model.reserved() | passed
     regressors = parser.parse(right)
-    spec.roles["keep"] = _read_role(parser, "keep", roles["keep"])
-    named = unique(term for members in spec.roles.values() for term, _ in members)
-    spec.terms = [term for key, term in named.items() if key not in regressors.terms]
-    spec.terms += regressors.terms.values()
-    spec.intercept = regressors.intercept is not False or bool(spec.effects)
-    _check_outcome(spec, parser.outcome)
+    model.roles["keep"] = _read_role(parser, "keep", roles["keep"])
+    named = unique(term for members in model.roles.values() for term, _ in members)
+    model.terms = [term for key, term in named.items() if key not in regressors.terms]
+    model.terms += regressors.terms.values()
+    model.intercept = regressors.intercept is not False or bool(model.effects)
+    _check_outcome(model, parser.outcome)
     if parser.dot is not None:
-        count = f"{len(parser.dot):,} column{'s' * (len(parser.dot) > 1)}"
-        spec.notes.append(f"'.' stands for {count}: {listing(parser.dot)}.")
-    return spec
+        count = counted(len(parser.dot), "column")
+        model.notes.append(f"'.' stands for {count}: {listing(parser.dot)}.")
+    return model

@@ -18,7 +18,7 @@ from dataclasses import dataclass, field
 
 from econreg.errors import EconregError, listing, nearest
 from econreg.formula.factors import Factor, Registry, Term
-from econreg.formula.foreign_syntax import for_caret, hash_sign
+from econreg.formula.foreign_syntax import advice_for_caret, refusal_of_hash
 from econreg.limits import check_terms, refusing
 
 _TOKEN = re.compile(
@@ -26,11 +26,11 @@ _TOKEN = re.compile(
 )
 _OPERATORS = frozenset(["~", "|", "+", "-", "*", "/", ":", "**", "^", ",", ")"])
 _NUMBER = re.compile(r"(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
-_PICK = re.compile(r"(.+?)(\[[^\[\]]*\]|\[T\..*\])", re.DOTALL)
+_PICK = re.compile(r"(.+?)(\[[^\[\]]*\]|\[T\..*\])", re.DOTALL)  # one column, as in C(g)[T.2]
 _CALL = re.compile(r"(cols|polynomial)\s*\((.*)\)", re.DOTALL)
-_DEEPEST = 50
+_DEEPEST = 50  # parentheses within parentheses; well inside Python's limit on recursion
 
-Terms = dict[frozenset[int], Term]
+Terms = dict[frozenset[int], Term]  # by the set of factors, since a:b and b:a are one term
 
 
 def tokenize(text: str) -> list[str]:
@@ -47,7 +47,7 @@ def tokenize(text: str) -> list[str]:
             start = -1
             continue
         if token == "#":
-            raise hash_sign(text)
+            raise refusal_of_hash(text)
         start, stop = match.start() if start < 0 else start, match.end()
         depth += (token in ("(", "[", "{")) - (token in (")", "]", "}"))
     if depth:
@@ -100,7 +100,10 @@ def _interact(left: Sum, right: Sum) -> Terms:
 
 
 class Parser:
-    """Reads the parts of one formula, and the roles that go with it."""
+    """Reads the parts of one formula, and the roles that go with it, by recursive descent.
+
+    From the loosest to the tightest, the operators are ``+ -``, ``* /``, ``:`` and ``**``.
+    """
 
     def __init__(self, registry: Registry) -> None:
         self.registry = registry
@@ -108,29 +111,28 @@ class Parser:
         self.taken: set[str] | None = None  # columns that "." leaves out, once it may be used
         self.dot: list[str] | None = None
         self.picks: dict[int, int] | None = None  # in a role: one column of a factor -> the factor
-        self._whole: list[str] = []
+        self._all_tokens: list[str] = []
         self._tokens: list[str] = []  # those not yet read, last first
         self._depth = 0
         self._expanded = False  # the last variable came from a shorthand, which may match just one
 
     def parse(self, tokens: list[str]) -> Sum:
         """Return the terms that the tokens stand for."""
-        outer = self._whole, self._tokens
-        self._whole, self._tokens = tokens, tokens[::-1]
+        outer = self._tokens, self._all_tokens
+        self._tokens, self._all_tokens = tokens[::-1], tokens
         result = self._sum()
         if self._tokens:
             raise self._unexpected(self._tokens[-1])
-        self._whole, self._tokens = outer
+        self._tokens, self._all_tokens = outer
         return result
 
     def _accept(self, *operators: str) -> str | None:
         return self._tokens.pop() if self._tokens and self._tokens[-1] in operators else None
 
     def _unexpected(self, token: str) -> EconregError:
+        read = self._all_tokens[: len(self._all_tokens) - len(self._tokens)]
         advice = {
-            "^": for_caret(
-                self._whole[: len(self._whole) - len(self._tokens)], self._tokens[-2:-1]
-            ),
+            "^": advice_for_caret(read, self._tokens[-2:-1]),
             "|": "Absorbed effects come last, outside parentheses: y ~ x | firm + year.",
             ",": "Join terms with +.",
             ")": "Check the parentheses, and that no term is missing before it.",
@@ -180,8 +182,8 @@ class Parser:
             if operator == "*":
                 result.extend(right.terms)
             else:
-                whole = tuple(dict.fromkeys(itertools.chain(*left.terms.values())))
-                left = Sum(unique([whole]), left.intercept)
+                joint = tuple(dict.fromkeys(itertools.chain(*left.terms.values())))
+                left = Sum(unique([joint]), left.intercept)  # (a + b)/c is a + b + a:b:c
             result.extend(_interact(left, right))
             left = result
         return left
@@ -200,7 +202,7 @@ class Parser:
 
     def _raise(self, base: Sum, degree: int) -> Sum:
         terms = list(base.terms.values())
-        _interact(base, Sum())
+        _interact(base, Sum())  # refuses an intercept
         if len(terms) == 1 and degree > 1 and (len(terms[0]) > 1 or not self._expanded):
             name = self.registry.name(terms[0])
             raise EconregError(
@@ -209,7 +211,7 @@ class Parser:
             )
         sizes = range(1, min(degree, len(terms)) + 1)
         if all(len(term) == 1 for term in terms):
-            count = sum(math.comb(len(terms), size) for size in sizes[:64])
+            count = sum(math.comb(len(terms), size) for size in sizes[:64])  # 2**64 is enough
             check_terms(count, f"**{degree} on {len(terms):,} variables")
             places = [term[0] for term in terms]
             return Sum(unique(t for size in sizes for t in itertools.combinations(places, size)))
@@ -269,8 +271,7 @@ class Parser:
 
     def _columns(self, names: list[str]) -> Sum:
         check_terms(len(names), "The columns")
-        terms = list(zip(self.registry.columns(list(dict.fromkeys(names)))))
-        return Sum(dict(zip(map(frozenset, terms), terms, strict=True)))
+        return Sum(unique((self.registry.column(name),) for name in names))
 
     def _dot(self) -> Sum:
         if self.taken is None:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Callable
+from functools import partial
 from numbers import Real
 from typing import Any, NamedTuple, TypeVar
 
@@ -17,11 +18,11 @@ from econreg.frames.columns import EXACT, NUMERIC, Column, is_long, read_column
 from econreg.typing import Bools, Ints
 
 T = TypeVar("T")
-_HIGHEST_POWER = 64  # in Python's own integers, which grow without limit
+_HIGHEST_POWER = 64  # that is taken in Python's own integers, whose time grows with their size
 
 
-def _as_series(column: Column, index: pd.Index, whole: type, floats: type) -> Any:
-    """Return a copy of a column, with its integers and booleans as ``whole``.
+def _as_series(column: Column, index: pd.Index, integer_type: type, float32: bool) -> Any:
+    """Return a copy of a column, with its integers and booleans as ``integer_type``.
 
     That is `int` for 64 bits, `float`, or `object` for Python's integers.
     """
@@ -29,25 +30,20 @@ def _as_series(column: Column, index: pd.Index, whole: type, floats: type) -> An
     if kind == "text":
         values = np.asarray(values, dtype=object)
     elif kind == "float":
-        values = values.astype(floats, copy=False)
+        values = values.astype(np.float32 if float32 else float, copy=False)
     elif kind in NUMERIC:
-        if is_long(column) and (whole is float or values.dtype != np.int64):
-            whole = object
-        values = values.astype(whole if whole is not int else bool if kind == "boolean" else "i8")
-        if missing is not None and whole is int:
+        if is_long(column) and (integer_type is float or values.dtype != np.int64):
+            integer_type = object
+        if integer_type is int:
+            values = values.astype(bool if kind == "boolean" else np.int64)
             nullable = pd.arrays.BooleanArray if kind == "boolean" else pd.arrays.IntegerArray
-            values = nullable(values, missing)
-        elif missing is not None:
-            values[missing] = np.nan
+            values = values if missing is None else nullable(values, missing)
+        else:
+            values = values.astype(integer_type)
+            values = values if missing is None else np.where(missing, np.nan, values)
     if values.ndim > 1:
         return values.copy()
     return pd.Series(values, index=index, dtype=values.dtype, copy=True)
-
-
-def _float_types(expression: Expression) -> list[type]:
-    return [
-        np.float32 if k in expression.float32 else float for k in range(len(expression.columns))
-    ]
 
 
 def _as_fitted(column: Column, kind: str) -> Column:
@@ -112,14 +108,15 @@ def _exactly(
     gives no sign of it. So code that may do so is run in floats too. Where the two disagree,
     Python's unlimited integers, which are slow, settle it.
     """
-
     columns = list(map(_as_fitted, columns, expression.kinds)) or columns
 
-    def attempt(whole: type) -> T | EconregError:
+    def attempt(integer_type: type) -> T | EconregError:
         try:
             with expression.running():
-                types = zip(columns, _float_types(expression), strict=True)
-                return run([_as_series(column, index, whole, floats) for column, floats in types])
+                return run([
+                    _as_series(column, index, integer_type, k in expression.float32)
+                    for k, column in enumerate(columns)
+                ])  # fmt: skip
         except EconregError as error:
             return error
 
@@ -142,29 +139,29 @@ def _exactly(
     return second if isinstance(third, EconregError) else third
 
 
-def _as_column(expression: Expression, value: Any, index: pd.Index | None, rows: int) -> Column:
+def _as_column(expression: Expression, value: Any, index: pd.Index) -> Column:
     if isinstance(value, pd.api.extensions.ExtensionArray):
         value = pd.Series(value)
     value = value if isinstance(value, pd.Series) else np.asarray(value)
-    if value.ndim not in (1, 2) or len(value) != rows or value.size == 0:
+    if value.ndim not in (1, 2) or len(value) != len(index) or value.size == 0:
         raise EconregError(
-            f"The term {expression.code} must give a value for each of the {rows:,} "
+            f"The term {expression.label} must give a value for each of the {len(index):,} "
             f"rows, but its result has shape {value.shape}."
         )
-    if isinstance(value, pd.Series) and index is not None and not value.index.equals(index):
+    if isinstance(value, pd.Series) and not value.index.equals(index):
         fresh = isinstance(value.index, pd.RangeIndex) and value.index.step == 1
         if not fresh:
             raise EconregError(
-                f"The term {expression.code} gives its rows in another order, or under other "
+                f"The term {expression.label} gives its rows in another order, or under other "
                 "labels. Within groups use .groupby(...).transform(...), or make it a column."
             )
     if value.ndim == 2:
         value = value[:, 0] if value.shape[1] == 1 else value.astype(float, copy=False)
-    return read_column(value, expression.code)
+    return read_column(value, expression.label)
 
 
 def _in_floats(expression: Expression, columns: list[Column]) -> list[Any] | None:
-    """Return the columns as arrays of floats, if that will do. Series are slow to make."""
+    """Return the columns as floats, for plain arithmetic on numbers that floats hold exactly."""
     if not expression.arithmetic or expression.float32:
         return None
     if any(c.kind not in NUMERIC or c.values.ndim > 1 or is_long(c) for c in columns):
@@ -172,31 +169,27 @@ def _in_floats(expression: Expression, columns: list[Column]) -> list[Any] | Non
     return [column.values.astype(float, copy=False) for column in columns]
 
 
-def on_rows(
-    expression: Expression, columns: list[Column], index: Callable[[], pd.Index], labels: bool
-) -> Column:
+def on_rows(expression: Expression, columns: list[Column], index: pd.Index, labels: bool) -> Column:
     """Compute a term on rows without gaps. As ``labels``, whole numbers must stay whole."""
     exact = labels and any(column.kind != "float" for column in columns)
     if not exact and (arrays := _in_floats(expression, columns)):
-        return _as_column(expression, expression.evaluate(arrays), None, len(arrays[0]))
-    value = _exactly(expression, columns, index(), expression.evaluate, lambda value: value)
-    return _as_column(expression, value, index(), len(index()))
+        value = expression.evaluate(arrays)
+    else:
+        value = _exactly(expression, columns, index, expression.evaluate, lambda value: value)
+    return _as_column(expression, value, index)
 
 
 def arguments_on_rows(
-    expression: Expression, step: int, columns: list[Column], index: Callable[[], pd.Index]
+    expression: Expression, step: int, columns: list[Column], index: pd.Index
 ) -> Arguments:
     """Return what a term passes to one of its transforms, on rows without gaps."""
     if arrays := _in_floats(expression, columns):
         return expression.arguments(step, arrays)
-
-    def run(inputs: list[Any]) -> Arguments:
-        return expression.arguments(step, inputs)
-
-    return _exactly(expression, columns, index(), run, lambda found: next(iter(found[0]), None))
+    run = partial(expression.arguments, step)
+    return _exactly(expression, columns, index, run, lambda found: next(iter(found[0]), None))
 
 
-class Whole(NamedTuple):
+class FrameValues(NamedTuple):
     """A term on every row of a frame, with what `Tracer` found on the way."""
 
     column: Column
@@ -207,21 +200,20 @@ class Whole(NamedTuple):
 def _trace(
     expression: Expression, columns: list[Column], index: pd.Index, used: Bools | None,
     probing: bool,
-) -> Whole:  # fmt: skip
+) -> FrameValues:  # fmt: skip
     def result(tracer: Tracer) -> Any:
+        """What to check for overflow: the term, or the input of a transform still to be learned."""
         waiting = [args[0] for args, _ in tracer.arguments.values() if args]
         return waiting[0] if waiting and not probing else tracer.value
 
-    def run(inputs: list[Any]) -> Tracer:
-        return Tracer(expression, inputs, index, used, probing)
-
+    run = partial(Tracer, expression, index=index, used=used, probing=probing)
     tracer = _exactly(expression, columns, index, run, result)
-    column = _as_column(expression, tracer.value, index, len(index))
+    column = _as_column(expression, tracer.value, index)
     if (hidden := tracer.hidden) is not None and hidden.any():
         column = column._replace(
             missing=hidden if column.missing is None else hidden | column.missing
         )
-    return Whole(column, tracer.statistics, tracer.arguments)
+    return FrameValues(column, tracer.statistics, tracer.arguments)
 
 
 def complete_rows(columns: list[Column]) -> Ints | None:
@@ -233,7 +225,7 @@ def complete_rows(columns: list[Column]) -> Ints | None:
 def on_frame(
     expression: Expression, columns: list[Column], index: pd.Index, used: Bools | None = None,
     probing: bool = False,
-) -> Whole:  # fmt: skip
+) -> FrameValues:  # fmt: skip
     """Compute a term on every row. Its column is missing wherever its value rests on a gap."""
     try:
         return _trace(expression, columns, index, used, probing)
@@ -244,7 +236,7 @@ def on_frame(
             raise
     missing = np.ones(len(index), dtype=bool)
     if not len(rows):
-        return Whole(Column("float", np.full(len(index), np.nan), missing), {}, {})
+        return FrameValues(Column("float", np.full(len(index), np.nan), missing), {}, {})
     some = [column.take(rows) for column in columns]
     found = _trace(expression, some, index[rows], None if used is None else used[rows], probing)
     places = np.zeros(len(index), dtype=np.intp)

@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import inspect
 from dataclasses import dataclass
-from functools import cache
 from typing import Any
 
 import numpy as np
@@ -37,6 +36,7 @@ class Spread:
         return cls(len(x), mean, ((x - mean) ** 2).sum(axis=0))
 
     def __add__(self, other: Spread) -> Spread:
+        """Pool two samples: the total sum of squares is that within plus that between."""
         count, step = self.count + other.count, other.mean - self.mean
         between = step**2 * (self.count * other.count / count)
         mean = self.mean + step * (other.count / count)
@@ -68,17 +68,12 @@ def is_stateful(function: object) -> bool:
     return hasattr(function, "__patsy_stateful_transform__")
 
 
-@cache
-def _signature(function: Any) -> tuple[inspect.Signature, dict[str, Any]]:
-    """A transform's arguments, and the defaults of those after its variable."""
-    signature = inspect.signature(function.__patsy_stateful_transform__.transform)
-    return signature, {name: each.default for name, each in list(signature.parameters.items())[2:]}
-
-
 def _options(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
-    signature, defaults = _signature(function)
-    given = signature.bind(None, *args, **kwargs).arguments if args[1:] or kwargs else {}
-    return {name: given.get(name, default) for name, default in defaults.items()}
+    """Return a transform's arguments after its variable, by name and with their defaults."""
+    method = function.__patsy_stateful_transform__.transform
+    bound = inspect.signature(method).bind(None, *args, **kwargs)
+    bound.apply_defaults()
+    return dict(list(bound.arguments.items())[2:])
 
 
 def _centered(options: dict[str, Any]) -> bool:
@@ -121,6 +116,7 @@ def finish(function: Any, summary: Any) -> State:
 
 
 def _place_knots(function: Any, seen: Distinct) -> State:
+    """Follow patsy: knots at quantiles of all values for bs, and of distinct ones for cr and cc."""
     options, values = seen.options, seen.values
     low = float(values[0] if options["lower_bound"] is None else options["lower_bound"])
     high = float(values[-1] if options["upper_bound"] is None else options["upper_bound"])

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import re
-import unicodedata
 from decimal import Decimal
 from numbers import Integral, Real
 from typing import Any, NamedTuple
@@ -17,20 +15,15 @@ from econreg.typing import Bools, Ints
 NUMERIC = ("float", "integer", "boolean")
 _NUMPY_KINDS = {"f": "float", "i": "integer", "u": "integer", "b": "boolean"}
 EXACT = 2**53  # from here on, float64 cannot tell neighbouring integers apart
-_NUMBER = re.compile(r"\s*[-+−(]?[$€£¥]?\s*[-+]?[.,]?\d[\d.,' \xa0]*([eE][-+]?\d+)?\s*[%$€£)]?\s*")
-_DATE = re.compile(
-    r"\s*(\d{1,4}[-/.]\d{1,2}[-/.]\d{1,4}|\d{1,2}[- ]?[A-Za-z]{3}[- ]?\d{2,4})([ T]\d\d?:\d\d.*)?"
-)
-_FEWEST_NAMES = 10  # so few levels may well be meant as a factor, whatever they look like
-_BLANKS = frozenset(["", ".", "..", "-", "--", "?", "na", "n/a", "n.a.", "nan", "null", "none"])
 
 
 class Column(NamedTuple):
     """Values of one kind: float, integer, boolean, text, category or date.
 
     The numeric kinds are numpy arrays of any width, or of Python's integers past 64 bits. Text and
-    categories are a ``pd.Categorical``, and dates are a pandas array. ``missing`` is ``None`` if
-    nothing is.
+    categories are a ``pd.Categorical``, and dates are a pandas array. ``missing`` marks the *gaps*,
+    as missing values are called here, and is ``None`` if there are none. ``finite`` is false if a
+    value is infinite.
     """
 
     kind: str
@@ -144,94 +137,6 @@ def _read_objects(series: pd.Series, name: str) -> Column:
 
 def _all_numbers(series: pd.Series) -> bool:
     return all(isinstance(value, Real | Decimal) for value in series.dropna())
-
-
-def check_text(name: str, labels: list[Any], rows: int) -> None:
-    """Refuse text, used bare, whose distinct ``labels`` are mostly numbers or dates, or names."""
-    spread = labels[:: max(1, len(labels) // 1000)]
-    sample = [text for text in map(str, spread) if text.strip().lower() not in _BLANKS]
-    for pattern, what, cure in (
-        (_DATE, "dates", "to_datetime"),
-        (_NUMBER, "numbers", "to_numeric"),
-    ):
-        hits = [text for text in sample if pattern.fullmatch(text)]
-        if len(hits) > 0.6 * len(sample):
-            odd = first_word(labels)
-            beside = f" beside {odd!r}" * (odd != hits[0])
-            raise EconregError(
-                f"{name!r} holds {what} as text, such as {hits[0]!r}{beside}. Convert it with "
-                f"pd.{cure}, or write C({spelled(name)}) for a dummy for each value."
-            )
-    if len(labels) == rows > _FEWEST_NAMES:
-        raise EconregError(
-            f"{name!r} has a different value on every row, such as {labels[0]!r}, so it names "
-            f"rows. Leave it out (y ~ . - {spelled(name)}), or write C({spelled(name)})."
-        )
-
-
-def check_spelling(name: str, labels: list[Any], *, bare: bool = False) -> None:
-    """Refuse two spellings of one label. Case may tell identifiers apart, so ``C()`` allows it."""
-    seen: dict[str, str] = {}
-    for label in filter(lambda label: isinstance(label, str), labels):
-        key = unicodedata.normalize("NFKC" if bare else "NFC", label).strip()
-        first = seen.setdefault(key.casefold() if bare else key, label)
-        if first != label:
-            cure = f".str.lower(), or write C({spelled(name)}) to keep them apart"
-            if first.strip() == label.strip():
-                cure = ".str.strip()"
-            elif first.casefold() != label.casefold():
-                cure = ".str.normalize('NFKC').str.strip().str.lower()"
-            raise EconregError(
-                f"{name!r} has the labels {first!r} and {label!r}, which differ only in spaces, "
-                f"case or encoding. Merge them with {cure}."
-            )
-
-
-def first_word(labels: Any) -> Any:
-    """Return the label that most likely kept a column from being read as numbers."""
-    failed = pd.to_numeric(pd.Series(labels, dtype=object), errors="coerce").isna()
-    return labels[failed.argmax()]
-
-
-def _are_ranks(labels: list[Any]) -> bool:
-    """Whether labels are 1, 2, 3, as for quartiles or a rating, or else the 0 and 1 of a dummy."""
-    ranks = len(labels) <= _FEWEST_NAMES and {*labels} == {*range(1, len(labels) + 1)}
-    return ranks or {*labels} <= {0, 1}
-
-
-def check_labelled(name: str, term: str, values: pd.Categorical) -> None:
-    """Refuse categories, used bare, in the form that ``read_stata`` gives to numbers with labels.
-
-    It orders the categories, and leaves each value that has no label a number. A variable whose
-    only label is on a missing code thus becomes ordered categories that are all numbers. Nothing
-    tells those from what ``pd.qcut(x, 4, labels=[1, 2, 3, 4])`` gives, so a few ranks pass: their
-    dummies span the number too. ``term`` is the column ``name``, or code such as its lag.
-    """
-    labels = values.categories
-    if labels.dtype.kind not in "iufO" or labels.inferred_type in ("string", "boolean", "interval"):
-        return
-    numbers = [label for label in labels.tolist() if isinstance(label, Real)]
-    words = [label for label in labels if isinstance(label, str)]
-    if numbers and (words or (values.ordered and not _are_ranks(numbers))):
-        beside = f" beside {words[0]!r}" if words else ""
-        raise EconregError(
-            f"{name!r} is categories, but holds numbers such as {numbers[0]!r}{beside}, as a Stata "
-            "variable with a few value labels does. For a number, read the file with "
-            "convert_categoricals=False and set any codes for missing values to NaN. For a dummy "
-            f"for each value, write C({term})."
-        )
-
-
-def check_categories(name: str, labels: list[Any]) -> None:
-    """Refuse categories, used bare, that are numbers with a few labels, as Stata files give."""
-    words = [label for label in labels if isinstance(label, str) and not _NUMBER.fullmatch(label)]
-    numbers = sum(bool(re.fullmatch(r"-?\d+(\.\d+)?", str(label))) for label in labels)
-    if words and numbers > max(_FEWEST_NAMES, len(words)):
-        raise EconregError(
-            f"{name!r} is categories, but mostly numbers, beside {words[0]!r}. Read a Stata file "
-            "with convert_categoricals=False and set any codes for missing values to NaN, or "
-            f"write C({spelled(name)}) for a dummy for each value."
-        )
 
 
 def spelled(name: str) -> str:

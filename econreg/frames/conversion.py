@@ -1,4 +1,4 @@
-"""Other libraries' tables as pandas frames, with every integer exact.
+"""Other libraries' tables, lists and arrays as pandas frames and columns, with integers exact.
 
 Left to itself, each conversion makes floats of integers that have gaps, and ids of more than 15
 digits then merge.
@@ -14,13 +14,13 @@ import pandas as pd
 
 from econreg.errors import EconregError
 from econreg.frames.columns import EXACT
-from econreg.frames.frame import library
+from econreg.frames.frame import is_dask, library
 from econreg.limits import refusing
 
-_ARROW = ("polars", "pyarrow")
+ARROW = ("polars", "pyarrow")  # the libraries whose tables are in Arrow's format
 
 
-def keeping_integers(given: Any, array: np.ndarray) -> np.ndarray:
+def _keeping_integers(given: Any, array: np.ndarray) -> np.ndarray:
     """Return the array that was made of a list or, if that rounded integers, the list's items."""
     rounded = isinstance(given, list | tuple) and array.dtype == float
     if rounded and (np.abs(array) >= EXACT).any():
@@ -41,7 +41,7 @@ def _integers(column: Any) -> Any:
     return pd.arrays.IntegerArray(np.array(column.fill_null(0)), np.array(column.is_null()))
 
 
-def from_arrow(data: Any) -> Any:
+def _from_arrow(data: Any) -> Any:
     """Return a polars or pyarrow table as a frame, or one of their columns as a Series."""
     if not hasattr(data, "columns"):
         exact = _integers(data)
@@ -67,14 +67,14 @@ def from_arrow(data: Any) -> Any:
 
 def _from_mapping(data: Mapping[Any, Any]) -> pd.DataFrame:
     columns = {
-        name: from_arrow(values).array if library(values) in _ARROW else values
+        name: _from_arrow(values).array if library(values) in ARROW else values
         for name, values in data.items()
     }
     one_row = all(np.ndim(values) == 0 for values in columns.values())
     frame = pd.DataFrame(columns, index=[0] if one_row else None)
     for name, values in columns.items():
         if isinstance(values, list | tuple):
-            array = keeping_integers(values, converted := frame[name].to_numpy())
+            array = _keeping_integers(values, converted := frame[name].to_numpy())
             if array is not converted:
                 frame[name] = array
     return frame
@@ -85,8 +85,8 @@ def as_frame(data: Any) -> pd.DataFrame:
     if isinstance(data, pd.DataFrame):
         return data
     with refusing("data cannot be read as a table of equally long columns"):
-        if library(data) in _ARROW and hasattr(data, "to_pandas"):
-            return pd.DataFrame(from_arrow(data))
+        if library(data) in ARROW and hasattr(data, "to_pandas"):
+            return pd.DataFrame(_from_arrow(data))
         if isinstance(data, pd.Series) and data.index.inferred_type == "string":
             return pd.DataFrame(data.to_dict(), index=[data.name])  # one row of a frame
         if isinstance(data, Mapping):
@@ -97,3 +97,42 @@ def as_frame(data: Any) -> pd.DataFrame:
         "data must be a pandas, polars or Dask DataFrame, a pyarrow Table or a dict of columns, "
         f"not {type(data).__name__}. Read a file with pandas, and collect a lazy query, first."
     )
+
+
+def as_columns(values: Any, what: str) -> list[tuple[str | None, Any]]:
+    """Split one array, several, or a frame into columns, with their names if they have any."""
+    if is_dask(values):
+        raise EconregError(f"{what} is a Dask collection. Make it a column and give its name.")
+    with refusing(f"{what} cannot be read as one or more columns"):
+        if library(values) in ARROW:
+            found = as_columns(_from_arrow(values), what)
+            return [(name or None, column.array) for name, column in found]
+        if isinstance(values, dict):
+            return [(str(name), as_columns(each, what)[0][1]) for name, each in values.items()]
+        if isinstance(values, pd.DataFrame):
+            return [(str(name), column) for name, column in values.items()]
+        if isinstance(values, pd.Series):
+            return [(None if values.name is None else str(values.name), values)]
+        if isinstance(values, pd.Index | pd.api.extensions.ExtensionArray):
+            return [(getattr(values, "name", None), pd.Series(values).array)]
+        if _is_several(values):
+            return [column for each in values for column in as_columns(each, what)]
+        array = as_array(values)
+    if array.ndim not in (1, 2):
+        raise EconregError(f"{what} must have a value for each row, but has shape {array.shape}.")
+    return [(None, column) for column in (array.T if array.ndim == 2 else [array])]
+
+
+def _is_several(values: Any) -> bool:
+    """Tell a list of columns from a list of rows, which is longer than they are."""
+    if not isinstance(values, list | tuple) or not values or np.ndim(values[0]) != 1:
+        return False
+    return len(values) < len(values[0]) or not isinstance(values[0], list | tuple)
+
+
+def as_array(values: Any) -> np.ndarray:
+    """Convert to an array, with masked entries missing and numbers beside text left numbers."""
+    if np.ma.isMaskedArray(values):
+        return np.ma.filled(values.astype(float), np.nan)
+    array = _keeping_integers(values, np.asarray(values))
+    return np.asarray(values, dtype=object) if array.dtype.kind in "US" else array

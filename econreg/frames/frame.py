@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from itertools import count
 from typing import Any
 
 import numpy as np
@@ -17,7 +16,7 @@ from econreg.parallel import LOOKUP
 from econreg.sample.mutation_guard import MutationGuard
 from econreg.typing import Bools, Floats
 
-_SHORTEST_RUN = 4
+_SHORTEST_RUN = 4  # fewer adjacent columns are read one by one
 _HEADER_ROWS, _HEADER_COLUMNS = 10, 200  # where to look for a header that was read as data
 
 
@@ -78,24 +77,31 @@ class Frame:
 
     Unless it is ``indexed``, the user never gave its rows labels, so nothing is aligned to them.
     With ``floats``, the frame is known to be one float64 matrix.
+
+    Attributes
+    ----------
+    slabs
+        For finite float64 columns that lie side by side in memory, their matrix and their place in
+        it. They are checked together, and the design can use that matrix without a copy.
+    computed
+        The terms that have been computed on every row, by their expression.
+    widened
+        The relative rounding of the columns that came as float32 and were made float64.
     """
 
     def __init__(self, frame: pd.DataFrame, *, indexed: bool = True, floats: bool = False) -> None:
         self.frame, self.indexed, self.floats = frame, indexed, floats
         self.extras: dict[str, Any] = {}
-        self._labels = frame.columns.tolist()
-        self.names = list(map(str, self._labels))
-        self.positions = dict(zip(self.names, count(), strict=False))
+        self.names = list(map(str, frame.columns.tolist()))
+        self.positions = {name: place for place, name in enumerate(self.names)}
         self._repeated: set[str] = set()
         if len(self.positions) < len(self.names):
             self._repeated = {name for name, times in Counter(self.names).items() if times > 1}
-        # Finite float64 columns that lie side by side in memory: their matrix and place in it.
         self.slabs: dict[str, tuple[Floats, int]] = {}
-        # Terms on every row, by their expression, and the precision of columns made float64.
         self.computed: dict[object, Column] = {}
         self.widened: dict[str, float] = {}
         self._columns: dict[str, Column] = {}
-        self._watches: list[MutationGuard] = []
+        self._guards: list[MutationGuard] = []
 
     def __contains__(self, name: object) -> bool:
         return name in self.positions or name in self.extras
@@ -114,9 +120,6 @@ class Frame:
 
     def require(self, names: Iterable[str]) -> None:
         """Refuse names that no column has, or that several have."""
-        names = list(names)
-        if not self._repeated and self.positions.keys() >= {*names}.difference(self.extras):
-            return
         wanted = [shown(name) for name in names if name not in self.extras]
         absent = [name for name in wanted if name not in self.positions]
         if absent and absent[0] in self.frame.index.names:
@@ -152,20 +155,15 @@ class Frame:
             if name in self.slabs:
                 matrix, place = self.slabs[name]
                 return Column("float", matrix[:, place])
-            data = self.extras[name] if name in self.extras else self._series(name)
+            data = self.extras.get(name)
+            if data is None:
+                data = self.frame.iloc[:, self.positions[shown(name)]]
             self._columns[name] = read_column(data, shown(name))
         return self._columns[name]
 
     def inputs(self, names: Iterable[str]) -> list[Column]:
         """Read the columns of a term."""
         return [self.column(name) for name in names]
-
-    def _series(self, name: str) -> pd.Series:
-        place = self.positions[shown(name)]
-        label = self._labels[place]
-        # Looking a column up by its label takes half the time, where the label is unambiguous.
-        by_label = isinstance(label, str) and not self._repeated
-        return self.frame[label] if by_label else self.frame.iloc[:, place]
 
     def find_slabs(self, names: Iterable[str]) -> None:
         """Put in `slabs` those of some columns that it can hold."""
@@ -179,7 +177,7 @@ class Frame:
     def matrices(self, wanted: Bools) -> Iterator[tuple[int, Floats, Bools]]:
         """Yield runs of float64 columns: where each starts, its matrix, and its finite columns.
 
-        A run is cleared of gaps by one product, and only a small one is ever copied.
+        A column is finite if its sum is. Only a small run is ever copied.
         """
         if not self.floats and wanted.any():
             wanted = wanted & (self.frame.dtypes.to_numpy() == np.dtype(float))
@@ -192,30 +190,30 @@ class Frame:
                 continue
             run = self.frame.iloc[:, start:stop] if stop - start < len(self.names) else self.frame
             matrix = run.to_numpy()
-            if can_share(matrix):  # the same pass then serves the estimators
-                self._watches.append(watch := MutationGuard(matrix, run.copy(deep=False)))
-                yield start, matrix, np.isfinite(watch.moments.mean)
+            if can_share(matrix):  # the guard's means then serve the estimators too
+                self._guards.append(guard := MutationGuard(matrix, run.copy(deep=False)))
+                yield start, matrix, np.isfinite(guard.moments.mean)
             else:
                 yield start, matrix, np.isfinite(np.ones(len(matrix)) @ matrix)
 
-    def watch(self, x: Floats) -> MutationGuard | None:
-        """Return a watch on ``x``, if it is the user's own memory."""
-        for watch in self._watches:
-            if watch.matrix.__array_interface__ == x.__array_interface__:
-                watch.matrix = x
-                return watch.start()
-            if np.may_share_memory(watch.matrix, x):
-                return MutationGuard(x, watch.owner).start()
+    def guard(self, x: Floats) -> MutationGuard | None:
+        """Return a guard against later changes to ``x``, if it is the user's own memory."""
+        for guard in self._guards:
+            if guard.matrix.__array_interface__ == x.__array_interface__:
+                guard.matrix = x
+                return guard.start()
+            if np.may_share_memory(guard.matrix, x):
+                return MutationGuard(x, guard.owner).start()
         return None if x.base is None else MutationGuard(x, self.frame.copy(deep=False)).start()
 
     def _in_one_block(self, start: int, stop: int) -> tuple[int, int]:
-        """The part of a run whose matrix needs no copy, if there is one."""
+        """Trim a run to what pandas holds in one block of memory, or else to nothing."""
         # A column assigned later, such as the outcome, often sits at either end of a block.
         owner = self._owner((start + stop) // 2)
         start += self._owner(start) is not owner
         stop -= self._owner(stop - 1) is not owner
-        whole = owner is not None and self._owner(start) is self._owner(stop - 1) is owner
-        return start, stop if whole else start
+        shared = owner is not None and self._owner(start) is self._owner(stop - 1) is owner
+        return start, stop if shared else start
 
     def _owner(self, place: int) -> object:
         return self.frame.iloc[:, place].to_numpy().base

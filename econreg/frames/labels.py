@@ -10,14 +10,12 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from econreg.errors import EconregError
 from econreg.frames.columns import EXACT, NUMERIC, Column
 from econreg.parallel import LOOKUP
 from econreg.typing import Ints
 
-UNSEEN = -1
+UNSEEN = -1  # the code of a label that is not among the levels
 GAP_LABEL = "(missing)"
-_BOTH = pd.Index([False, True])
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,7 +57,7 @@ class Levels:
 
     def tolist(self) -> list[Any]:
         """Return the labels as Python values."""
-        return [*self.values.tolist(), *[GAP_LABEL] * self.gap]
+        return [*self.values.tolist(), GAP_LABEL] if self.gap else self.values.tolist()
 
 
 class Labels(NamedTuple):
@@ -80,20 +78,6 @@ class Labels(NamedTuple):
         with LOOKUP:
             places = known.get_indexer(own)
         return np.append(places, len(known) if levels.gap else UNSEEN)[self.codes]
-
-
-def count_integers(values: np.ndarray) -> tuple[Ints, np.ndarray]:
-    """Factorize in sorted order; by a table, several times faster, if the range is narrow."""
-    if len(values) and values.dtype.kind == "i":
-        low = int(values.min())
-        span = int(values.max()) - low + 1
-        if span <= 4 * len(values):
-            shifted = np.subtract(values, low, dtype=np.intp)
-            seen = np.zeros(span, dtype=bool)
-            seen[shifted] = True
-            codes = shifted if seen.all() else (np.cumsum(seen, dtype=np.intp) - 1)[shifted]
-            return codes, np.flatnonzero(seen) + low
-    return pd.factorize(values, sort=True)
 
 
 def _plain(labels: Any) -> pd.Index:
@@ -129,35 +113,20 @@ def as_labels(values: list[Any], levels: Levels) -> list[Any]:
     return list(map(spelling, values))
 
 
-def check_exact(name: str, column: Column) -> None:
-    """Refuse floats as labels where they are too large to tell neighbouring ids apart."""
-    values = column.values.categories.to_numpy() if column.kind == "category" else column.values
-    if column.kind not in ("float", "category") or values.dtype.kind != "f" or not values.size:
-        return
-    limit = 2.0 ** (np.finfo(values.dtype).nmant + 1)
-    if np.fmax.reduce(values) >= limit or np.fmin.reduce(values) <= -limit:
-        raise EconregError(
-            f"{name} holds labels as {values.dtype}, which is exact only below {limit:,.0f}, so "
-            "different ids may have become one. Read them from the source as integers or text, "
-            "as with dtype='Int64' or dtype=str. If they are right, convert them with .map(str)."
-        )
-
-
 def factorize(column: Column) -> Labels:
     """Code a column by its sorted labels, leaving no code unused."""
     values = column.values if column.missing is None else column.values[~column.missing]
     order = None
     if column.kind in ("text", "category"):
-        codes, used = count_integers(values.codes)
+        codes, used = pd.factorize(values.codes, sort=True)
         every = _plain(values.categories)
         labels, order = every[used], every if column.kind == "category" else None
     elif column.kind == "date":
         codes, found = pd.factorize(values)
         labels = _plain(found)
-    elif column.kind == "boolean" and 0 < np.count_nonzero(values) < len(values):
-        codes, labels = values.astype(np.intp), _BOTH
     else:
-        codes, found = count_integers(values.astype(float) if column.kind == "float" else values)
+        widest = {"f": np.float64, "i": np.int64}.get(values.dtype.kind, values.dtype)
+        codes, found = pd.factorize(values.astype(widest, copy=False), sort=True)
         if found.dtype == np.uint64:  # pandas would pool these with signed integers as floats
             found = found.astype(np.int64 if found.max(initial=0) < 2**63 else object)
         labels = pd.Index(found, dtype=found.dtype, copy=False)
@@ -177,7 +146,7 @@ def cross(parts: list[Labels]) -> Labels:
         return parts[0]
     codes = parts[0].codes
     for part in parts[1:]:
-        codes, found = count_integers(codes * len(part.levels) + part.codes)
+        codes, found = pd.factorize(codes * len(part.levels) + part.codes, sort=True)
     example = np.empty(len(found), dtype=np.intp)
     example[codes] = np.arange(len(codes))
     index = pd.MultiIndex.from_arrays([part.levels.values[part.codes[example]] for part in parts])

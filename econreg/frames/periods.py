@@ -1,7 +1,8 @@
 """The order of the distinct times, and how many periods lie between them.
 
 HAC weighs two rows by their distance in periods, so each time gets the number of its period. Where
-the times show no regular spacing, they are numbered one after another.
+the times show no regular spacing, they are numbered one after another. The tolerances below are
+not statistical: they allow for the lengths of months, holidays, summer time and rounded decimals.
 """
 
 from __future__ import annotations
@@ -14,10 +15,10 @@ import pandas as pd
 
 from econreg.errors import EconregError
 from econreg.frames.labels import Levels
-from econreg.typing import Bools, Floats, Ints
+from econreg.typing import Floats, Ints
 
 _MONTHS = "jan feb mar apr may jun jul aug sep oct nov dec".split()  # noqa: SIM905
-_MONTH = 365.2425 / 12  # in days
+_MONTH = 365.2425 / 12  # in days, on average in the Gregorian calendar
 _WEEKENDS = ({5, 6}, {4, 5}, {6})  # Monday is 0
 _AFTER_YEAR = {3: "%j", 4: "%m%d", 6: "%m%d%H", 8: "%m%d%H%M", 10: "%m%d%H%M%S"}  # by digits
 _PER_YEAR = {"h": 2, "s": 2, "q": 4, "m": 12, "w": 52}
@@ -37,18 +38,22 @@ _ISO = re.compile(r"\d{4}([-/.])\d\d?\1\d\d?([ T]\d\d.*)?")
 _COUNTER = re.compile(r"(\D*?)(-?\d+(?:\.\d+)?)(\D*)")
 
 
-def _count(steps: Ints) -> Ints:
+def _are_years(ordered: np.ndarray) -> bool:
+    return bool(1500 <= ordered[0] <= ordered[-1] <= 2200)
+
+
+def _from_steps(steps: Ints) -> Ints:
     """Number times from the whole steps between them, in units of the steps' common divisor."""
     return np.append(0, np.cumsum(steps if steps.min() == 1 else steps // np.gcd.reduce(steps)))
 
 
-def _nearly_regular(gaps: Floats, slack: float) -> Ints | None:
-    """Number times whose gaps are multiples of the usual shortest one, give or take ``slack``."""
-    steps = gaps / gaps[gaps < 1.5 * gaps.min()].mean()
+def _nearly_regular(spacing: Floats, slack: float) -> Ints | None:
+    """Number times spaced by multiples of the usual shortest step, give or take ``slack``."""
+    steps = spacing / spacing[spacing < 1.5 * spacing.min()].mean()
     whole = np.rint(steps)
     if (np.abs(steps - whole) > slack).any() or whole.max() > 1e12:
         return None
-    return _count(whole.astype(np.int64))
+    return _from_steps(whole.astype(np.int64))
 
 
 def _parts_of_year(last: int, digits: int = 2) -> int:
@@ -64,23 +69,24 @@ def _within_years(years: Ints, parts: Ints, per_year: int) -> Ints | None:
     return years * per_year + parts + np.searchsorted(long, years)
 
 
-def _of_dates(dates: pd.DatetimeIndex) -> Ints | None:
+def _from_dates(dates: pd.DatetimeIndex) -> Ints | None:
+    """Number sorted dates by months, weeks, days, working days or a shorter regular step."""
     days = ((dates - dates[0]) / pd.Timedelta(days=1)).to_numpy()
-    gaps = np.diff(days)
-    if gaps.min() <= 0:
+    spacing = np.diff(days)
+    if spacing.min() <= 0:
         return None
     months = np.rint(days / _MONTH)
     # The same day of each month, its last day or its last business day: all lie within a week.
-    if gaps.min() > 24 and np.ptp(days - months * _MONTH) < 7 and (np.diff(months) > 0).all():
-        return _count(np.diff(months).astype(np.int64))
+    if spacing.min() > 24 and np.ptp(days - months * _MONTH) < 7 and (np.diff(months) > 0).all():
+        return _from_steps(np.diff(months).astype(np.int64))
     whole = np.rint(days).astype(np.int64)
     # Summer time moves a local midnight by an hour.
-    if gaps.min() < 0.9 or np.abs(days - whole).max() > 0.05:
-        return _nearly_regular(gaps, 0.01)
-    if gaps.min() > 1.5:  # weeks, of which a holiday may move one by a day or two
+    if spacing.min() < 0.9 or np.abs(days - whole).max() > 0.05:
+        return _nearly_regular(spacing, 0.01)
+    if spacing.min() > 1.5:  # weeks, of which a holiday may move one by a day or two
         weeks = np.rint(whole / 7).astype(np.int64)
         if np.ptp(whole - 7 * weeks) <= 2 and (np.diff(weeks) > 0).all():
-            return _count(np.diff(weeks))
+            return _from_steps(np.diff(weeks))
         return _nearly_regular(np.diff(whole).astype(float), 0.2)
     # A weekend on which no time falls is no gap. Times are in UTC, where a local midnight may be
     # on the day before.
@@ -92,24 +98,24 @@ def _of_dates(dates: pd.DatetimeIndex) -> Ints | None:
     return (whole + dates[0].weekday()) // 7 * worked.sum() + np.cumsum(worked)[weekdays]
 
 
-def _of_codes(codes: Ints) -> Ints | None:
+def _from_codes(codes: Ints) -> Ints | None:
     """Number integers that spell a date: 19901 for a quarter, 199001 for a month, or 19900131."""
     digits = len(str(codes[0])) - 4
     if digits not in (1, 2, *_AFTER_YEAR) or codes[0] < 0:
         return None
     years, parts = np.divmod(codes, 10**digits)
-    if not 1500 <= years[0] <= years[-1] <= 2200:
+    if not _are_years(years):
         return None
     if digits > 2:
         dates = pd.to_datetime(
             codes.astype(str), format="%Y" + _AFTER_YEAR[digits], errors="coerce"
         )
-        return None if dates.hasnans else _of_dates(dates)
+        return None if dates.hasnans else _from_dates(dates)
     numbers = _within_years(years, parts, _parts_of_year(parts.max(), digits))
-    return None if numbers is None else _count(np.diff(numbers))
+    return None if numbers is None else _from_steps(np.diff(numbers))
 
 
-def _of_numbers(values: np.ndarray) -> Ints | None:
+def _from_numbers(values: np.ndarray) -> Ints | None:
     """Number sorted integers by their common step, and floats such as 1990.25 by theirs."""
     if values.dtype.kind not in "iu":
         values = values.astype(float)
@@ -119,16 +125,16 @@ def _of_numbers(values: np.ndarray) -> Ints | None:
             codes = np.rint(values * scale).astype(np.int64)
             if np.abs(values * scale - codes).max() < 0.01 and (np.diff(codes) > 0).all():
                 if scale == 1:
-                    return _of_numbers(codes)
-                if 1500 <= values[0] <= 2200 and (numbers := _of_codes(codes)) is not None:
+                    return _from_numbers(codes)
+                if _are_years(values[:1]) and (numbers := _from_codes(codes)) is not None:
                     return numbers
         return _nearly_regular(np.diff(values), 0.2)
-    gaps = np.diff(values := values.astype(np.int64))
-    if (numbers := _of_codes(values)) is not None:
+    spacing = np.diff(values := values.astype(np.int64))
+    if (numbers := _from_codes(values)) is not None:
         return numbers
     # Months that are counted in days have a common step of one day, which is never seen.
-    numbers = _count(gaps)
-    return numbers if np.diff(numbers).min() <= 5 else _nearly_regular(gaps, 0.2)
+    numbers = _from_steps(spacing)
+    return numbers if np.diff(numbers).min() <= 5 else _nearly_regular(spacing, 0.2)
 
 
 def _read_calendar(labels: list[str]) -> Ints | pd.DatetimeIndex | None:
@@ -167,7 +173,7 @@ def _read_numbers(labels: list[str]) -> np.ndarray | None:
     if prefix in _PER_YEAR and digits > 2 and np.ptp(values) >= 2 * len(values):
         return None
     if digits > 4 and values.dtype.kind == "i" and np.ptp(values) >= 2 * len(values):
-        return values if _of_codes(np.unique(values)) is not None else None
+        return values if _from_codes(np.unique(values)) is not None else None
     return values if prefix or found[0][3] or not _may_be_codes(labels, values) else None
 
 
@@ -177,14 +183,10 @@ def _may_be_codes(labels: list[str], values: np.ndarray) -> bool:
     Read as numbers, those leave most periods empty. So may years, but their order is certain.
     """
     distinct = np.unique(values)
-    if (
-        len(distinct) < 2
-        or max(map(len, labels)) < 3
-        or 1500 <= distinct[0] <= distinct[-1] <= 2200
-    ):
+    if len(distinct) < 2 or max(map(len, labels)) < 3 or _are_years(distinct):
         return False
-    numbers = _of_numbers(distinct)
-    dates = distinct.dtype.kind == "i" and _of_codes(distinct) is not None
+    numbers = _from_numbers(distinct)
+    dates = distinct.dtype.kind == "i" and _from_codes(distinct) is not None
     return not dates and (numbers is None or numbers[-1] >= 2 * len(distinct))
 
 
@@ -195,7 +197,11 @@ def _arrange(times: Levels) -> tuple[pd.Index, Ints | None] | None:
     keys = _read_calendar(labels.tolist()) if text else None
     if keys is not None and not isinstance(keys, pd.DatetimeIndex):
         order = np.argsort(keys)
-        return (labels[order], _count(np.diff(keys[order]))) if len({*keys}) == len(keys) else None
+        return (
+            (labels[order], _from_steps(np.diff(keys[order])))
+            if len({*keys}) == len(keys)
+            else None
+        )
     if keys is None:
         keys = _read_numbers(labels.tolist()) if text else labels.to_numpy()
         if times.order is not None and not times.order.is_monotonic_increasing:
@@ -209,13 +215,7 @@ def _arrange(times: Levels) -> tuple[pd.Index, Ints | None] | None:
     if text:  # numbers are sorted already
         order = np.argsort(keys)
         labels, keys = labels[order], keys[order]
-    return labels, _of_dates(keys) if isinstance(keys, pd.Index) else _of_numbers(keys)
-
-
-def _among(labels: pd.Index, some: pd.Index) -> Bools:
-    if labels.dtype.kind == some.dtype.kind == "i":  # a table of them is faster than hashing
-        return np.isin(labels, some)
-    return labels.isin(some)
+    return labels, _from_dates(keys) if isinstance(keys, pd.Index) else _from_numbers(keys)
 
 
 def read_times(
@@ -241,7 +241,7 @@ def read_times(
         numbers = np.arange(len(labels))
         note = f"The times in {name} are not evenly spaced, so each counts as one period."
     if len(labels) > len(used):
-        wanted = _among(labels, used.values)
+        wanted = labels.isin(used.values)
         labels, numbers = labels[wanted], numbers[wanted]
     numbers = numbers - numbers[0]
     skipped = int(numbers[-1]) + 1 - len(numbers)

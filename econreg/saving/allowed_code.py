@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from econreg.formula.expression import STANDARD, quoted
-from econreg.formula.transforms import BUILT_IN
+from econreg.formula.expression import quoted
+from econreg.formula.functions import FUNCTIONS
 
 # How many arguments each takes by position; one more would be ``out``, which is written to.
 _NUMPY_FUNCTIONS = {
@@ -18,7 +18,7 @@ _NUMPY_FUNCTIONS = {
     **{"where": 3, "clip": 3, "round": 2, "around": 2, "isin": 2, "digitize": 3, "nan_to_num": 1},
 }  # fmt: skip
 _NUMPY_CONSTANTS = ("pi", "e", "inf", "nan")
-_TRANSFORMS = {name: value for name, value in STANDARD.items() if value in BUILT_IN or name == "I"}
+_TRANSFORMS = {name: function.call for name, function in FUNCTIONS.items()}
 _KEYWORDS = ("a_min", "a_max", "min", "max", "decimals", "bins", "right", "nan", "posinf", "neginf")
 # Methods of a column that only compute. One that takes a function, or its name, could run anything.
 _METHODS = frozenset(

@@ -13,7 +13,7 @@ from econreg.design.coding import Coding, Recipe
 from econreg.design.new_data import RecipeCoder
 from econreg.formula.expression import Expression
 from econreg.formula.factors import Factor
-from econreg.formula.row_dependence import REACHES
+from econreg.formula.functions import REACHES
 from econreg.frames.columns import EXACT
 from econreg.frames.labels import Levels
 from econreg.limits import refusing
@@ -63,18 +63,9 @@ def _expression(
     code: str, columns: tuple[str, ...], names: dict[str, Any], states: tuple[dict[str, Any], ...],
     kinds: tuple[str, ...], float32: tuple[int, ...], reach: str, fitted_on: str | None,
 ) -> Expression:  # fmt: skip
-    """Rebuild a term's code. Code that is not allowed is kept, but refuses to run."""
     expression = Expression(code, columns, {name: decode(value) for name, value in names.items()})
     expression.kinds, expression.float32 = kinds, float32
     expression.reach, expression.fitted_on = reach, fitted_on
-    fault = Inspector(columns, expression.names).fault(ast.parse(code, mode="eval").body)
-    if fault is not None:
-        expression.refusal = (
-            f"The term {code} uses {ast.unparse(getattr(fault, 'func', fault))}, and a saved file "
-            "may use only columns, literals, operators, patsy's transforms, numpy's "
-            "elementwise functions and a few methods of columns. To predict, make the term a "
-            "column and fit again, or use pickle."
-        )
     require(len(states) >= len(expression.steps), "lacks a transform's state")
     for k, state in enumerate(states):
         require(set(state) <= _STATE_KEYS, "has an unknown state")
@@ -105,9 +96,24 @@ def _write_factor(factor: Factor, file: Any) -> Any:
     return factor.name if plain_column else _FULL_FACTOR.write(factor, file)
 
 
+def _check_code(expression: Expression) -> None:
+    """Code that is not allowed is kept, but refuses to run."""
+    tree = ast.parse(expression.code, mode="eval").body
+    if (fault := Inspector(expression.columns, expression.names).fault(tree)) is not None:
+        expression.refusal = (
+            f"The term {expression.label} uses {ast.unparse(getattr(fault, 'func', fault))}, and a "
+            "saved file may use only columns, literals, operators, patsy's transforms, numpy's "
+            "elementwise functions and a few methods of columns. To predict, make the term a "
+            "column and fit again, or use pickle."
+        )
+
+
 def _read_factor(saved: Any, file: Any) -> Factor:
     factor = Factor(saved, saved) if isinstance(saved, str) else _FULL_FACTOR.read(saved, file)
     require(factor.power and (factor.expression or factor.column is not None), "is not a variable")
+    if factor.expression is not None:
+        factor.expression.label = factor.name  # its saved code may name a held statistic
+        _check_code(factor.expression)
     return factor
 
 
