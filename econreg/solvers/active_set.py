@@ -1,6 +1,8 @@
-"""The L1 kernel: an exact active-set method on cross-products.
+"""The lasso by an exact active-set method on cross-products, with an updated Cholesky factor.
 
-It minimizes ``b'Gb/2 - c'b + t sum(w|b|) + ridge b'b/2``. The active columns' block of
+It minimizes ``b'Gb/2 - c'b + t sum(w|b|) + ridge b'b/2``. The ``k`` active columns, those whose
+``b`` is not 0, satisfy ``(G + ridge I) b = c - t w sign``; an inactive one enters if it breaks
+the Karush-Kuhn-Tucker condition ``|c - Gb| <= t w``. The active columns' block of
 ``G + ridge I`` is held as ``R'R``. Beside it, ``rhs`` holds ``R'^-1 c`` and ``R'^-1 (w sign)``,
 so that the solution for any ``t`` is one back substitution. Every step lowers the objective.
 ``R`` is packed by rows, with room for as many columns as ``active`` has places.
@@ -15,9 +17,9 @@ import numpy as np
 from econreg.solvers.jit import kernel, reordering_kernel
 from econreg.typing import Floats, Ints
 
-#: Gradients are trusted to this share of the terms that they are summed from.
+#: Gradients are trusted to this share of the terms that they sum: about 20 machine epsilons.
 ROUNDING = 4e-15
-#: Columns that may enter in one round.
+#: Columns that may enter in one round, so that they share one pass over the factor.
 BATCH = 48
 
 
@@ -69,9 +71,11 @@ def _forward(r: Floats, room: int, k: int, z: Floats, count: int) -> None:
                 z[m, i] /= row[i]
                 for j in range(i + 1, end):
                     z[m, j] -= z[m, i] * row[j]
+        if end == k:
+            break
         u, v = _row(r, room, top), _row(r, room, top + 1)
         x, y = _row(r, room, top + 2), _row(r, room, top + 3)
-        for m in range(count if end < k else 0):
+        for m in range(count):
             a, b, c, d = z[m, top], z[m, top + 1], z[m, top + 2], z[m, top + 3]
             for j in range(np.uintp(end), np.uintp(k)):
                 z[m, j] -= a * u[j] + b * v[j] + c * x[j] + d * y[j]
@@ -87,7 +91,7 @@ def _rotate(upper: Floats, lower: Floats, cos: float, sin: float, out: Floats) -
 
 @kernel
 def _remove(r: Floats, rhs: Floats, active: Ints, k: int, at: int, carry: Floats) -> None:
-    """Take one column out of the factor, and make it triangular again by rotations."""
+    """Take one column out of the factor, and make it triangular again by Givens rotations."""
     room = len(active)
     for i in range(at):
         row = _row(r, room, i)[at:k]
@@ -236,11 +240,9 @@ def _root_level(
     room = 1.0 - lam * lam * slope
     guess = lam * math.sqrt(rest / room) if room > 0.0 else 3.0 * t
     guess = max(guess, 0.3 * t if t > floor else 0.0, least)
-    return (
-        guess
-        if bracket[0] < guess < bracket[1] or guess == 0.0
-        else math.sqrt(bracket[0] * bracket[1])
-    )
+    if bracket[0] < guess < bracket[1] or guess == 0.0:
+        return guess
+    return math.sqrt(bracket[0] * bracket[1])
 
 
 @kernel
@@ -302,7 +304,7 @@ def check(
     gradients: Floats, coefs: Floats, levels: Floats, yy: float, w: Floats, norms: Floats,
     ridge: float, tolerance: float, worst: Floats, pressure: Floats,
 ) -> None:  # fmt: skip
-    """Each solution's largest breach of optimality, and each column's largest gradient.
+    """Each solution's largest breach of the KKT conditions, and each column's largest gradient.
 
     Both are shares of the penalty. Where that is so small that rounding in the gradient would
     exceed the tolerance, the rounding sets the yardstick instead.

@@ -15,7 +15,7 @@ from econreg.typing import Floats
 
 
 def _ceiling(values: Floats) -> Floats:
-    """The power of two above each column's sizes. Dividing by one loses nothing."""
+    """The power of two above each column's largest value. Dividing by it rounds nothing."""
     return np.ldexp(1.0, np.frexp(np.abs(values).max(axis=0, initial=0.0))[1])
 
 
@@ -33,7 +33,7 @@ def residual_products(values: Floats, centre: Floats, coefs: Floats, weights: Fl
     """
     x = values - centre
     taken = x - values
-    lost = (values - (x - taken)) - (centre + taken)  # exactly what the subtraction rounded away
+    lost = (values - (x - taken)) - (centre + taken)  # Knuth's two-sum: the rounding error
     units = _ceiling(x)
     # Two heads, and a sum over the rows or the columns, must fit in a float's 53 binary digits.
     step = 2.0 ** -((53 - max(x.shape).bit_length()) // 2)

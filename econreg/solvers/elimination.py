@@ -1,8 +1,10 @@
 """Gaussian elimination for the sparse, singular normal equations of dummies.
 
-Levels with few links are eliminated first, as long as that adds few links among the rest. What
-remains is the *core*. If links are local, as along a chain, the core is small and is inverted
-outright. If it is large, each of its levels has many links, and there conjugate gradients are fast.
+Two levels are *linked* if their cross-product is not 0, as firms are by a worker who moves. Levels
+with few links are eliminated first (minimum-degree ordering), while that adds few links among the
+rest. Their Schur complement is the *core*. If links are local, as along a chain, the core is small
+and is inverted. If it is large, its levels have many links, and conjugate gradients are fast.
+A level's ``mass`` is its dummy's sum of squares before any projection, the yardstick for rounding.
 """
 
 from __future__ import annotations
@@ -35,15 +37,15 @@ PATIENCE = 200
 NULL = 1e-12
 
 #: Taking two levels with this cosine as orthogonal misstates a leverage by about its square.
-CLOSE = 0.1
+CLOSE_COSINE = 0.1
 
 #: Random vectors in a `Factor.sketch`. They leave an error of about 2% in a row's leverage, with a
 #: mean of 0 over the rows.
-PROBES = 128
+SKETCH_PROBES = 128
 
 #: A sketch's noise grows as one over the root of the least eigenvalue of the cosines, which are
 #: near 1 as a rule. This ridge bounds it, and takes 1% off the leverage of an eigenvalue of 0.5.
-RIDGE = 0.01
+SKETCH_RIDGE = 0.01
 
 
 def conjugate_gradients(
@@ -52,7 +54,7 @@ def conjugate_gradients(
 ) -> Floats | None:  # fmt: skip
     """Solve ``apply(x) = right`` for each column, or give ``None`` after so many ``steps``.
 
-    The equations may be singular. ``scale`` is the inverse of their diagonal, and a column is
+    The equations may be singular. ``scale`` is the Jacobi preconditioner, and a column is
     solved when its squared residuals, divided by ``mass``, add up to less than ``enough``.
     Rounding can leave singular equations without so exact a solution. The steps then diverge, so
     the best one is kept, and serves if it is within four digits of that.
@@ -66,17 +68,17 @@ def conjugate_gradients(
         squares = np.einsum("ij,ij->j", resid, resid * unit)
         np.copyto(best, solution, where=seen & (squares < least))
         least = np.where(seen, np.minimum(least, squares), least)
-        open_ = seen & (squares > enough)
-        if not open_.any():
+        unsolved = seen & (squares > enough)
+        if not unsolved.any():
             return best if (least <= 1e8 * enough).all() else None
         scaled = resid * scale
-        now = np.einsum("ij,ij->j", resid, scaled) * open_
+        now = np.einsum("ij,ij->j", resid, scaled) * unsolved
         direction = scaled + direction * (now * reciprocal(before))
         image = apply(direction)
-        curve = np.einsum("ij,ij->j", direction, image)
+        curvature = np.einsum("ij,ij->j", direction, image)
         # A direction that the equations do not see is only rounding: that column is done.
-        seen = open_ & (curve > 1e-13 * np.einsum("ij,ij->j", direction, direction * mass))
-        step = now * reciprocal(curve * seen)
+        seen = unsolved & (curvature > 1e-13 * np.einsum("ij,ij->j", direction, direction * mass))
+        step = now * reciprocal(curvature * seen)
         solution += step * direction
         resid = (resid - step * image) * live
         before = now
@@ -140,9 +142,8 @@ class Products:
         return Products(self.gross[levels][:, levels], used_columns(self.links[levels])[0])
 
     def scaled(self, unit: Floats) -> Products:
-        scale = sparse.csr_array(
-            (unit, np.arange(len(unit)), np.arange(len(unit) + 1)), self.gross.shape
-        )
+        at = np.arange(len(unit))
+        scale = sparse.csr_array((unit, (at, at)), self.gross.shape)
         return Products(scale @ self.gross @ scale, scale @ self.links)
 
     def written_out(self) -> Any:
@@ -155,9 +156,8 @@ class Products:
         if size <= LARGEST_CORE:
             return False
         some = self.links[np.arange(0, size, max(size // 200, 1))]
-        return (some @ self.links.T).nnz / some.shape[
-            0
-        ] * size > LARGEST_CORE**2 + 5 * self.links.nnz
+        entries = (some @ self.links.T).nnz / some.shape[0] * size
+        return entries > LARGEST_CORE**2 + 5 * self.links.nnz
 
 
 def _unlinked(matrix: Any) -> Bools:
@@ -170,13 +170,13 @@ def _unlinked(matrix: Any) -> Bools:
 
 
 def _closest(cosines: Products) -> tuple[Ints, Ints, Floats]:
-    """The pairs of levels that are `CLOSE`, and each other's closest, with their cosines."""
+    """The pairs of levels that are `CLOSE_COSINE`, and each other's closest, with their cosines."""
     heavy = cosines.links.copy()
-    heavy.data *= np.abs(heavy.data) > 2 * CLOSE  # the heavy links suffice to find the pairs
+    heavy.data *= np.abs(heavy.data) > 2 * CLOSE_COSINE  # the heavy links suffice to find the pairs
     heavy.eliminate_zeros()
     entries = Products(cosines.gross, heavy).written_out().tocoo()
     size = np.round(np.abs(entries.data), 9)  # rounding must not break ties
-    at = np.flatnonzero((entries.row != entries.col) & (size > CLOSE))
+    at = np.flatnonzero((entries.row != entries.col) & (size > CLOSE_COSINE))
     at = at[np.lexsort((entries.col[at], -size[at], entries.row[at]))]
     at = at[np.diff(entries.row[at], prepend=-1) > 0]
     closest = np.full(entries.shape[0], -1)
@@ -185,19 +185,20 @@ def _closest(cosines: Products) -> tuple[Ints, Ints, Floats]:
     row, col = entries.row[at].astype(np.intp), entries.col[at].astype(np.intp)
     shared = cosines.links[row].multiply(cosines.links[col]) - heavy[row].multiply(heavy[col])
     cosine = entries.data[at] - shared @ np.ones(shared.shape[1])
-    wanted = (np.abs(cosine) > CLOSE / 2) & (np.abs(cosine) < 1 - 1e-9)
+    wanted = (np.abs(cosine) > CLOSE_COSINE / 2) & (np.abs(cosine) < 1 - 1e-9)
     return row[wanted], col[wanted], cosine[wanted]
 
 
 def _invert(matrix: Floats) -> tuple[Floats, int]:
     """A generalized inverse of a semidefinite matrix whose diagonal is at most 1, and its rank.
 
-    Cholesky's method takes the pivots that are plainly positive. A small pivot can be the rounding
+    Pivoted Cholesky takes the pivots that are plainly positive. A small pivot can be the rounding
     of many large terms, so the rest are judged against the length of their combinations.
     """
     size = len(matrix)
     root, order, rank, _ = lapack.dpstrf(matrix, tol=1e-4) if size else (matrix, np.ones(0), 0, 0)
-    rank *= bool(size) and matrix.diagonal().max() > 1e-4  # LAPACK never tests the first pivot
+    if matrix.diagonal().max(initial=0.0) <= 1e-4:  # LAPACK never tests the first pivot
+        rank = 0
     first, rest = np.split(order.astype(np.intp) - 1, [rank])
     inverse, combos = np.zeros((size, size)), np.zeros((size, size - rank))
     combos[rest, np.arange(size - rank)] = 1.0
@@ -276,15 +277,14 @@ class Factor:
         while True:
             probes = rng.standard_normal((size, int(np.clip(lost.shape[1], 4, 128))))
             right, enough = self.core(probes), np.full(probes.shape[1], 1e-26 * size)
+            back = None
             if not self.invertible:
-                probes -= iterate(self.core, right, enough)
-            elif (
-                lost.size
-                or (back := conjugate_gradients(self.core, right, enough, PATIENCE)) is None
-            ):
+                back = iterate(self.core, right, enough)
+            elif not lost.size:
+                back = conjugate_gradients(self.core, right, enough, PATIENCE)
+            if back is None:  # inverting is quicker than more steps or more vectors
                 return self.rank_outside_core + self._inverted[1]
-            else:
-                probes -= back
+            probes -= back
             probes *= (self.unit / np.median(self.unit))[:, None]
             lost = np.hstack([lost, probes - known @ spanned.solve(known.T @ probes, enough)])
             # A true direction has a length of about 1, and the solver's error is under 1e-6.
@@ -359,7 +359,7 @@ class Factor:
         This serves a core that is not inverted. Levels with many links are nearly orthogonal,
         unless one heavy link dominates. So of two levels that are each other's closest, ``R``
         replaces one by its residual on the other. With the cosines ``C`` that remain, and random
-        signs ``Z``, ``Z Z'(C^-1 - I)`` estimates the little that is still missing.
+        signs ``Z``, ``Z Z'(C^-1 - I)`` is Hutchinson's estimate of what is still missing.
         """
         cosines, turn = self.core, sparse.eye_array(len(self.kept), format="csr")
         for _ in range(12):  # each round can halve a group of close levels
@@ -372,11 +372,12 @@ class Factor:
             step = sparse.csr_array(sparse.diags_array(unit) - slopes)
             cosines = Products(step @ cosines.gross @ step.T, step @ cosines.links)
             turn = turn @ step.T
-        signs = np.random.default_rng(0).choice([-1.0, 1.0], (len(self.kept), PROBES)) / PROBES**0.5
-        enough = np.full(PROBES, 1e-6 * len(signs) / PROBES)  # three digits
+        shape = len(self.kept), SKETCH_PROBES
+        signs = np.random.default_rng(0).choice([-1.0, 1.0], shape) / SKETCH_PROBES**0.5
+        enough = np.full(SKETCH_PROBES, 1e-6 * len(signs) / SKETCH_PROBES)  # three digits
 
         def apply(values: Floats) -> Floats:
-            return (cosines(values) + RIDGE * values) / (1 + RIDGE)
+            return (cosines(values) + SKETCH_RIDGE * values) / (1 + SKETCH_RIDGE)
 
         return turn, signs, iterate(apply, signs, enough) - signs
 

@@ -1,8 +1,13 @@
-"""The L1 solver behind the lasso, the root-lasso, the elastic net and lava."""
+"""The L1 solver behind the lasso, the root-lasso, the elastic net and lava.
+
+It runs `active_set` down a path of penalties, each from the last solution, and checks the answers.
+A *level* is that module's ``t``: ``lam / 2``, or for the root-lasso ``lam`` times the residuals'
+root mean square. All coefficients are 0 from the level ``top`` up.
+"""
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,14 +18,12 @@ from econreg.solvers.products import product
 from econreg.solvers.smooth import Separable
 from econreg.typing import Floats, Ints
 
-#: Every solution is checked on every column, to this share of the column's penalty.
-TOLERANCE = 1e-6
+#: Every solution must meet the Karush-Kuhn-Tucker conditions to this share of each penalty.
+KKT_TOLERANCE = 1e-6
 
-#: A column joins the working set if its gradient is expected to reach this share of its penalty.
-AHEAD = 0.9
-
-#: A working set of up to this many numbers, or half the data, is left for the next solution.
-KEPT = 4_000_000
+#: A column joins the working set if its ``pressure``, its gradient as a share of its penalty, is
+#: expected to reach this. It enters the fit at 1, so the margin affects only the speed.
+ENTRY_PRESSURE = 0.9
 
 _NONE = np.empty(0, np.intp)
 _STUCK = (
@@ -43,7 +46,7 @@ class _Solver:
         self.problem, self.weights, self.ridge, self.root = problem, weights, ridge, root
         self.norms = np.sqrt(problem.diag)
         self.top = float(np.max(np.abs(problem.c) / weights, initial=0.0))
-        # The path has all but ended once even the dearest column is nearly free.
+        # At the level ``floor`` even the most penalized column is nearly free, so the path ends.
         reach = self.norms / weights
         self.longest = float(reach.max(initial=0.0))
         spread = reach.min(where=reach > 0, initial=self.longest) / (self.longest or 1.0)
@@ -60,10 +63,10 @@ class _Solver:
         self._enlarge()
 
     def _enlarge(self) -> None:
+        """Move the Cholesky factor to arrays with room for more active columns."""
         k, p = int(self.state[0]), len(self.weights)
         bound = p if self.ridge else min(p, self.problem.height)
-        wanted = max(5 * k, 200)  # two large factors at once would set the peak of memory
-        room = max(bound if 3 * wanted > 2 * bound else wanted, k + 1) + active_set.BATCH
+        room = max(min(bound, max(5 * k, 200)), k + 1) + active_set.BATCH
         r, rhs = np.empty(room * (room + 1) // 2), np.empty((2, room))
         active = np.empty(room, np.intp)
         active_set.repack(self.r, len(self.active), r, room, k)
@@ -86,13 +89,18 @@ class _Solver:
                 self._enlarge()
 
     def gradients(self, coefs: Floats) -> Floats:
-        return self.problem.c - self.problem.times(*_in_use(coefs))
+        used = np.flatnonzero(coefs.any(axis=0))
+        if 2 * len(used) >= len(self.weights):  # copying those rows of G would cost more
+            return self.problem.c - self.problem.times(np.arange(len(self.weights)), coefs)
+        return self.problem.c - self.problem.times(used, coefs[:, used])
 
-    def recruit(self, pressure: Floats, least: float) -> bool:
+    def widen(self, pressure: Floats) -> bool:
         """Widen the working set, if there are columns outside it."""
         return False
 
-    def settle(self, lams: Floats, coefs: Floats, levels: Floats, optimality: Floats) -> None:
+    def solve_checked(
+        self, lams: Floats, coefs: Floats, levels: Floats, optimality: Floats
+    ) -> None:
         """Solve for falling penalties until every solution passes the check on every column."""
         done, restarted = 0, False
         while done < len(lams):
@@ -100,23 +108,23 @@ class _Solver:
             pressure = np.zeros(len(self.weights))
             active_set.check(
                 self.gradients(coefs[done:]), coefs[done:], levels[done:], self.problem.yy,
-                self.weights, self.norms, self.ridge, TOLERANCE, optimality[done:], pressure,
+                self.weights, self.norms, self.ridge, KKT_TOLERANCE, optimality[done:], pressure,
             )  # fmt: skip
-            failed = np.flatnonzero(~(optimality[done:] <= 0.01 * TOLERANCE))
-            if failed.size and not self.recruit(pressure, AHEAD):
-                failed = np.flatnonzero(~(optimality[done:] <= TOLERANCE))
+            failed = np.flatnonzero(~(optimality[done:] <= 0.01 * KKT_TOLERANCE))
+            if failed.size and not self.widen(pressure):
+                failed = np.flatnonzero(~(optimality[done:] <= KKT_TOLERANCE))
                 if failed.size and restarted and not failed[0]:
                     raise ConvergenceError(_STUCK)
                 if restarted := bool(failed.size):
                     self.restart()
             done = done + int(failed[0]) if failed.size else len(lams)
 
-    def walk(self, lams: Floats, coefs: Floats, levels: Floats, optimality: Floats) -> None:
-        self.settle(lams, coefs, levels, optimality)
+    def solve_path(self, lams: Floats, coefs: Floats, levels: Floats, optimality: Floats) -> None:
+        self.solve_checked(lams, coefs, levels, optimality)
 
 
 class _Screened(_Solver):
-    """The same on a working set, for a problem that is held as columns.
+    """The same on a working set of ``members``, for a problem that is held as columns.
 
     A pass over the columns costs more than many solutions, so several are found on the working
     set and then checked on all columns in one product.
@@ -139,10 +147,10 @@ class _Screened(_Solver):
         self.latest = self.problem.back(self.problem.y - fitted)
         return self.latest
 
-    def recruit(self, pressure: Floats, least: float, stale: Ints = _NONE) -> bool:
+    def widen(self, pressure: Floats, stale: Ints = _NONE) -> bool:
         """Admit the columns under most pressure, first into the places of ``stale`` members."""
         pressure[self.members] = 0.0
-        cols, most = np.flatnonzero(pressure > least), max(64, int(self.state[0]))
+        cols, most = np.flatnonzero(pressure > ENTRY_PRESSURE), max(64, int(self.state[0]))
         if not len(cols):
             return False
         if len(cols) > most:
@@ -165,11 +173,11 @@ class _Screened(_Solver):
         self.g[places, :new], self.g[:new, places] = block, block.T
         return True
 
-    def walk(self, lams: Floats, coefs: Floats, levels: Floats, optimality: Floats) -> None:
+    def solve_path(self, lams: Floats, coefs: Floats, levels: Floats, optimality: Floats) -> None:
         start, level, slope = 0, self.top, np.zeros(len(self.weights))
         while start < len(lams):
             if self.ridge and len(self.members) > 1000 + 3 * self.problem.height:
-                return
+                return  # `solve` finishes the path by Newton steps
             sigma = level / (lams[start - 1] or 1.0) if start else np.sqrt(self.problem.yy)
             goals = np.maximum(lams[start:] * (sigma if self.root else 1.0), self.floor)
             # The gradient is linear in the level until the next column enters, so it foretells
@@ -177,29 +185,19 @@ class _Screened(_Solver):
             for count in (48, 24, 16, 10):
                 goal = goals[:count][-1]
                 pressure = np.abs(self.latest[-1] + slope * (goal - level)) / (goal * self.weights)
-                if np.count_nonzero(pressure > AHEAD) < 150 + 2 * self.state[0]:
+                if np.count_nonzero(pressure > ENTRY_PRESSURE) < 150 + 2 * self.state[0]:
                     break
-            idle = (self.sign == 0) & (pressure[self.members] < AHEAD)
-            self.recruit(pressure, AHEAD, np.flatnonzero(idle))
-            part = slice(start, start := min(start + count, len(lams)))
-            self.settle(lams[part], coefs[part], levels[part], optimality[part])
+            idle = (self.sign == 0) & (pressure[self.members] < ENTRY_PRESSURE)
+            self.widen(pressure, np.flatnonzero(idle))
+            part = slice(start, min(start + count, len(lams)))
+            start = part.stop
+            self.solve_checked(lams[part], coefs[part], levels[part], optimality[part])
             level, back = levels[start - 1], min(len(self.latest), 3)
-            held = self.zt[: len(self.members)].size
-            if start == len(lams) and held <= max(KEPT, self.problem.x.size / 2):
-                left = self.members, self.g, self.zt, self.problem.y, self.latest[-1:]
-                self.problem.shared["working set"] = left
-            slope = (self.latest[-1] - self.latest[-back]) / (
-                level - levels[start - back] or np.inf
-            )
-
-
-def _in_use(coefs: Floats) -> tuple[Ints, Floats]:
-    used = np.flatnonzero(coefs.any(axis=0))
-    return (
-        (used, coefs[:, used])
-        if 2 * len(used) < coefs.shape[1]
-        else (np.arange(coefs.shape[1]), coefs)
-    )
+            fall = level - levels[start - back]
+            slope = (self.latest[-1] - self.latest[-back]) / (fall or np.inf)
+        # The next outcome or set of loadings on these columns starts from this working set.
+        left = self.members, self.g, self.zt, self.problem.y, self.latest[-1:]
+        self.problem.shared["working set"] = left
 
 
 def _first_of_twins(problem: Problem, weights: Floats) -> Floats:
@@ -251,16 +249,13 @@ def solve(
     if solver.top <= active_set.ROUNDING * np.sqrt(problem.yy) * solver.longest:
         return Solution(np.zeros((len(lams), len(weights))), np.zeros(len(lams)))
     wanted = lams / (1.0 if root else 2.0)
-    falling: Floats = wanted
-    place: Any = slice(None)
-    if (len(wanted) > 1 and (np.diff(wanted) >= 0).any()) or wanted[-1] < solver.floor:
-        # At zero every interpolating fit passes the check, so the path is checked above it too.
-        guard = [] if root or wanted.min() >= solver.floor else [solver.floor]
-        rising, place = np.unique(np.append(-wanted, np.negative(guard)), return_inverse=True)
-        falling, place = -rising, place[: len(wanted)]
+    # At zero every interpolating fit passes the check, so the path is checked above it too.
+    guard = [] if root or wanted.min() >= solver.floor else [solver.floor]
+    rising, place = np.unique(-np.append(wanted, guard), return_inverse=True)
+    falling, place = -rising, place[: len(wanted)]
     coefs, optimality = np.zeros((len(falling), len(weights))), np.zeros(len(falling))
     levels = np.full(len(falling), np.nan)
-    solver.walk(falling, coefs, levels, optimality)
+    solver.solve_path(falling, coefs, levels, optimality)
     if np.isnan(levels[-1]):
         # An elastic net can hold far more columns than there are rows; it is then smooth enough
         # for Newton steps in the space of the rows.

@@ -1,6 +1,8 @@
 """The penalty ``max|b|``, by an active-set method.
 
-Each coefficient is either tied to the common size ``m``, with a sign, or free inside ``(-m, m)``.
+It minimizes ``|target - Fb|^2 / 2 + level m`` subject to ``|b_j| <= m``; ``ft`` is ``F'``. Each
+coefficient is either at the common size ``m``, with its sign in ``tied``, or free, with 0 there.
+At the optimum ``F'(target - Fb)`` is 0 where b is free, and its signed sum elsewhere is ``level``.
 """
 
 from __future__ import annotations
@@ -9,41 +11,19 @@ import numpy as np
 from scipy.linalg import lapack
 
 from econreg.errors import ConvergenceError
-from econreg.solvers.jit import kernel, reordering_kernel
+from econreg.solvers.jit import kernel
 from econreg.solvers.problem import Gram
 from econreg.solvers.smooth import Factored
 from econreg.typing import Floats, Ints
 
 
-@reordering_kernel
-def _fitted(ft: Floats, b: Floats, out: Floats) -> None:
-    for i in range(len(out)):
-        out[i] = 0.0
-    for j in range(len(b)):
-        column, slope = ft[j], b[j]
-        for i in range(len(out) if slope else 0):
-            out[i] += slope * column[i]
-
-
-@reordering_kernel
-def _products(ft: Floats, vector: Floats, out: Floats) -> None:
-    for j in range(len(out)):
-        column, total = ft[j], 0.0
-        for i in range(len(vector)):
-            total += column[i] * vector[i]
-        out[j] = total
-
-
 @kernel
-def _survey(
+def _optimality(
     ft: Floats, target: Floats, norms: Floats, level: float, b: Floats, tied: Floats,
-    resid: Floats, gradient: Floats, pulls: Floats,
+    gradient: Floats, pulls: Floats,
 ) -> float:  # fmt: skip
     """The distance from optimal. ``pulls`` gets how hard each tied coefficient pulls inwards."""
-    _fitted(ft, b, resid)
-    for i in range(len(resid)):
-        resid[i] = target[i] - resid[i]
-    _products(ft, resid, gradient)
+    np.dot(ft, target - np.dot(b, ft), gradient)
     noise, distance, push, size = 1e-6, 0.0, 0.0, 0.0
     for j in range(len(b)):
         noise += 1e-6 * abs(b[j]) * norms[j]
@@ -58,48 +38,44 @@ def _survey(
 @kernel
 def _equations(
     ft: Floats, g: Floats, at: Ints, diag: Floats, level: float, tied: Floats, free: Ints,
-    gradient: Floats, ridge: float, common: Floats, matrix: Floats, right: Floats,
+    gradient: Floats, ridge: float, matrix: Floats, right: Floats,
 ) -> None:  # fmt: skip
     """The lower half of Newton's equations for the free coefficients, and last the common size.
 
     ``at`` says where in ``g`` the free columns are.
     """
-    _fitted(ft, tied, common)
-    k, square, push = len(free), 0.0, 0.0
+    common = np.dot(tied, ft)
+    k, square, push = len(free), np.dot(common, common), 0.0
     for i in range(k):
         for j in range(i + 1):
             matrix[i, j] = g[at[i], at[j]]
         matrix[i, i] += ridge * diag[free[i]]
-        _products(ft[free[i] :], common, matrix[k][i : i + 1])
+        matrix[k, i] = np.dot(ft[free[i]], common)
         right[i] = gradient[free[i]]
     for j in range(len(tied)):
         square, push = square + ridge * abs(tied[j]) * diag[j], push + tied[j] * gradient[j]
-    for value in common:
-        square += value * value
     matrix[k, k], right[k] = square, push - level
 
 
 @kernel
 def _try_step(
     ft: Floats, target: Floats, level: float, b: Floats, tied: Floats, free: Ints, step: Floats,
-    size: float, length: float, point: Floats, fitted: Floats,
+    size: float, length: float, point: Floats,
 ) -> float:  # fmt: skip
     """The objective at the ``point`` so far along a step, where it is clipped to the bound."""
-    bound, squares = max(size + length * step[-1], 0.0), 0.0
+    bound = max(size + length * step[-1], 0.0)
     for j in range(len(b)):
         point[j] = tied[j] * bound
     for i in range(len(free)):
         point[free[i]] = min(max(b[free[i]] + length * step[i], -bound), bound)
-    _fitted(ft, point, fitted)
-    for i in range(len(fitted)):
-        squares += (target[i] - fitted[i]) ** 2
-    return squares / 2 + level * bound
+    resid = target - np.dot(point, ft)
+    return np.dot(resid, resid) / 2 + level * bound
 
 
 @kernel
 def _move(
     ft: Floats, target: Floats, level: float, b: Floats, tied: Floats, free: Ints, step: Floats,
-    reach: Floats, point: Floats, fitted: Floats,
+    reach: Floats, point: Floats,
 ) -> bool:  # fmt: skip
     """Step in place, tying what meets the bound. Returns whether the full step was taken.
 
@@ -117,11 +93,11 @@ def _move(
             length = min(length, reach[side, i])
     best, longer = np.inf, length
     while size + longer * growth > 0:  # a longer step, clipped, may tie many coefficients at once
-        value = _try_step(ft, target, level, b, tied, free, step, size, longer, point, fitted)
+        value = _try_step(ft, target, level, b, tied, free, step, size, longer, point)
         if not value < best:
             break
         best, length, longer = value, longer, min(1.0, 3 * longer)
-    _try_step(ft, target, level, b, tied, free, step, size, length, point, fitted)
+    _try_step(ft, target, level, b, tied, free, step, size, length, point)
     full = length == 1
     for i in range(len(free)):
         if min(reach[0, i], reach[1, i]) <= length:
@@ -136,15 +112,12 @@ class Maximum(Factored):
 
     def _direction(self, level: float, tied: Floats, free: Ints, gradient: Floats) -> Floats:
         """The Newton step for the free coefficients, and last for the common size."""
-        problem, k, common = self.problem, len(free), np.empty(len(self.target))
+        problem, diag, k = self.problem, self.problem.diag, len(free)
         g, at = (problem.g, free) if isinstance(problem, Gram) else (self.cross(free), np.arange(k))
         matrix, right = np.empty((k + 1, k + 1)), np.empty(k + 1)
         # A trace of ridge turns a singular system into a long step that ends at a bound.
         for ridge in (1e-12, 1e-8, 1e-4):
-            _equations(
-                self.ft, g, at, problem.diag, level, tied, free, gradient, ridge, common, matrix,
-                right,
-            )  # fmt: skip
+            _equations(self.ft, g, at, diag, level, tied, free, gradient, ridge, matrix, right)
             _, step, failed = lapack.dposv(matrix.T, right, overwrite_a=True)
             if not failed:
                 break
@@ -161,18 +134,17 @@ class Maximum(Factored):
         tied = np.sign(b) * (np.abs(b) >= np.abs(b).max() * (1 - 1e-14))
         norms, live, settled = np.sqrt(self.problem.diag), self.problem.diag > 0, False
         (gradient, pulls, point), reach = np.empty((3, len(b))), np.empty((2, len(b)))
-        resid = np.empty(len(target))
         for _ in range(1000 + 100 * len(b)):
-            distance = _survey(ft, target, norms, level, b, tied, resid, gradient, pulls)
+            distance = _optimality(ft, target, norms, level, b, tied, gradient, pulls)
             if distance <= 1e-8:
                 return b * self.unit, distance
-            if settled:
+            if settled:  # optimal for these ties, so release those that pull inwards hardest
                 held = np.count_nonzero(tied)
                 room = max(1, len(target) - (np.count_nonzero(live) - held) - 1)
                 tied[np.argsort(-pulls)[: min(room, held - 1, np.count_nonzero(pulls))]] = 0.0
             (free,) = ((tied == 0) & live).nonzero()
             step = self._direction(level, tied, free, gradient)
-            settled = _move(ft, target, level, b, tied, free, step, reach, point, resid)
+            settled = _move(ft, target, level, b, tied, free, step, reach, point)
         raise ConvergenceError(
             f"The solver for p=inf did not converge at lam={lam:g}. Use a larger penalty."
         )

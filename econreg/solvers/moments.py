@@ -1,4 +1,8 @@
-"""The weighted means and sums of squares of columns, in one pass and without cancellation."""
+"""The weighted means and sums of squares of columns, in one pass and without cancellation.
+
+Two sets of rows, with weights ``a`` and ``b`` and means ``gap`` apart, have a pooled sum of
+squares that is the sum of their own plus ``gap^2 ab / (a + b)``.
+"""
 
 from __future__ import annotations
 
@@ -13,7 +17,7 @@ from econreg.solvers.jit import frozen, kernel, reordering_kernel
 from econreg.typing import Floats
 
 #: Rows are summed in runs of this many, each about its own first row, so a constant is exact.
-RUN = 1024
+MOMENT_RUN = 1024
 
 
 @kernel
@@ -31,23 +35,25 @@ def _merge(
 @kernel
 def _by_row(x: Floats, weights: Floats, start: int, stop: int, out: Floats) -> None:
     first, second, before = out[2], out[3], 0.0
-    for top in range(start, stop, RUN):
+    for top in range(start, stop, MOMENT_RUN):
         origin, total = x[top], 0.0
-        for i in range(top, min(top + RUN, stop)):
+        for i in range(top, min(top + MOMENT_RUN, stop)):
             row, weight = x[i], weights[i]
             total += weight
             for j in range(len(first)):
                 gap = row[j] - origin[j]
                 first[j] += weight * gap
                 second[j] += weight * gap * gap
-        for j in range(len(first) if total else 0):
+        if not total:
+            continue
+        for j in range(len(first)):
             _merge(before, total, out[0], out[1], j, origin[j], first[j], second[j])
             first[j] = second[j] = 0.0
         before += total
 
 
 @reordering_kernel
-def _run(values: Floats, weights: Floats) -> tuple[float, float, float]:
+def _sums_about_first(values: Floats, weights: Floats) -> tuple[float, float, float]:
     origin, total, first, second = values[0], 0.0, 0.0, 0.0
     for i in range(len(weights)):
         gap = values[i] - origin
@@ -61,8 +67,9 @@ def _run(values: Floats, weights: Floats) -> tuple[float, float, float]:
 def _by_column(xt: Floats, weights: Floats, start: int, stop: int, out: Floats) -> None:
     for j in range(len(xt)):
         before = 0.0
-        for top in range(start, stop, RUN):
-            total, first, second = _run(xt[j][top:], weights[top : min(top + RUN, stop)])
+        for top in range(start, stop, MOMENT_RUN):
+            end = min(top + MOMENT_RUN, stop)
+            total, first, second = _sums_about_first(xt[j][top:], weights[top:end])
             if total:
                 _merge(before, total, out[0], out[1], j, xt[j, top], first, second)
             before += total

@@ -6,9 +6,9 @@ information is exactly zero, so positions never shift.
 
 from __future__ import annotations
 
-import copy
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -17,7 +17,7 @@ from econreg import parallel
 from econreg.lazy import Cache, lazy
 from econreg.solvers.moments import Moments
 from econreg.solvers.products import column_squares, product
-from econreg.solvers.rowwise import scaled_columns, subtract_outer
+from econreg.solvers.rowwise import scaled_columns
 from econreg.typing import Floats, Ints
 
 
@@ -27,7 +27,7 @@ def reciprocal(values: Floats) -> Floats:
 
 
 class Problem(ABC):
-    """``diag`` is the diagonal of ``G = Z'Z``, ``c`` is ``Z'y`` and ``yy`` is ``y'y``."""
+    """``diag`` is the diagonal of the Gram matrix ``G = Z'Z``, ``c`` is ``Z'y``, ``yy`` ``y'y``."""
 
     diag: Floats
     c: Floats
@@ -77,13 +77,18 @@ class Problem(ABC):
         return cols[order], np.flatnonzero(np.diff(marks[order]) <= 2e-9 * marks.max(initial=0.0))
 
     def _find_twins(self) -> Ints:
-        """Twins tie in their product with any vector: first y, which is at hand, then another."""
+        """Twins tie in their standardized product with any vector, so sorting finds the suspects.
+
+        The vector is first y and then an irregular one. Only columns that tie on both are compared.
+        """
         first, live = np.arange(len(self.diag)), np.flatnonzero(self.diag)
         order, close = self._ties(live, self.c[live])
         if close.size:
             suspects = np.union1d(order[close], order[close + 1])
             order, close = self._ties(suspects, self._probe(suspects))
-        for run in np.split(close, np.flatnonzero(np.diff(close) > 1) + 1) if close.size else ():
+        if not close.size:
+            return first
+        for run in np.split(close, np.flatnonzero(np.diff(close) > 1) + 1):
             group = np.sort(order[run[0] : run[-1] + 2])
             while len(group) > 1:
                 same = self._cosines(group) > 1 - 2e-14
@@ -98,42 +103,41 @@ class Problem(ABC):
 
 
 def _irregular(size: int) -> Floats:
+    """A fixed vector with no pattern that data would share. Any irrational multiplier would do."""
     return np.sin(np.arange(1.0, size + 1) ** 2 * 0.7390851332) / np.sqrt(size)
 
 
 class Gram(Problem):
     """A problem held as cross-products.
 
-    ``fresh`` returns a new copy of ``G``, so that no memory is spent on one until it is needed.
+    ``form_g`` forms ``G`` when it is first needed, once for all outcomes.
     ``exact`` may return a factor of ``[Z, y]`` taken from the rows, for when squaring the
     condition number would cost too many digits.
     """
 
     def __init__(
-        self, fresh: Callable[[], Floats], diag: Floats, c: Floats, yy: float, inverse: Floats,
+        self, form_g: Callable[[], Floats], diag: Floats, c: Floats, yy: float, inverse: Floats,
         height: int,
     ) -> None:  # fmt: skip
-        self.fresh, self.diag, self.c, self.yy = fresh, diag, c, float(yy)
+        self.form_g, self.diag, self.c, self.yy = form_g, diag, c, float(yy)
         self.inverse, self.height, self.shared = inverse, height, Cache()
 
     @classmethod
     def of(cls, g: Floats, c: Floats, yy: float, inverse: Floats | None = None) -> Self:
         """The problem whose ``G`` is at hand."""
         inverse = np.ones(len(c)) if inverse is None else inverse
-        problem = cls(g.copy, g.diagonal().copy(), c, yy, inverse, len(g))
-        problem.shared["g"] = np.ascontiguousarray(g)
-        return problem
+        return cls(partial(np.ascontiguousarray, g), g.diagonal().copy(), c, yy, inverse, len(g))
 
     @property
     def g(self) -> Floats:
         if "g" not in self.shared:
-            self.shared["g"] = self.fresh()
+            self.shared["g"] = self.form_g()
         return self.shared["g"]
 
-    def with_outcome(self, c: Floats, yy: float) -> Self:
+    def with_outcome(self, c: Floats, yy: float) -> Gram:
         """The same columns, with another outcome."""
-        other = copy.copy(self)
-        other.c, other.yy, other.exact = c, float(yy), None
+        other = Gram(self.form_g, self.diag, c, yy, self.inverse, self.height)
+        other.shared, other.rounding = self.shared, self.rounding
         return other
 
     def cross(self, cols: Ints) -> Floats:
@@ -176,11 +180,10 @@ class Columns(Problem):
         (n, p), diag = z.shape, column_squares(z)
         return cls(z, np.arange(p), np.ones(n), np.empty((n, 0)), np.ones(p), diag, y, rest)
 
-    def with_outcome(self, y: Floats, rest: float = 0.0) -> Self:
+    def with_outcome(self, y: Floats, rest: float = 0.0) -> Columns:
         """The same columns, with another outcome."""
-        other = copy.copy(self)
-        other.__dict__.pop("c", None)
-        other.y, other.rest, other.yy, other.exact = y, rest, float(y @ y) + rest, None
+        other = Columns(self.x, self.cols, self.root, self.basis, self.inverse, self.diag, y, rest)
+        other.shared, other.rounding = self.shared, self.rounding
         return other
 
     @lazy
@@ -189,10 +192,8 @@ class Columns(Problem):
 
     def project(self, values: Floats) -> Floats:
         """Remove the unpenalized directions from weighted columns, in place."""
-        for direction in self.basis.T if self.basis.shape[1] < 3 else ():
-            subtract_outer(values, direction, np.dot(direction, values))
-        if self.basis.shape[1] >= 3:
-            values -= self.basis @ (self.basis.T @ values)
+        if self.basis.size:
+            values -= np.dot(values.T @ self.basis, self.basis.T).T
         return values
 
     def take(self, cols: Ints, out: Floats | None = None) -> Floats:
@@ -237,7 +238,8 @@ class Columns(Problem):
         return self.project(product(self.x, spread) * self.root[:, None])
 
     def cross(self, cols: Ints) -> Floats:
-        # It is taken out while it is read, or a solver in another thread might write to it.
+        # The L1 solver's working set may hold the block already. It is taken out while it is
+        # read, or a solver in another thread might write to it.
         if held := self.shared.pop("working set", None):
             found, _, places = np.intersect1d(cols, held[0], return_indices=True)
             block = held[1][places[:, None], places]
@@ -258,17 +260,14 @@ class Columns(Problem):
         return ((self.y[:, None] - self.fitted(coefs)) ** 2).sum(axis=0) + self.rest
 
     def _probe(self, cols: Ints) -> Floats:
-        u = _irregular(len(self.y))
-        return (
-            u @ self.take(cols) if 16 * len(cols) < len(self.cols) else self.back(u[None])[0, cols]
-        )
+        return self.back(_irregular(len(self.y))[None])[0, cols]
 
     def _cosines(self, cols: Ints) -> Floats:
         z = self.take(cols)
         lengths = np.sqrt(column_squares(z))
         z /= lengths
         z *= np.sign(z[:, 0] @ z)
-        return 1 - ((z - z[:, :1]) ** 2).sum(axis=0) / 2
+        return 1 - column_squares(z - z[:, :1]) / 2  # unlike a product, it is accurate near 1
 
 
 def from_factor(f: Floats, target: Floats, rest: float) -> Problem:

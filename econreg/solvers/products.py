@@ -1,42 +1,32 @@
-"""Matrix products that use the cores well and let other threads run."""
+"""Matrix products that share their work among our threads, while BLAS is held to one."""
 
 from __future__ import annotations
 
-from functools import reduce
 from itertools import pairwise
 
 import numpy as np
 
 from econreg import parallel
-from econreg.solvers import fortran
 from econreg.solvers.jit import kernel
 from econreg.solvers.sparse_products import add_unusual, usual_values
 from econreg.typing import Floats, Ints
 
-#: BLAS does up to `SMALL` multiplications without repacking their numbers, and so up to twice as
-#: fast. Tall matrices are therefore taken in runs of `RUN` rows.
-SMALL, RUN = 1_000_000, 256
+#: OpenBLAS's AVX-512 kernels do a product of up to `SMALL_PRODUCT` multiplications without first
+#: copying its operands. Tall, slim matrices are therefore multiplied in runs of `RUN_ROWS` rows.
+#: Without the runs, fits take 20 to 27% longer there, though 10 to 16% less with AVX2 kernels.
+SMALL_PRODUCT, RUN_ROWS = 1_000_000, 256
 
-#: Beyond this many columns, BLAS gains more from the symmetry of a square.
-SLIM = 40
-
-#: Multiplications that make a second thread worth waking.
-GRAIN = 400_000
+#: The multiplications that repay waking a second thread, found by timing.
+THREAD_WORK = 400_000
 
 
 def product(left: Floats, right: Floats) -> Floats:
-    """``left @ right`` for matrices, shared among the cores."""
+    """``left @ right`` for matrices. Each thread takes a part of the result's longer side."""
     shape = len(left), right.shape[1]
-    each = len(right) * (1 + min(shape) // 8)
-    parts = parallel.spans(max(shape), GRAIN // max(each, 1) + 1)
-    if max(shape) < len(right) and right.flags.c_contiguous and shape[0] < 8:
-        # Each thread then reads whole rows, and np.dot lets it run although the result is small.
-        parts = parallel.spans(len(right), GRAIN // max(*shape, 1) + 1)
-        return reduce(np.add, parallel.run(lambda part: np.dot(left[:, part], right[part]), parts))
+    work_per_line = len(right) * (1 + min(shape) // 8)  # vector instructions do 8 at once
+    parts = parallel.spans(max(shape), THREAD_WORK // max(work_per_line, 1) + 1)
     if len(parts) == 1:
         return left @ right
-    if right.flags.f_contiguous and shape[0] < 8 <= shape[1]:
-        return np.hstack(parallel.run(lambda part: np.dot(left, right[:, part]), parts))
     out = np.empty(shape)
     if shape[0] >= shape[1]:
         parallel.run(lambda part: np.matmul(left[part], right, out=out[part]), parts)
@@ -51,112 +41,82 @@ def column_squares(values: Floats) -> Floats:
 
 
 def quadratic(vectors: Floats, matrix: Floats) -> Floats:
-    """The quadratic form of each column."""
+    """The quadratic form ``v' matrix v`` of each column ``v``."""
     return np.einsum("ij,ij->j", vectors, product(matrix, vectors))
 
 
-def _in_runs(rows: int, size: int) -> int:
-    """How many of the rows to take in runs, where each row takes ``size`` multiplications."""
-    return rows - rows % RUN if rows >= 8 * RUN and 0 < size * RUN <= SMALL else 0
+def _rows_in_runs(rows: int, work_per_row: int) -> int:
+    """How many of the rows to take in runs: none, unless the runs are many and small."""
+    if rows >= 8 * RUN_ROWS and 0 < work_per_row * RUN_ROWS <= SMALL_PRODUCT:
+        return rows - rows % RUN_ROWS
+    return 0
 
 
 def _runs(values: Floats, end: int) -> Floats:
-    return values[:end].reshape(-1, RUN, values.shape[1])
+    return values[:end].reshape(-1, RUN_ROWS, values.shape[1])
 
 
 def times(values: Floats, coefs: Floats, by_row: bool = False) -> Floats:
     """``values @ coefs`` for a tall matrix, laid out by column unless ``by_row``."""
-    end = _in_runs(len(values), coefs.size) if coefs.ndim == 2 else 0
+    end = _rows_in_runs(len(values), coefs.size) if coefs.ndim == 2 else 0
     if not end:
         return values @ coefs if by_row else (coefs.T @ values.T).T
-    out, coefs = np.empty((len(values), coefs.shape[1]), order="C" if by_row else "F"), coefs.copy()
-    np.matmul(_runs(values, end), coefs, out=_runs(out, end))
+    out = np.empty((len(values), coefs.shape[1]), order="C" if by_row else "F")
+    np.matmul(_runs(values, end), np.ascontiguousarray(coefs), out=_runs(out, end))
     out[end:] = values[end:] @ coefs
     return out
 
 
 def inner(left: Floats, right: Floats) -> Floats:
     """``left'right`` for tall matrices."""
-    end = _in_runs(len(left), left.shape[1] * right.shape[1])
+    end = _rows_in_runs(len(left), left.shape[1] * right.shape[1])
     rest = np.dot(left[end:].T, right[end:])
     return rest + (_runs(left, end).swapaxes(1, 2) @ _runs(right, end)).sum(0) if end else rest
 
 
 def square(values: Floats) -> Floats:
     """``values'values``."""
-    width = values.shape[1]
-    if 1 < width <= SLIM and _in_runs(len(values), width**2):
-        # The blocks overlap because, given one array twice, numpy calls a routine that repacks.
-        half, out = width // 2, np.empty((width, width))
-        out[:half] = inner(values[:, :half], values)
-        out[half:, half - 1 :] = inner(values[:, half:], values[:, half - 1 :])
-        mirror(out)
-        return out
-    if (usual := usual_values(values)) is not None:
-        add_unusual(out := np.zeros((width, width)), values, usual)
-        mirror(out)
-        return out
-    # @ lets other threads run only if the result is large, and np.dot copies a slice of columns.
-    return values.T @ values if width > 22 and not values.flags.forc else np.dot(values.T, values)
+    if (usual := usual_values(values)) is None:
+        return np.dot(values.T, values)  # unlike @, it releases the GIL for a small result too
+    add_unusual(out := np.zeros((values.shape[1],) * 2), values, usual)
+    mirror(out)
+    return out
 
 
 def add_square(total: Floats, values: Floats) -> Floats:
     """Add ``values'values`` to the upper triangle of ``total``, which `mirror` then completes."""
-    if values.shape[1] <= SLIM or not len(values):
-        total += square(values)
-        return total
     if (usual := usual_values(values)) is not None:
         add_unusual(total, values, usual)
         return total
-    by_row = not values.flags.f_contiguous
-    values = np.asarray(values, float, order="C" if by_row else "F")
-    assert total.flags.carray and total.dtype == float and total.shape == (values.shape[1],) * 2
     rows, width = values.shape
-    turn, back, step = (b"N", b"T", width) if by_row else (b"T", b"N", rows)
+    threads = len(parallel.spans(rows * width**2, 40 * THREAD_WORK))
+    if threads == 1:
+        total += np.dot(values.T, values)
+        return total
 
-    def band(ends: tuple[int, int]) -> None:
+    def add_band(ends: tuple[int, int]) -> None:
         top, end = ends
-        own, rest, size = values[:, top:], values[:, end:], end - top
-        fortran.call(
-            "blas", "dsyrk", b"L", turn, size, rows, 1.0, own, step, 1.0, total[top:, top:], width
-        )
-        fortran.call(
-            "blas", "dgemm", turn, back, width - end, size, rows, 1.0, rest, step, own, step, 1.0,
-            total[top:, end:], width,
-        )  # fmt: skip
+        own = values[:, top:end]
+        total[top:end, top:end] += own.T @ own
+        total[top:end, end:] += own.T @ values[:, end:]
 
-    count = len(parallel.spans(rows * width**2, 40 * GRAIN))
-    edges = [round(width * (1 - (1 - i / count) ** 0.5)) for i in range(count + 1)]
-    parallel.run(band, pairwise(edges))
+    # Each thread takes a band of the triangle's rows. These edges give the bands equal areas.
+    edges = [round(width * (1 - (1 - i / threads) ** 0.5)) for i in range(threads + 1)]
+    parallel.run(add_band, pairwise(edges))
     return total
 
 
-@kernel
-def _add_runs(totals: Floats, values: Floats, starts: Ints, each: Floats) -> None:
-    for cell in range(len(totals)):
-        if starts[cell] < starts[cell + 1]:
-            rows = values[starts[cell] : starts[cell + 1]]
-            np.dot(rows.T, rows, each)
-            for i in range(len(each)):
-                for j in range(len(each)):
-                    totals[cell, i, j] += each[i, j]
-
-
 def add_squares(totals: Floats, values: Floats, starts: Ints) -> Floats:
-    """Add to each of ``totals`` the square of its rows, which run from one start to the next."""
+    """Add to each of ``totals`` the `square` of its rows, which run from one start to the next."""
     starts = np.clip(starts, 0, len(values))
-    cells = np.flatnonzero(np.diff(starts))
-    if len(cells) > 30 and values.shape[1] <= SLIM:  # Python would take longer than the products
-        _add_runs(totals, np.ascontiguousarray(values), starts, np.empty(totals.shape[1:]))
-        return totals
-    for cell in cells:
+    for cell in np.flatnonzero(np.diff(starts)):
         totals[cell] += square(values[starts[cell] : starts[cell + 1]])
     return totals
 
 
 @kernel
 def mirror(matrix: Floats) -> None:
-    """Copy the upper triangle onto the lower."""
+    """Copy the upper triangle onto the lower, in strips narrow enough to stay in the cache."""
     for left in range(0, len(matrix), 32):
         for i in range(left, len(matrix)):
             for j in range(left, min(left + 32, i)):

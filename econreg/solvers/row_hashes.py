@@ -1,4 +1,4 @@
-"""Row-by-row arithmetic for drawing lots by what a row holds, not by where it stands."""
+"""Hashes of rows' values, so that random splits do not depend on the order of the rows."""
 
 from __future__ import annotations
 

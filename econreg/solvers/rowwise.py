@@ -1,8 +1,12 @@
-"""Kernels that move rows: centre a selection, subtract group values, sum by group."""
+"""Kernels that move rows without numpy's temporaries: select and centre, sum or subtract by group.
+
+Indexes are cast to the unsigned ``np.uintp``, which spares numba its test for negative ones.
+"""
 
 from __future__ import annotations
 
 import numpy as np
+from scipy import sparse
 
 from econreg.solvers.jit import frozen, kernel
 from econreg.typing import Bools, Floats, Ints
@@ -10,7 +14,7 @@ from econreg.typing import Bools, Floats, Ints
 
 @kernel
 def _gather_rows(x: Floats, y: Floats, rows: Ints, cols: Ints, centre: Floats, out: Floats) -> None:
-    run, width = 0, x.shape[1]
+    run, width = 0, x.shape[1]  # ``run`` counts the leading columns that are adjacent in x
     while run < len(cols) and cols[run] == cols[0] + run < width:
         run += 1
     for i in range(len(rows)):
@@ -48,12 +52,11 @@ def _gather_columns(
 
 def gather(x: Floats, y: Floats, rows: Ints, cols: Ints, centre: Floats) -> Floats:
     """Return ``[x, y, 1][rows][:, cols] - centre``, in the memory order of ``x``."""
-    by_row = not x.flags.f_contiguous
-    out = np.empty((len(rows), len(cols)), order="C" if by_row else "F")
+    out = np.empty((len(rows), len(cols)), order="F" if x.flags.f_contiguous else "C")
+    function, matrix, target = _gather_rows, x, out
+    if x.flags.f_contiguous:
+        function, matrix, target = _gather_columns, x.T, out.T
     if out.size:
-        function, matrix, target = (
-            (_gather_rows, x, out) if by_row else (_gather_columns, x.T, out.T)
-        )
         function(frozen(matrix), frozen(y), frozen(rows), frozen(cols), frozen(centre), target)
     return out
 
@@ -71,7 +74,7 @@ def _scale_columns(
 
 
 def scaled_columns(x: Floats, cols: Ints, root: Floats, unit: Floats, out: Floats) -> None:
-    """``out[:] = (x[:, cols] * outer(root, unit)).T``. Rows are turned a few at a time."""
+    """``out[:] = (x[:, cols] * outer(root, unit)).T``. Few rows at a time stay in the cache."""
     step = len(x) if x.flags.f_contiguous else 32
     _scale_columns(frozen(x), frozen(cols), frozen(root), frozen(unit), step, out)
 
@@ -121,43 +124,25 @@ def add_groups(table: Floats, codes: Ints, values: Floats, factors: Floats | Non
     return table
 
 
-@kernel
-def _place(codes: Ints, wanted: Bools, places: Ints, order: Ints) -> None:
-    for i in range(len(codes)):
-        if codes[i] >= 0 and wanted[codes[i]]:
-            order[places[codes[i]]] = i
-            places[codes[i]] += 1
-
-
 def sort_codes(codes: Ints, wanted: Bools) -> tuple[Ints, Ints]:
     """The rows of the ``wanted`` codes in order of code, and where each code's rows start.
 
-    Rows with a code of -1 are left out. Counting is several times as fast as numpy's sorts.
+    Rows with a code of -1 are left out. Compressing a sparse matrix is a stable counting sort,
+    which is several times as fast as numpy's sorts.
     """
-    counts = np.bincount(codes + 1, minlength=len(wanted) + 1) * np.append(False, wanted)
-    starts = np.cumsum(counts)
-    order = np.empty(starts[-1], np.intp)
-    _place(frozen(codes.astype(np.intp, copy=False)), frozen(wanted), starts.copy(), order)
-    return order, starts
-
-
-@kernel
-def _hashed_order(position: Ints, orders: Ints, salt: np.uint64, direct: bool, out: Ints) -> None:
-    length = np.uint64(orders.shape[1])
-    for i in range(len(position)):
-        run, place = divmod(np.uint64(position[i]), length)
-        if not direct:
-            mixed = (run + salt) * np.uint64(0x9E3779B97F4A7C15)
-            mixed = (mixed ^ mixed >> np.uint64(31)) * np.uint64(0xBF58476D1CE4E5B9)
-            run = mixed >> np.uint64(54)
-        out[i] = orders[run, place]
+    rows = np.flatnonzero(np.append(wanted, False)[codes])
+    entries = np.ones(len(rows), bool), (codes[rows], rows)
+    table = sparse.csr_array(entries, shape=(len(wanted), len(codes)))
+    return table.indices.astype(np.intp, copy=False), table.indptr.astype(np.intp, copy=False)
 
 
 def hashed_order(position: Ints, orders: Ints, salt: np.uint64, direct: bool) -> Ints:
     """Cut positions into runs, and give each run one of 1,024 ``orders``: by a hash, or in turn."""
-    out = np.empty(len(position), np.intp)
-    _hashed_order(position, orders, salt, direct, out)
-    return out
+    run, place = np.divmod(position.astype(np.uint64), np.uint64(orders.shape[1]))
+    if not direct:  # the multipliers are the SplitMix64 generator's; the top ten bits are kept
+        mixed = (run + salt) * np.uint64(0x9E3779B97F4A7C15)
+        run = (mixed ^ mixed >> np.uint64(31)) * np.uint64(0xBF58476D1CE4E5B9) >> np.uint64(54)
+    return orders[run, place].astype(np.intp, copy=False)
 
 
 @kernel
@@ -185,18 +170,3 @@ def scaled_block(
     loads = np.empty((0, len(cols))) if loads is None else np.ascontiguousarray(loads)
     _scale_block(frozen(matrix), frozen(cols), frozen(unit), frozen(loads), out)
     return out
-
-
-@kernel
-def _subtract_outer(rows: Floats, left: Floats, right: Floats) -> None:
-    for i in range(len(left)):
-        row, factor = rows[i], left[i]
-        for j in range(len(right)):
-            row[j] -= factor * right[j]
-
-
-def subtract_outer(values: Floats, left: Floats, right: Floats) -> None:
-    """``values -= outer(left, right)`` for a contiguous matrix, without the temporary."""
-    if values.flags.f_contiguous:
-        values, left, right = values.T, right, left
-    _subtract_outer(values, frozen(np.ascontiguousarray(left)), frozen(np.ascontiguousarray(right)))

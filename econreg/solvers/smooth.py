@@ -1,4 +1,4 @@
-"""Penalties that are powers of the coefficients: coordinate sweeps, then Newton steps.
+"""The bridge penalty ``sum |b|^power``, by coordinate descent with damped Newton steps between.
 
 A sweep finds each coordinate's global minimum, so it converges from anywhere and, below a power
 of 1, ends where no single coordinate can improve. The Newton step supplies the speed that sweeps
@@ -21,11 +21,11 @@ from econreg.typing import Floats, Ints
 
 
 @kernel
-def _shrink(z: float, level: float, power: float, start: float) -> float:
+def _proximal(z: float, level: float, power: float, start: float) -> float:
     """The minimum over ``x`` of ``(x - z)^2 / 2 + level x^power``, for ``z >= 0``."""
     if power == 1.0 or level == 0.0 or z == 0.0:
         return max(z - level, 0.0)
-    if power < 1.0:
+    if power < 1.0:  # the minimum jumps from 0 to ``least`` as z passes a threshold
         least = (2.0 * level * (1.0 - power)) ** (1.0 / (2.0 - power))
         if z <= least * (2.0 - power) / (2.0 - 2.0 * power):
             return 0.0
@@ -56,7 +56,7 @@ def _sweep(
         for i in range(len(resid)):
             gradient += column[i] * resid[i]
         z = (gradient + diag[j] * b[j]) / size
-        change = math.copysign(_shrink(abs(z), levels[j] / size, power, abs(b[j])), z) - b[j]
+        change = math.copysign(_proximal(abs(z), levels[j] / size, power, abs(b[j])), z) - b[j]
         if change != 0.0:
             b[j] += change
             for i in range(len(resid)):
@@ -80,19 +80,20 @@ class Factored:
             return self.problem.cross(cols)
         return product(self.ft[cols], self.ft[cols].T)
 
-    def newton(self, cols: Ints, bend: Floats, right: Floats) -> Floats | None:
-        """Solve ``(F'F + diag(bend)) x = right`` on these columns, if that is definite."""
+    def newton(self, cols: Ints, curvature: Floats, right: Floats) -> Floats | None:
+        """Solve ``(F'F + diag(curvature)) x = right`` on these columns, if that is definite."""
         rank = self.ft.shape[1]
-        if len(cols) <= 1.3 * rank or (bend <= 0).any():
+        if len(cols) <= 1.3 * rank or (curvature <= 0).any():
             matrix = self.cross(cols)
-            matrix.flat[:: len(cols) + 1] += bend
+            matrix.flat[:: len(cols) + 1] += curvature
             _, solved, failed = lapack.dposv(matrix.T, right, overwrite_a=True)
             return None if failed else solved
-        scaled = self.ft[cols] / np.sqrt(bend)[:, None]
+        # With more columns than rows, the Woodbury identity gives a smaller system.
+        scaled = self.ft[cols] / np.sqrt(curvature)[:, None]
         matrix = scaled.T @ scaled + np.eye(rank)
-        right = (right.T / np.sqrt(bend)).T
+        right = (right.T / np.sqrt(curvature)).T
         _, solved, failed = lapack.dposv(matrix.T, scaled.T @ right, overwrite_a=True)
-        return None if failed else ((right - scaled @ solved).T / np.sqrt(bend)).T
+        return None if failed else ((right - scaled @ solved).T / np.sqrt(curvature)).T
 
 
 class Separable(Factored):
@@ -112,17 +113,17 @@ class Separable(Factored):
 
     def _derivatives(self, levels: Floats, b: Floats) -> tuple[Floats, Floats]:
         slope = levels * self.power * np.abs(b) ** (self.power - 1)
-        return slope * np.sign(b) + self.ridge * b, (self.power - 1) * slope / np.abs(
-            b
-        ) + self.ridge
+        curvature = (self.power - 1) * slope / np.abs(b)
+        return slope * np.sign(b) + self.ridge * b, curvature + self.ridge
 
     def _improve(self, levels: Floats, b: Floats, resid: Floats, damping: float) -> float:
         """Take a damped Newton step in place, and return the damping for the next."""
         cols = np.flatnonzero(np.abs(b) > 1e-100)
         start, levels, diag = b[cols], levels[cols], self.problem.diag[cols]
-        slope, bend = self._derivatives(levels, start)
+        slope, curvature = self._derivatives(levels, start)
         ft = self.ft if len(cols) == len(b) else self.ft[cols]
-        step = self.newton(cols, bend + damping * diag, ft @ resid - slope) if cols.size else None
+        damped = curvature + damping * diag
+        step = self.newton(cols, damped, ft @ resid - slope) if cols.size else None
         if step is None:
             return min(max(damping * 30, 1e-6), 1.0)
         before = self._objective(levels, start, resid)
@@ -159,6 +160,6 @@ class Separable(Factored):
         cols = np.flatnonzero(np.abs(b) > 1e-100 * self.unit)
         if not cols.size:
             return 0.0
-        bend = self._derivatives(self._levels(lam)[cols], b[cols] / self.unit)[1]
-        solved = self.newton(cols, bend + 1e-12 * self.problem.diag[cols], self.ft[cols])
+        curvature = self._derivatives(self._levels(lam)[cols], b[cols] / self.unit)[1]
+        solved = self.newton(cols, curvature + 1e-12 * self.problem.diag[cols], self.ft[cols])
         return float(len(cols)) if solved is None else float(np.sum(solved * self.ft[cols]))

@@ -7,23 +7,24 @@ import numpy as np
 from econreg.solvers.jit import frozen, kernel
 from econreg.typing import Floats, Ints
 
-#: Skipping the usual values pays from `FEWEST` columns, if a row differs in under `SHARE` of them.
-FEWEST, SHARE = 80, 0.1
+#: By timing, skipping the usual values pays from this many columns, if under this share is unusual.
+MIN_SPARSE_COLUMNS, MAX_UNUSUAL_SHARE = 80, 0.1
 
 #: Rows are summed in runs no longer than BLAS's, so that no more rounding gathers.
-RUN = 512
+SPARSE_RUN = 512
 
-_PLACES = np.sqrt([2, 3, 5, 7, 11, 13, 17, 19, 23]) % 1  # uneven, since panels repeat
+#: Where in the rows to look for usual values: unevenly spaced, since panels repeat.
+_PLACES = np.sqrt([2, 3, 5, 7, 11, 13, 17, 19, 23]) % 1
 
 
 def usual_values(values: Floats) -> Floats | None:
     """Each column's usual value, judged by a few rows; ``None`` if too few values are usual."""
     rows, width = values.shape
-    if width < FEWEST or rows < 100 or np.count_nonzero(values[0] != values[-1]) > width / 3:
+    if width < MIN_SPARSE_COLUMNS or rows < 100:
         return None
     probe = np.sort(values[(rows * _PLACES).astype(np.intp)], axis=0)
-    usual = probe == probe[4]
-    if np.count_nonzero(usual) < (1 - SHARE) * usual.size:
+    usual = probe == probe[4]  # the median of the nine
+    if np.count_nonzero(usual) < (1 - MAX_UNUSUAL_SHARE) * usual.size:
         return None
     return np.where(usual.sum(axis=0) > 4, probe[4], 0.0)
 
@@ -32,9 +33,10 @@ def usual_values(values: Floats) -> Floats | None:
 def _add(
     total: Floats, values: Floats, usual: Floats, run: Floats, sums: Floats, gaps: Floats, at: Ints
 ) -> None:
+    """With ``x = usual + gap``, add ``gap'gap`` and the terms that hold ``usual``, run by run."""
     width = len(usual)
-    for top in range(0, len(values), RUN):
-        end = min(top + RUN, len(values))
+    for top in range(0, len(values), SPARSE_RUN):
+        end = min(top + SPARSE_RUN, len(values))
         for i in range(top, end):
             count = 0
             for j in range(width):

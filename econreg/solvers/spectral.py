@@ -11,33 +11,24 @@ from scipy.linalg import lapack
 from econreg import parallel
 from econreg.errors import ConvergenceError
 from econreg.lazy import lazy
-from econreg.solvers import fortran
 from econreg.solvers.problem import Columns, Gram, Problem, reciprocal
-from econreg.solvers.products import column_squares, product
+from econreg.solvers.products import add_square, column_squares, mirror, product
 from econreg.typing import Floats
 
-#: Eigenvalues of cross-products below this share of the largest are rounding.
-NULL = 2e-14
+#: An eigenvalue below this share of the largest, about 100 machine epsilons, is rounding.
+ZERO_EIGENVALUE = 2e-14
 
 
 def eigen(matrix: Floats) -> tuple[Floats, Floats]:
-    """The eigenvalues that are not rounding, largest first, and their vectors.
-
-    The vectors take the memory of ``matrix``.
-    """
-    matrix, size = np.require(matrix, float, ["C", "W"]), len(matrix)
-    matrix *= -1  # LAPACK puts the least first
-    values, work = np.empty(size), np.empty(2 * size**2 + 70 * size + 1)
-    counts, failed = np.empty(5 * size + 3, np.int64), np.zeros(1, np.int64)
-    with parallel.threaded_blas(size > 600):
-        fortran.call(
-            "lapack", "dsyevd", b"V", b"L", size, matrix, max(size, 1), values, work, len(work),
-            counts, len(counts), failed,
-        )  # fmt: skip
-    if failed.any():
-        raise ConvergenceError("The columns' principal axes were not found. Rescale the columns.")
-    rank = np.count_nonzero(values < NULL * values.min(initial=0.0))
-    return -values[:rank], matrix[:rank].T
+    """The eigenvalues of cross-products that are not rounding, largest first, and their vectors."""
+    try:
+        with parallel.threaded_blas(len(matrix) > 600):
+            values, vectors = np.linalg.eigh(-matrix)  # eigh puts the least first
+    except np.linalg.LinAlgError as error:
+        message = "The columns' principal axes were not found. Rescale the columns."
+        raise ConvergenceError(message) from error
+    rank = np.count_nonzero(values < ZERO_EIGENVALUE * values.min(initial=0.0))
+    return -values[:rank], np.asfortranarray(vectors[:, :rank])
 
 
 @dataclass(frozen=True)
@@ -71,9 +62,10 @@ class Spectrum:
 
 
 def _graded(f: Floats, target: Floats, rank: int) -> Spectrum:
-    """From a factor whose columns may differ in size by many orders.
+    """The spectrum from the singular values of a factor ``F``, where ``F'F = G``.
 
-    Sorting them and a QR first keep the small singular values accurate.
+    Its columns may differ in size by many orders. Sorting them, and a pivoted QR decomposition
+    before the SVD, keep the small singular values accurate.
     """
     if not rank:
         return Spectrum(np.empty((f.shape[1], 0)), np.empty(0), np.empty(0))
@@ -90,23 +82,23 @@ def _rank(f: Floats) -> int:
     return int(np.count_nonzero(values > 1e-10 * values.max(initial=0.0)))
 
 
-def _even(problem: Problem) -> bool:
+def _evenly_scaled(problem: Problem) -> bool:
+    """Whether the columns' lengths are within a factor of 100, as standardized ones are."""
     live = problem.diag[problem.diag > 0]
     return not live.size or bool(live.max() < 1e4 * live.min())
 
 
 def _of_gram(problem: Gram) -> Spectrum:
-    even = _even(problem)
-    sizes = np.sqrt(problem.diag) if not even else (problem.diag > 0).astype(float)
+    even = _evenly_scaled(problem)
+    sizes = np.sign(problem.diag) if even else np.sqrt(problem.diag)
     unit = reciprocal(sizes)
-    values, vectors = eigen(problem.fresh() if even else problem.g * np.outer(unit, unit))
+    values, vectors = eigen(problem.g if even else problem.g * np.outer(unit, unit))
+    # Cross-products square the condition number. Past 1e9, go back to a factor of the rows.
     least = max(1e-9, problem.rounding**2)
     if problem.exact is not None and values.size and values[-1] < least * values[0]:
         f = problem.exact()
         return _graded(f[:, :-1], f[:, -1], _rank(f[:, :-1]))
-    basis = vectors if even else vectors.copy()
-    basis *= unit[:, None]
-    basis /= np.sqrt(values)
+    basis = vectors * unit[:, None] / np.sqrt(values)
     if even:
         return Spectrum(basis, 1 / values, problem.c @ basis)
     return _graded((vectors * np.sqrt(values)).T * sizes, problem.c @ basis, len(values))
@@ -116,18 +108,15 @@ def _of_columns(problem: Columns) -> Spectrum:
     every = np.arange(len(problem.diag))
     if len(every) <= problem.height:
         return _of_gram(Gram.of(problem.cross(every), problem.c, problem.yy))
-    if not _even(problem):
+    if not _evenly_scaled(problem):
         z = problem.take(every)
         return _graded(z, problem.y, _rank(z))
-
-    def outer(part: slice) -> Floats:
-        total = np.zeros((len(problem.y),) * 2)
-        for start in range(part.start, part.stop, 1024):
-            z = problem.take(every[start : min(start + 1024, part.stop)])
-            total += z @ z.T
-        return total
-
-    values, vectors = eigen(np.sum(parallel.run(outer, parallel.spans(len(every), 512)), axis=0))
+    # ZZ' has the same positive eigenvalues as Z'Z, and is the smaller.
+    outer = np.zeros((len(problem.y),) * 2)
+    for start in range(0, len(every), 4096):
+        add_square(outer, problem.take(every[start : start + 4096]).T)
+    mirror(outer)
+    values, vectors = eigen(outer)
     return Spectrum(vectors / values, 1 / values, problem.y @ vectors, problem)
 
 
@@ -142,7 +131,7 @@ def decompose(problem: Problem) -> Spectrum:
 
 
 def untied(spectrum: Spectrum) -> Spectrum:
-    """Turn components of equal variance so that those on earlier columns come first.
+    """Rotate components of equal variance so that those on earlier columns come first.
 
     Balanced dummies have such ties, and rounding would otherwise decide which of them are kept.
     """
@@ -154,8 +143,8 @@ def untied(spectrum: Spectrum) -> Spectrum:
     places = np.sqrt(np.arange(1.0, len(directions) + 1))[:, None]
     for tie in map(slice, starts, [*starts[1:], len(cost)]):
         if tie.stop > tie.start + 1:
-            turn = np.linalg.eigh(directions[:, tie].T @ (directions[:, tie] * places))[1]
-            basis[:, tie], score[tie] = basis[:, tie] @ turn, score[tie] @ turn
+            rotation = np.linalg.eigh(directions[:, tie].T @ (directions[:, tie] * places))[1]
+            basis[:, tie], score[tie] = basis[:, tie] @ rotation, score[tie] @ rotation
     return replace(spectrum, basis=basis, score=score)
 
 
@@ -173,22 +162,25 @@ def square_root(problem: Problem) -> tuple[Floats, Floats]:
 
 
 def generalize(problem: Problem, inverse: Floats, null: Floats) -> Spectrum:
-    """The spectrum for a penalty ``|theta|^2``, where ``b = inverse theta + null alpha``."""
+    """The spectrum for a penalty ``|theta|^2``, where ``b = inverse theta + null alpha``.
+
+    This is generalized ridge in standard form: ``alpha`` is unpenalized, so it is partialled out.
+    """
     plain = decompose(problem)
     f, target = plain.factor, plain.score
     spread = np.sqrt(problem.diag)
 
-    def shrunk(columns: Floats, off: Floats) -> Spectrum:
+    def residual_spectrum(columns: Floats, partialled: Floats) -> Spectrum:
         loads = f @ columns
-        loads -= off @ (off.T @ loads)
+        loads -= partialled @ (partialled.T @ loads)
         unit = reciprocal(spread @ np.abs(columns))
         rank = np.count_nonzero(linalg.svdvals(loads * unit) > 1e-9) if loads.size else 0
         return _graded(loads, target, int(rank))
 
-    free = shrunk(null, np.empty((len(f), 0)))
+    free = residual_spectrum(null, np.empty((len(f), 0)))
     unpenalized = null @ free.basis
     span = f @ unpenalized
-    rest = shrunk(inverse, span)
+    rest = residual_spectrum(inverse, span)
     penalized = inverse @ rest.basis
     penalized -= unpenalized @ (span.T @ (f @ penalized))
     return Spectrum(
