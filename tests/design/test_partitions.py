@@ -7,12 +7,10 @@ import dask
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
-import patsy
 import pytest
+from designs import build
 
-from econreg import limits
-from econreg.design.build import from_formula
-from econreg.errors import EconregError
+from econreg import EconregError
 
 N = 90
 RNG = np.random.default_rng(0)
@@ -24,7 +22,7 @@ DATA = pd.DataFrame(RNG.normal(size=(N, 4)), columns=list("yabc")).assign(
     unused=0.0,
 )
 DATA.loc[[3, 50], "a"] = np.nan
-ENV = patsy.EvalEnvironment([{"double": lambda x: 2 * x}])
+NAMES = {"double": lambda x: 2 * x}
 
 
 @pytest.fixture(autouse=True)
@@ -59,8 +57,8 @@ def gather(block):
 )
 def test_same_as_pandas(formula, missing, passes):
     options = {"weights": "w", "cluster": ["firm", "k"], "time": "firm", "missing": missing}
-    lazy = from_formula(formula, partitioned(), ENV, **options)
-    plain = from_formula(formula, DATA, ENV, **options)
+    lazy = build(formula, partitioned(), NAMES, **options)
+    plain = build(formula, DATA, NAMES, **options)
     assert lazy.layout == replace(plain.layout, in_memory=False)
     assert (lazy.rows.in_memory, lazy.rows.passes) == (False, passes)
     expected = plain.rows.reduce(gather)[0]
@@ -71,7 +69,7 @@ def test_same_as_pandas(formula, missing, passes):
 def test_outputs_are_lazy_and_only_needed_columns_are_read():
     reads = []
     frame = partitioned(reads)
-    lazy, plain = (from_formula("y ~ a + g", data, ENV) for data in (frame, DATA))
+    lazy, plain = (build("y ~ a + g", data, NAMES) for data in (frame, DATA))
     assert {tuple(sorted(columns)) for columns in reads} == {("a", "g", "y")}
     reads.clear()
     outputs = [
@@ -93,8 +91,8 @@ def test_tasks_survive_being_sent_to_a_worker():
 
     formula = "y ~ bs(a, df=4) + double(b) + C(g, Treatment('v'))"
     with dask.config.set(scheduler=send):
-        total = from_formula(formula, partitioned(), ENV).rows.reduce(lambda block: block.x.sum(0))
-    np.testing.assert_allclose(total, from_formula(formula, DATA, ENV).rows.block.x.sum(0))
+        total = build(formula, partitioned(), NAMES).rows.reduce(lambda block: block.x.sum(0))
+    np.testing.assert_allclose(total, build(formula, DATA, NAMES).rows.block.x.sum(0))
 
 
 @pytest.mark.parametrize(
@@ -111,16 +109,16 @@ def test_refused_before_any_pass(monkeypatch, formula, options, message):
     monkeypatch.setenv("ECONREG_MAX_GIB", "0.0001")
     reads = []
     with pytest.raises(EconregError, match=message):
-        from_formula(formula, partitioned(reads), ENV, **options)
+        build(formula, partitioned(reads), NAMES, **options)
     assert not reads
 
 
-def test_refused_after_counting(monkeypatch):
+def test_refused_after_counting(thresholds):
     with pytest.raises(EconregError, match=r"more columns .* than rows"):
-        from_formula("y ~ C(b) + c + a", partitioned(), ENV)
+        build("y ~ C(b) + c + a", partitioned(), NAMES)
     with pytest.raises(EconregError, match=f"on {(DATA.w == 0).sum()} rows"):
-        from_formula("y ~ np.log(w)", partitioned(), ENV)
-    monkeypatch.setattr(limits, "MAX_DISTINCT", 20)
+        build("y ~ np.log(w)", partitioned(), NAMES)
+    thresholds(MAX_DISTINCT=20)
     with pytest.raises(EconregError, match="Give knots="):
-        from_formula("y ~ bs(b, df=4)", partitioned(), ENV)
-    assert len(from_formula("y ~ bs(b, knots=[0])", partitioned(), ENV).layout.names) == 4
+        build("y ~ bs(b, df=4)", partitioned(), NAMES)
+    assert len(build("y ~ bs(b, knots=[0])", partitioned(), NAMES).layout.names) == 4

@@ -1,5 +1,6 @@
 """Formulas mean what they do in patsy, and the shorthands and roles what the manual says."""
 
+import designs
 import numpy as np
 import pandas as pd
 import patsy
@@ -7,8 +8,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from econreg.design.build import from_formula
-from econreg.errors import EconregError
+from econreg import EconregError
 
 N = 80
 RNG = np.random.default_rng(0)
@@ -21,8 +21,8 @@ DATA = pd.DataFrame(RNG.normal(size=(N, 5)), columns=["y", "a", "b", "c", "d"]).
 ENV = patsy.EvalEnvironment([{"np": np}])
 
 
-def build(formula, data=DATA, env=ENV, **options):
-    return from_formula(formula, data, env, **options)
+def build(formula, data=DATA, **options):
+    return designs.build(formula, data, **options)
 
 
 def named(design, role):
@@ -230,9 +230,7 @@ def test_controls_built_from_a_treatment(right, treatment, flagged):
 
 def test_the_callers_names_are_taken_as_they_were():
     scope = {"cut": 0.5, "knots": [0.0], "extra": np.arange(N), "C": 1.0}
-    design = build(
-        "y ~ I(a - cut) + bs(b, knots=knots) + extra", env=patsy.EvalEnvironment([scope])
-    )
+    design = build("y ~ I(a - cut) + bs(b, knots=knots) + extra", names=scope)
     scope["cut"], scope["knots"][0] = 9.0, 1.0
     again = design.coder.apply(DATA.assign(extra=np.arange(N)), lambda x, _: x.sum(axis=1))
     np.testing.assert_allclose(again, design.rows.block.x.sum(axis=1))
@@ -304,9 +302,8 @@ def test_a_column_named_like_a_constant_is_not_taken_for_one():
 
 
 def test_a_matrix_of_the_callers_is_not_spread_over_the_rows():
-    env = patsy.EvalEnvironment([{"scaled": np.ones((N, 1))}])
     with pytest.raises(EconregError, match="cannot be computed"):
-        build("y ~ I(scaled * a)", env=env)
+        build("y ~ I(scaled * a)", names={"scaled": np.ones((N, 1))})
 
 
 def test_code_cannot_write_to_the_data():

@@ -4,17 +4,15 @@ from decimal import Decimal
 
 import numpy as np
 import pandas as pd
-import patsy
 import polars as pl
 import pyarrow as pa
 import pytest
+from designs import build, coded
 
-from econreg.design.build import from_formula
-from econreg.errors import EconregError
+from econreg import EconregError
 
 pytestmark = pytest.mark.filterwarnings("error")
 N = 40
-ENV = patsy.EvalEnvironment([])
 
 
 @pytest.fixture
@@ -25,14 +23,6 @@ def data():
     return frame.assign(
         v=rows % 13, flag=rows % 3 == 0, g=np.array(list("pqrs"))[rows % 4], w=1.0 + rows
     )
-
-
-def build(formula, data, **options):
-    return from_formula(formula, data, ENV, **options)
-
-
-def coded(design, data, **options):
-    return design.coder.apply(data, lambda x, _: x, list(design.layout.names), **options)
 
 
 def gap(series, row=2):
