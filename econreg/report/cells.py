@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 Row = Sequence[str]
@@ -35,6 +35,11 @@ class Panel:
         are listed one to a line.
     centred
         Whether words and headings are centred in their columns, as in a table of regressions.
+
+    Examples
+    --------
+    >>> from econreg.report.table import Panel
+    >>> panel = Panel([["educ", "0.065"]], header=["term", "coef"])
     """
 
     rows: Sequence[Sequence[str]]
@@ -48,7 +53,7 @@ class Figure(str):
     """A number that lines up with those above and below it.
 
     Its ``body`` is set flush right, less ``pad`` digits that bring the decimal points into line.
-    Its ``tail`` of stars or a bracket hangs to the right of the body.
+    Its ``tail``, such as the ``***`` of ``0.065***``, hangs to the right of the body.
     """
 
     body: str
@@ -88,26 +93,6 @@ class ColumnGroup:
         """Count the stars or brackets that hang right of a column's last digit."""
         return max([0, *(len(cell.tail) - cell.pad for cell in self.figures(index))])
 
-    def split(self, widths: Sequence[float], room: float) -> Iterator[ColumnGroup]:
-        """Deal the value columns, evenly, into the fewest blocks that each fit in ``room``."""
-        for parts in range(1, max(self.size, 2)):
-            step = max(-(-len(widths) // parts), 1)
-            starts = range(0, max(len(widths), 1), step)
-            if all(sum(widths[start : start + step]) <= room for start in starts):
-                break
-        for start in starts:
-            kept = slice(start + 1, start + step + 1)
-            panels = [
-                replace(
-                    panel,
-                    # A row whose values all went to other blocks would be a bare label here.
-                    rows=[[r[0], *r[kept]] for r in panel.rows if any(r[kept]) or not any(r[1:])],
-                    header=[*panel.header[:1], *panel.header[kept]],
-                )
-                for panel in self.panels
-            ]
-            yield ColumnGroup(panels, 1 + len(widths[start : start + step]), self.facts)
-
 
 def clean(text: str) -> str:
     """Return ``text`` as one line of printable characters."""
@@ -115,7 +100,7 @@ def clean(text: str) -> str:
 
 
 def split_tail(cell: str) -> tuple[str, str]:
-    """Part a figure from its closing bracket and stars, so that digits can be aligned."""
+    """Separate a figure from its closing bracket and stars, so that digits can be aligned."""
     figure = _FIGURE.fullmatch(cell)
     return (figure[1], figure[2]) if figure else (cell, "")
 
@@ -132,7 +117,7 @@ def header_rows(panel: Panel) -> Sequence[Row]:
 
 
 def abreast(panel: Panel, is_short: Callable[[Row], bool]) -> tuple[list[Sequence[Row]], list[Row]]:
-    """Part facts into lines of two short ones, and those that take a line each.
+    """Sort facts into lines that hold two short ones, and long ones that take a line each.
 
     The long ones come last, so that none leaves a hole among the short ones.
     """
@@ -141,11 +126,11 @@ def abreast(panel: Panel, is_short: Callable[[Row], bool]) -> tuple[list[Sequenc
     return [short[start : start + 2] for start in range(0, len(short), 2)], alone
 
 
-def blocks(panels: Sequence[Panel]) -> list[ColumnGroup]:
+def column_groups(panels: Sequence[Panel]) -> list[ColumnGroup]:
     """Clean the cells, fill short rows, and group the panels that share columns."""
     filled = (panel for panel in panels if panel.rows or panel.header or panel.title)
     return [
-        ColumnGroup(_aligned([_tidy(panel, size) for panel in group], size), size, facts)
+        ColumnGroup(_aligned([_cleaned(panel, size) for panel in group], size), size, facts)
         for (size, facts), group in itertools.groupby(filled, _shape)
     ]
 
@@ -156,7 +141,7 @@ def _shape(panel: Panel) -> tuple[int, bool]:
     return size, panel.facts and size == 2 and not panel.header
 
 
-def _tidy(panel: Panel, size: int) -> Panel:
+def _cleaned(panel: Panel, size: int) -> Panel:
     rows = [[*map(clean, row), *[""] * (size - len(row))] for row in panel.rows]
     header = ["\n".join(map(clean, str(cell).split("\n"))) for cell in panel.header]
     if header:

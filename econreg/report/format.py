@@ -49,7 +49,7 @@ def series(words: Sequence[str]) -> str:
 
 
 def pieces(name: str) -> list[str]:
-    """The factors of an interaction. A colon within brackets, as in a level's name, parts none."""
+    """The factors of an interaction. A colon in brackets, as in a level's name, is kept."""
     found, depth = [""], 0
     for token in re.split(r"([][():])", name):
         depth += (token in ("(", "[")) - (token in (")", "]"))
@@ -61,7 +61,7 @@ def pieces(name: str) -> list[str]:
 
 
 def unordered(name: str) -> str:
-    """What ``x:z`` and ``z:x`` have in common."""
+    """A name with its factors sorted, so that ``x:z`` and ``z:x`` match."""
     return ":".join(sorted(pieces(name))) if ":" in name else name
 
 

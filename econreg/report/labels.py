@@ -22,7 +22,7 @@ class Labels:
         self.given = {str(key): str(text) for key, text in (given or {}).items()}
         self._keys = {unordered(key): key for key in self.given}
         self._used: set[str] = set()
-        self._bare: dict[str, None] = {}
+        self._unlabelled: dict[str, None] = {}
 
     def __call__(self, name: str) -> str:
         spellings = [name, self._keys.get(unordered(name), name)]
@@ -32,11 +32,11 @@ class Labels:
             if key in self.given:
                 self._used.add(key)
                 return self.given[key]
-        self._bare[name] = None
+        self._unlabelled[name] = None
         return name
 
     def check(self, known: Iterable[str], stacklevel: int) -> None:
-        """Warn of each unused key that is a slip for a name which went without its label.
+        """Warn of each unused key that is a typo for a name which went without its label.
 
         One dict often serves every table of a paper, so a key that is merely absent from this one
         is no fault. Nor is one of the ``known`` names, which the results have but do not show.
@@ -46,8 +46,8 @@ class Labels:
             return
         known = set(known)
         for key in (key for key in unused if key not in known):
-            alike = [name for name in self._bare if _digits(name) == _digits(key)]
-            meant = [name for name in alike if _is_slip(key, name)]
+            alike = [name for name in self._unlabelled if _digits(name) == _digits(key)]
+            meant = [name for name in alike if _is_typo(key, name)]
             if not meant and not self._used:
                 meant = difflib.get_close_matches(key, alike, n=1)
             if meant:
@@ -63,7 +63,7 @@ def _digits(name: str) -> list[str]:
     return re.findall(r"\d+", unicodedata.normalize("NFKC", name))
 
 
-def _is_slip(key: str, name: str) -> bool:
+def _is_typo(key: str, name: str) -> bool:
     """Whether they differ only in case and punctuation, or in one letter or one swap of two."""
     a, b = (re.sub(r"[\W_]", "", unicodedata.normalize("NFKC", s).casefold()) for s in (key, name))
     if a == b or a == re.sub(r"[\W_]", "", name.replace("[T.", "[").casefold()):

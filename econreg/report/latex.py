@@ -18,50 +18,44 @@ from econreg.report.cells import (
     split_tail,
 )
 from econreg.report.latex_escape import escape
+from econreg.report.layout import Ruler
 
 # Lengths are in em. The standard classes leave at least these for a line, in each size of type.
 _SIZES = {"small": 35.0, "footnotesize": 38.5, "scriptsize": 42.0}
 _PAGE = _SIZES["small"]
-_NARROW = 24.0
+_NARROW = 24.0  # a table that fits in this is not stretched to the full line
 _GAP = 0.8
-_LABEL = 7.5
-_PHRASE = 4.6  # past this, a phrase breaks between its words
 _SPARE = 4.0  # the most that a gap grows to fill the page
-_DIGIT = 0.5
-_WORDS = 12.0
+_WORD = 12.0  # past this, a word may break
 _EXPONENT = re.compile(r"(?<=[\d.])[eE](?:\+|(-))?0*(\d+)")
 
 
 def render(
-    title: str, blocks: Sequence[ColumnGroup], notes: Sequence[str], label: str | None,
+    title: str, groups: Sequence[ColumnGroup], notes: Sequence[str], label: str | None,
     float_env: bool, longtable: bool,
 ) -> str:  # fmt: skip
-    """Set a table as one environment for each block, between its caption and its notes."""
+    """Set a table as one environment for each group, between its caption and its notes."""
     # Smaller type is better than columns that continue below, but only if it spares them all.
-    whole = (s for s in _SIZES if all(len(list(_fitted(b, _SIZES[s]))) == 1 for b in blocks))
+    whole = (s for s in _SIZES if all(len(_RULER.split(g, _SIZES[s])) == 1 for g in groups))
     size = next(whole, "small")
-    parts = [part for block in blocks for part in _fitted(block, _SIZES[size])]
-    narrow = all(not part.facts and _natural_width(part) <= _NARROW for part in parts)
+    parts = [part for group in groups for part in _RULER.split(group, _SIZES[size])]
+    narrow = all(not part.facts and _RULER.natural_width(part) <= _NARROW for part in parts)
     page = f"{_NARROW:g}em" if narrow else r"\linewidth"
-    heading = escape(title, breakable=_width(max(title.split(" "), key=len)) > _WORDS)
+    heading = _prose(title)
     caption = _caption(heading, label, float_env)
     bodies = [_facts(part) if part.facts else _grid(part, page, _SIZES[size]) for part in parts]
     smaller = "footnotesize" if size == "small" else size
     foot = [rf"\smallskip\parbox{{{page}}}{{\{smaller}\raggedright"]
     foot = [*foot, *(_note(note) + r"\par" for note in notes), "}"] if notes else []
-    if float_env and not longtable:
-        opening = [
-            r"\begin{table}[htbp]",
-            r"\centering",
-            *[caption + r"\smallskip"] * bool(caption),
-        ]
-        closing = r"\end{table}"
-    else:
-        loose = [heading + r"\par\medskip"] * bool(title and not float_env)
-        opening, closing = [r"\begin{center}", *loose], r"\end{center}"
-    lines = _long(bodies, page, caption) if longtable else _boxed(bodies, page)
-    setup = rf"\{size}\setlength{{\tabcolsep}}{{0.4em}}"
-    return "\n".join([*opening, setup, *lines, *foot, closing]) + "\n"
+    floats = float_env and not longtable
+    lines = [r"\begin{table}[htbp]", r"\centering"] if floats else [r"\begin{center}"]
+    if floats and caption:
+        lines.append(caption + r"\smallskip")
+    if title and not float_env:
+        lines.append(heading + r"\par\medskip")
+    lines.append(rf"\{size}\setlength{{\tabcolsep}}{{0.4em}}")
+    lines += _long(bodies, page, caption) if longtable else _boxed(bodies, page)
+    return "\n".join([*lines, *foot, r"\end{table}" if floats else r"\end{center}"]) + "\n"
 
 
 def _caption(heading: str, label: str | None, float_env: bool) -> str:
@@ -75,7 +69,7 @@ def _caption(heading: str, label: str | None, float_env: bool) -> str:
 
 
 class _Body(NamedTuple):
-    """A block's column types, the lines that head it, and the rest."""
+    """A group's column types, the lines that head it, and the rest."""
 
     columns: str
     head: list[str]
@@ -86,7 +80,8 @@ def _boxed(bodies: Sequence[_Body], page: str) -> Iterator[str]:
     for number, (columns, head, rows) in enumerate(bodies, 1):
         yield rf"\begin{{tabular*}}{{{page}}}{{@{{\extracolsep{{\fill}}}}{columns}}}"
         yield from (r"\midrule" if number > 1 else r"\toprule", *head, *rows)
-        yield from [r"\bottomrule"] * (number == len(bodies))
+        if number == len(bodies):
+            yield r"\bottomrule"
         yield r"\end{tabular*}\par"
 
 
@@ -96,15 +91,17 @@ def _long(bodies: Sequence[_Body], page: str, caption: str) -> Iterator[str]:
     for number, (columns, head, rows) in enumerate(bodies, 1):
         captioned = bool(caption) and number == 1
         yield rf"\begin{{longtable}}{{@{{\extracolsep{{\fill}}}}{columns}}}"
-        yield from [caption + r" \\"] * captioned
+        if captioned:
+            yield caption + r" \\"
         yield from (r"\midrule" if number > 1 else r"\toprule", *head, r"\endfirsthead")
         yield from (r"\toprule", *head, r"\endhead")
         for row, following in itertools.pairwise([*rows, ""]):
             # No page ends between an estimate and the unlabelled row of its standard error.
-            yield row + "*" * (row.endswith(r"\\") and following.startswith(" &"))
-        yield from [r"\bottomrule"] * (number == len(bodies))
+            yield row + "*" if row.endswith(r"\\") and following.startswith(" &") else row
+        if number == len(bodies):
+            yield r"\bottomrule"
         # Every longtable takes a number, with a caption or without.
-        yield r"\end{longtable}" + r"\addtocounter{table}{-1}" * (not captioned)
+        yield r"\end{longtable}" + ("" if captioned else r"\addtocounter{table}{-1}")
 
 
 def _width(text: str) -> float:
@@ -122,40 +119,13 @@ def _width(text: str) -> float:
     return total
 
 
-def _cell_width(cell: str) -> float:
-    """The room that a cell claims. A phrase may claim less than its width, and then wraps."""
-    if is_figure(cell):
-        return _width(cell) + 0.3 * len(_EXPONENT.findall(cell))
-    return min(_width(cell), _WORDS, max(_PHRASE, *map(_width, cell.split(" "))))
+def _figure_width(cell: str) -> float:
+    return _width(cell) + 0.3 * len(_EXPONENT.findall(cell))  # an exponent becomes "× 10"
 
 
-def _column(block: ColumnGroup, index: int) -> tuple[float, float]:
-    """Return a value column's width, and how much of that lies right of its last digit."""
-    hang = 0.45 * block.hang(index)
-    digits = (_cell_width(cell.body) + _DIGIT * cell.pad for cell in block.figures(index))
-    figures = hang + max(digits, default=0.0)
-    words = max(map(_cell_width, block.words(index) + block.headings(index)), default=0.0)
-    if not block.centred:
-        return max(figures, words + hang), hang
-    return max(figures, words), hang + max(words - figures, 0.0) / 2
-
-
-def _value_widths(block: ColumnGroup) -> list[float]:
-    return [_GAP + _column(block, index)[0] for index in range(1, block.size)]
-
-
-def _label_width(block: ColumnGroup) -> float:
-    return max(map(_width, block.column(0) + block.headings(0)), default=0.0)
-
-
-def _natural_width(block: ColumnGroup) -> float:
-    return _label_width(block) + sum(_value_widths(block))
-
-
-def _fitted(block: ColumnGroup, room: float) -> Iterator[ColumnGroup]:
-    if block.facts:
-        return iter([block])
-    return block.split(_value_widths(block), room - min(_label_width(block), _LABEL))
+_RULER = Ruler(
+    _width, _figure_width, digit=0.5, star=0.45, gap=_GAP, label=7.5, phrase=4.6, word=_WORD
+)
 
 
 def _box(text: str, size: str, style: str = r"\raggedright", align: str = "t") -> str:
@@ -175,8 +145,8 @@ def _number(cell: str) -> tuple[str, str]:
 def _cell(cell: str, size: float, hang: float, centred: bool) -> str:
     body, tail = _number(cell)
     if isinstance(cell, Figure):
-        pad = rf"\hphantom{{{'0' * cell.pad}}}" * bool(cell.pad)
-        return body + rf"\rlap{{{tail}}}" * bool(tail) + pad
+        pad = rf"\hphantom{{{'0' * cell.pad}}}" if cell.pad else ""
+        return body + (rf"\rlap{{{tail}}}" if tail else "") + pad
     room, text = size if centred else size - hang, body + tail
     if not is_figure(cell) and _width(cell) > room + 1e-9:
         text = _box(cell, f"{room:.2f}em", r"\centering" if centred else r"\raggedleft")
@@ -185,11 +155,14 @@ def _cell(cell: str, size: float, hang: float, centred: bool) -> str:
     return text
 
 
+def _prose(text: str) -> str:
+    return escape(text, breakable=_width(max(text.split(" "), key=len)) > _WORD)
+
+
 def _note(note: str) -> str:
     # The legend's stars should look like the table's.
     legend = r"(?<![^\s(])(?:\{\*\})+(?= ?p\b)"
-    text = escape(note, breakable=_width(max(note.split(" "), key=len)) > _WORDS)
-    return re.sub(legend, lambda stars: f"$^{{{'*' * stars[0].count('*')}}}$", text)
+    return re.sub(legend, lambda stars: f"$^{{{'*' * stars[0].count('*')}}}$", _prose(note))
 
 
 def _panel_opening(number: int, title: str, size: int, page: str) -> Iterator[str]:
@@ -204,12 +177,12 @@ def _across(box: str, size: int) -> str:
     return rf"\multicolumn{{{size}}}{{@{{}}l@{{}}}}{{\rlap{{{box}}}}} \\"
 
 
-def _facts(block: ColumnGroup) -> _Body:
+def _facts(group: ColumnGroup) -> _Body:
     def is_short(pair: Row) -> bool:
         return _width(pair[0]) + _width(pair[1]) + _GAP <= _PAGE / 2 - 1
 
     rows: list[str] = []
-    for number, panel in enumerate(block.panels):
+    for number, panel in enumerate(group.panels):
         rows += _panel_opening(number, panel.title, 1, r"\linewidth")
         lines, alone = abreast(panel, is_short)
         for line in lines:
@@ -224,37 +197,37 @@ def _facts(block: ColumnGroup) -> _Body:
     return _Body("l@{}", [], rows)
 
 
-def _grid(block: ColumnGroup, page: str, room: float) -> _Body:
-    columns = [_column(block, index) for index in range(1, block.size)]
-    taken = sum(_value_widths(block))
+def _grid(group: ColumnGroup, page: str, room: float) -> _Body:
+    columns = [_RULER.column(group, index) for index in range(1, group.size)]
+    taken = sum(_RULER.value_widths(group))
 
     def line(row: Row) -> str:
         cells = [escape(row[0])]
         if _width(row[0]) > 2 * (room - taken):
             # Squeezed into three lines or more, a label reads better above its figures.
-            cells = [_across(_box(row[0], page), block.size) + "*\n"]
+            cells = [_across(_box(row[0], page), group.size) + "*\n"]
         elif _width(row[0]) + taken > room:
             # Aligned at its last line, a label stays next to both estimate and standard error.
             size = rf"\dimexpr{page}-{taken + 0.05:.2f}em\relax"
             cells = [_box(row[0], size, r"\raggedright\hangindent=1em", "b")]
         for cell, column in zip(row[1:], columns, strict=True):
-            cells.append(_cell(cell, *column, block.centred))
+            cells.append(_cell(cell, *column, group.centred))
         return " & ".join(cells) + r" \\"
 
     head: list[str] = []
     rows: list[str] = []
-    for number, panel in enumerate(block.panels):
-        rows += _panel_opening(number, panel.title, block.size, page)
+    for number, panel in enumerate(group.panels):
+        rows += _panel_opening(number, panel.title, group.size, page)
         rows += [line(row) for row in header_rows(panel)]
         if panel.header and panel.rows:
             rows.append(r"\midrule")
-            # The heading repeats on later pages only if it is the block's only one.
-            if not number and not any(later.header for later in block.panels[1:]):
+            # The heading repeats on later pages only if it is the group's only one.
+            if not number and not any(later.header for later in group.panels[1:]):
                 head, rows = rows, []
         rows += [line(row) for row in panel.rows]
     hangs = [0.0, *(hang for _, hang in columns)]
     gaps = [f"{hang + _GAP:.2f}em" for hang in hangs[:-1]] + [f"{hangs[-1]:.2f}em"]
-    reach = _natural_width(block) + _SPARE * block.size
+    reach = _RULER.natural_width(group) + _SPARE * group.size
     if page == r"\linewidth" and reach < _NARROW + _SPARE:
         gaps[-1] = rf"\dimexpr\linewidth-{reach:.2f}em\relax"
     return _Body("l" + "r".join(rf"@{{\hspace{{{gap}}}}}" for gap in gaps), head, rows)

@@ -36,17 +36,17 @@ _SHORT_FACT = 40
 _NARROW = 3  # a grid of so few columns is not stretched to the width of the facts above it
 
 
-def render_html(title: str, blocks: Sequence[ColumnGroup], notes: Sequence[str]) -> str:
+def render_html(title: str, groups: Sequence[ColumnGroup], notes: Sequence[str]) -> str:
     """Set a table as an HTML fragment."""
     # The classes stop MathJax from reading a pair of dollar signs as a formula.
     lines = [f'<div class="econreg tex2jax_ignore mathjax_ignore" style="{_FRAME}">']
     if title:
         lines.append(_tag("div", f"{_PROSE};text-align:center;font-weight:bold", title))
     lines.append('<div style="min-width:24em;margin:.4em 0;border-block:2px solid">')
-    for number, block in enumerate(blocks):
+    for number, group in enumerate(groups):
         lines.append(f'<table style="{_TABLE}">')
-        filled = block.size <= _NARROW and any(other.facts for other in blocks)
-        lines += _html_block(block, ruled=number > 0, filled=filled)
+        padded = group.size <= _NARROW and any(other.facts for other in groups)
+        lines += _html_group(group, ruled=number > 0, padded=padded)
         lines.append("</table>")
     lines.append("</div>")
     lines += [_tag("div", f"{_PROSE};text-align:left;font-size:.88em", note) for note in notes]
@@ -57,25 +57,25 @@ def _tag(name: str, style: str, text: str, attributes: str = "") -> str:
     return f'<{name}{attributes} style="{style}">{html.escape(text)}</{name}>'
 
 
-def _html_block(block: ColumnGroup, ruled: bool, filled: bool) -> Iterator[str]:
+def _html_group(group: ColumnGroup, ruled: bool, padded: bool) -> Iterator[str]:
     columns = [
-        (max([0, *(len(cell.body) + cell.pad for cell in block.figures(index))]), block.hang(index))
-        for index in range(1, block.size)
+        (max([0, *(len(cell.body) + cell.pad for cell in group.figures(index))]), group.hang(index))
+        for index in range(1, group.size)
     ]
-    filler = f'<td style="{_CELL}width:{70 - 10 * block.size}%"></td>' * filled
-    span = f' colspan="{4 if block.facts else block.size + filled}"'
+    filler = f'<td style="{_CELL}width:{70 - 10 * group.size}%"></td>' if padded else ""
+    span = f' colspan="{4 if group.facts else group.size + padded}"'
 
     def line(row: Row, name: str) -> str:
         each = zip(row[1:], columns, strict=True)
-        cells = (_html_cell(cell, name, *column, block.centred) for cell, column in each)
+        cells = (_html_cell(cell, name, *column, group.centred) for cell, column in each)
         return _html_label(row[0], "bottom") + "".join(cells) + filler
 
-    for number, panel in enumerate(block.panels):
+    for number, panel in enumerate(group.panels):
         top = []
         if panel.title:
             top.append(_tag("th", f"{_CELL}{_LABEL};font-style:italic", panel.title, span))
         top += [line(row, "th") for row in header_rows(panel)]
-        body = list(_html_facts(panel)) if block.facts else [line(row, "td") for row in panel.rows]
+        body = list(_html_facts(panel)) if group.facts else [line(row, "td") for row in panel.rows]
         for place, rows in enumerate([top, body] if panel.header else [top + body]):
             yield f'<tbody style="{_RULE if ruled or number or place else "border:0"}">'
             yield from (f'<tr style="background:none;border:0">{row}</tr>' for row in rows)
@@ -104,25 +104,25 @@ def _html_cell(cell: str, name: str, digits: int, hang: int, centred: bool) -> s
         content = _tag("span", f"{box}right;width:{digits - cell.pad + 0.5}ch", body)
         content += _tag("span", f"{box}left;width:{cell.pad + hang}ch", tail)
     else:
-        margin = _tag("span", f"{box}left;width:{hang}ch", "") * bool(hang and not centred)
+        margin = _tag("span", f"{box}left;width:{hang}ch", "") if hang and not centred else ""
         content = html.escape(text) + margin
     style = _FIGURE if figure else _WORDS
     style = style.replace("right", "center") if centred else style
     return f'<{name} style="{_CELL}{style};vertical-align:bottom">{content}</{name}>'
 
 
-def render_markdown(title: str, blocks: Sequence[ColumnGroup], notes: Sequence[str]) -> str:
-    """Set a table as one pipe table for each block."""
+def render_markdown(title: str, groups: Sequence[ColumnGroup], notes: Sequence[str]) -> str:
+    """Set a table as one pipe table for each group."""
     paragraphs = [_bold(title)] if title else []
-    for block in blocks:
-        first = block.panels[0]
+    for group in groups:
+        first = group.panels[0]
         if first.title:
             paragraphs.append(_bold(first.title))
-        rows = [[*map(_markdown, first.header or [""] * block.size)]]
-        rows.append([":--", *["--:"] * (block.size - 1)])
-        for number, panel in enumerate(block.panels):
+        rows = [[*map(_markdown, first.header or [""] * group.size)]]
+        rows.append([":--", *["--:"] * (group.size - 1)])
+        for number, panel in enumerate(group.panels):
             if number and panel.title:
-                rows.append([_bold(panel.title), *[""] * (block.size - 1)])
+                rows.append([_bold(panel.title), *[""] * (group.size - 1)])
             if number and panel.header:
                 rows.append([*map(_bold, panel.header)])
             rows += [[*map(_markdown, row)] for row in panel.rows]
@@ -141,12 +141,12 @@ def _bold(text: str) -> str:
     return f"**{_markdown(text)}**" if text.strip() else ""
 
 
-def render_csv(title: str, blocks: Sequence[ColumnGroup], notes: Sequence[str]) -> str:
+def render_csv(title: str, groups: Sequence[ColumnGroup], notes: Sequence[str]) -> str:
     """Write a table's lines as CSV records."""
     rows: list[Row] = [[title]] if title else []
-    for block in blocks:
-        starred = [any(map(_stars, block.column(index))) for index in range(1, block.size)]
-        for panel in block.panels:
+    for group in groups:
+        starred = [any(map(_stars, group.column(index))) for index in range(1, group.size)]
+        for panel in group.panels:
             if panel.title:
                 rows.append([panel.title])
             rows += [_record(row, starred) for row in (*header_rows(panel), *panel.rows)]
@@ -160,19 +160,19 @@ def render_csv(title: str, blocks: Sequence[ColumnGroup], notes: Sequence[str]) 
 
 
 def _stars(cell: str) -> str:
-    return "*" * cell.count("*") * is_figure(cell)
+    return "*" * cell.count("*") if is_figure(cell) else ""
 
 
 def _record(row: Row, starred: Sequence[bool]) -> list[str]:
     cells = [row[0]]
     for cell, has_stars in zip(row[1:], starred, strict=True):
-        stars = _stars(cell) * has_stars
+        stars = _stars(cell) if has_stars else ""
         cell = cell.removesuffix(stars)
         if re.fullmatch(NUMBER, cell):
             cell = cell.replace(",", "")  # in many locales a comma is the decimal point
         elif re.fullmatch(rf"\({NUMBER}\)", cell):
             cell = f"[{cell[1:-1]}]"  # to a spreadsheet, parentheses mean a negative amount
-        cells += [cell, *[stars] * has_stars]
+        cells += [cell, stars] if has_stars else [cell]
     return cells
 
 

@@ -8,12 +8,13 @@ from typing import TYPE_CHECKING, NoReturn
 
 from econreg.errors import UnavailableError, printable
 from econreg.report import latex, markup, text
-from econreg.report.cells import ColumnGroup, Panel, blocks, clean
+from econreg.report.cells import ColumnGroup, Panel, clean, column_groups
 from econreg.report.plain import Symbols, spelled
 
 __all__ = ["Panel", "Table"]
 
-_HABITS = {
+#: What users of pandas and statsmodels may type, and what to use instead.
+_FOREIGN_NAMES = {
     **{f"to_{form}": f"as_{form}()" for form in ("latex", "html", "markdown", "csv")},
     "to_string": "as_text()",
     "add_extra_txt": "er.compare(results, notes=...)",
@@ -36,6 +37,7 @@ class Table:
 
     Examples
     --------
+    >>> from econreg.report.table import Panel, Table
     >>> table = Table([Panel([["educ", "0.065"]], header=["term", "coef"])])
     >>> print(table.as_csv(), end="")
     term,coef
@@ -47,8 +49,20 @@ class Table:
     notes: Sequence[str] = ()
 
     def as_text(self) -> str:
-        """Return plain text of at most 80 columns; columns that do not fit continue below."""
-        return text.render(*self._plain()._parts())
+        """Return plain text of at most 80 columns; columns that do not fit continue below.
+
+        Returns
+        -------
+        str
+            The table, as ``print`` shows it.
+
+        Examples
+        --------
+        >>> import econreg as er
+        >>> table = er.ols("lwage ~ educ", er.datasets.load("wage2")).fit().summary()
+        >>> text = table.as_text()
+        """
+        return text.render(*self._parts(_spelled))
 
     def as_latex(
         self, label: str | None = None, float_env: bool = True, longtable: bool = False
@@ -66,16 +80,51 @@ class Table:
         longtable
             Whether to set the table in place and let it run over pages, with its heading on each.
             It needs ``\usepackage{longtable}``, and is numbered unless ``float_env`` is false.
+
+        Returns
+        -------
+        str
+            Source for ``\input``, in ASCII.
+
+        Examples
+        --------
+        >>> import econreg as er
+        >>> table = er.ols("lwage ~ educ", er.datasets.load("wage2")).fit().summary()
+        >>> source = table.as_latex(label="tab:wages")
         """
         return latex.render(*self._parts(), label, float_env, longtable)
 
     def as_html(self) -> str:
-        """Return an HTML fragment that takes its font and colours from the page."""
+        """Return an HTML fragment that takes its font and colours from the page.
+
+        Returns
+        -------
+        str
+            One ``div`` element, with its styles inline.
+
+        Examples
+        --------
+        >>> import econreg as er
+        >>> table = er.ols("lwage ~ educ", er.datasets.load("wage2")).fit().summary()
+        >>> fragment = table.as_html()
+        """
         return markup.render_html(*self._parts())
 
     def as_markdown(self) -> str:
-        """Return Markdown pipe tables."""
-        return markup.render_markdown(*self._plain()._parts())
+        """Return Markdown pipe tables.
+
+        Returns
+        -------
+        str
+            The title in bold, the tables, and a paragraph for each note.
+
+        Examples
+        --------
+        >>> import econreg as er
+        >>> table = er.ols("lwage ~ educ", er.datasets.load("wage2")).fit().summary()
+        >>> markdown = table.as_markdown()
+        """
+        return markup.render_markdown(*self._parts(_spelled))
 
     def as_csv(self) -> str:
         """Return CSV that a spreadsheet reads as it is meant.
@@ -83,35 +132,43 @@ class Table:
         Stars move to a column of their own, so that estimates stay numbers. ``(0.045)``, which
         would be read as negative, becomes ``[0.045]``. Text that would run as a formula gets a
         leading apostrophe.
+
+        Returns
+        -------
+        str
+            Records of equal length, the title and notes among them.
+
+        Examples
+        --------
+        >>> import econreg as er
+        >>> table = er.ols("lwage ~ educ", er.datasets.load("wage2")).fit().summary()
+        >>> records = table.as_csv()
         """
-        return markup.render_csv(*self._plain()._parts())
+        return markup.render_csv(*self._parts(_spelled))
 
     def __repr__(self) -> str:
-        return text.render(*self._plain(printable)._parts())
+        return text.render(*self._parts(lambda cell: printable(_spelled(cell))))
 
     if not TYPE_CHECKING:
 
         def __getattr__(self, name: str) -> NoReturn:
-            if name in _HABITS:
-                raise UnavailableError(f"A table has no {name}. Use {_HABITS[name]}.")
+            if name in _FOREIGN_NAMES:
+                raise UnavailableError(f"A table has no {name}. Use {_FOREIGN_NAMES[name]}.")
             return object.__getattribute__(self, name)
 
     def _repr_html_(self) -> str:
         return self.as_html()
 
-    def _plain(self, then: Callable[[str], str] = str) -> Table:
-        """The table with the package's symbols spelled out. The user's text is not touched."""
+    def _parts(self, write: Callable[[str], str] = str) -> tuple[str, list[ColumnGroup], list[str]]:
+        """The title, groups of columns and notes, with ``write`` applied to every piece of text."""
+        panels = []
+        for panel in self.panels:
+            rows, header = [[*map(write, row)] for row in panel.rows], [*map(write, panel.header)]
+            panels.append(replace(panel, rows=rows, header=header, title=write(panel.title)))
+        title, *notes = (clean(write(line)) for line in (self.title, *self.notes))
+        return title, column_groups(panels), notes
 
-        def each(cells: Sequence[str]) -> list[str]:
-            return [then(spelled(c) if isinstance(c, Symbols) else str(c)) for c in cells]
 
-        panels = [
-            replace(
-                p, rows=list(map(each, p.rows)), header=each(p.header), title=each([p.title])[0]
-            )
-            for p in self.panels
-        ]
-        return Table(panels, each([self.title])[0], each(self.notes))
-
-    def _parts(self) -> tuple[str, list[ColumnGroup], list[str]]:
-        return clean(self.title), blocks(self.panels), [clean(note) for note in self.notes]
+def _spelled(cell: str) -> str:
+    """Spell out the package's symbols. The user's text is not touched."""
+    return spelled(cell) if isinstance(cell, Symbols) else str(cell)

@@ -6,18 +6,15 @@ import itertools
 import re
 import unicodedata
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
 
-from econreg.report.cells import ColumnGroup, Figure, Row, abreast, header_rows, is_figure
+from econreg.report.cells import ColumnGroup, Figure, Row, abreast, header_rows
+from econreg.report.layout import Ruler
 
 PAGE = 80
 _NARROWEST = 48  # below this, notes become a ribbon
 _GAP = 2
-_HALF = (PAGE - 4) // 2
-_LABEL = 12  # what labels may claim before columns move to a further block
-_INDENT = 18
-_PHRASE = 10  # past this, a phrase breaks between its words
-_WORDS = 30
+_HALF = (PAGE - 4) // 2  # the room for each of two facts on a line
+_INDENT = 18  # of a long fact's value
 _SPARE = 6  # the most that a gap grows to fill the page; the eye loses a row across more
 _WIDEST = PAGE - _INDENT - 2 * _GAP
 # Break between words if possible, then after punctuation, then anywhere.
@@ -33,6 +30,12 @@ def width(text: str) -> int:
         for char in text
         if unicodedata.category(char) not in ("Mn", "Me", "Cf")
     )
+
+
+_RULER = Ruler(
+    width, figure_width=lambda cell: min(width(cell), _WIDEST), digit=1, star=1, gap=_GAP,
+    label=12, phrase=10, word=30, narrowest=2,
+)  # fmt: skip
 
 
 def wrap(text: str, room: int) -> list[str]:
@@ -56,9 +59,9 @@ def _pieces(text: str, room: int, patterns: Sequence[str]) -> Iterator[str]:
             yield from _pieces(piece, room, patterns[1:])
 
 
-def render(title: str, blocks: Sequence[ColumnGroup], notes: Sequence[str]) -> str:
+def render(title: str, groups: Sequence[ColumnGroup], notes: Sequence[str]) -> str:
     """Set a table in fixed-width text."""
-    parts = [part for block in blocks for part in _fitted(block)]
+    parts = [part for group in groups for part in _RULER.split(group, PAGE)]
     page = min(PAGE, max(_NARROWEST, width(title), *map(_natural_width, parts)))
     lines = [" " * ((page - width(line)) // 2) + line for line in wrap(title, page) if line]
     for part in parts:
@@ -69,63 +72,25 @@ def render(title: str, blocks: Sequence[ColumnGroup], notes: Sequence[str]) -> s
     return "\n".join(line.rstrip() for line in lines)
 
 
-def _fitted(block: ColumnGroup) -> Iterator[ColumnGroup]:
-    if block.facts:
-        return iter([block])
-    return block.split(_value_widths(block), PAGE - min(_label_width(block), _LABEL))
+def _natural_width(group: ColumnGroup) -> int:
+    return PAGE if group.facts else int(_RULER.natural_width(group))
 
 
-def _natural_width(block: ColumnGroup) -> int:
-    return PAGE if block.facts else _label_width(block) + sum(_value_widths(block))
+def _cell_lines(cell: str, size: int, hang: int, centred: bool) -> list[str]:
+    """Set a cell in a column whose figures end ``hang`` places short of its right edge."""
+    edge = size - hang
+    if isinstance(cell, Figure):
+        return [cell.body.rjust(edge - cell.pad) + cell.tail]
+    if centred:
+        return [" " * ((size - width(line)) // 2) + line for line in wrap(cell, size)]
+    return [" " * (edge - width(line)) + line for line in wrap(cell, edge)]
 
 
-def _label_width(block: ColumnGroup) -> int:
-    return max(map(width, block.column(0) + block.headings(0)), default=0)
-
-
-def _words_width(cell: str) -> int:
-    if is_figure(cell):
-        return min(width(cell), _WIDEST)
-    return min(width(cell), _WORDS, max(_PHRASE, *map(width, cell.split(" "))))
-
-
-class _Column(NamedTuple):
-    """A value column: the gap before it, its own width, and the room right of its last digit."""
-
-    gap: int
-    size: int
-    hang: int
-    centred: bool
-
-    def lines(self, cell: str) -> list[str]:
-        edge = self.gap + self.size - self.hang
-        if isinstance(cell, Figure):
-            return [cell.body.rjust(edge - cell.pad) + cell.tail]
-        if not self.centred:
-            return [" " * (edge - width(line)) + line for line in wrap(cell, edge - self.gap)]
-        lines = wrap(cell, self.size)
-        return [" " * (self.gap + (self.size - width(line)) // 2) + line for line in lines]
-
-
-def _column(block: ColumnGroup, index: int, gap: int = _GAP) -> _Column:
-    hang = block.hang(index)
-    figures = hang + max([0, *(len(cell.body) + cell.pad for cell in block.figures(index))])
-    words = max([2, *map(_words_width, block.words(index) + block.headings(index))])
-    if not block.centred:
-        return _Column(gap, max(figures, words + hang), hang, False)
-    return _Column(gap, max(figures, words), hang + max(words - figures, 0) // 2, True)
-
-
-def _value_widths(block: ColumnGroup) -> list[int]:
-    """Return each value column's width, with its gap and its hanging stars."""
-    return [_GAP + _column(block, index).size for index in range(1, block.size)]
-
-
-def _facts(block: ColumnGroup) -> Iterator[str]:
+def _facts(group: ColumnGroup) -> Iterator[str]:
     def is_short(pair: Row) -> bool:
         return width(pair[0]) + width(pair[1]) + _GAP <= _HALF
 
-    for number, panel in enumerate(block.panels):
+    for number, panel in enumerate(group.panels):
         if number:
             yield "-" * PAGE
         if panel.title:
@@ -149,37 +114,39 @@ def _long_fact(label: str, value: str, indent: int) -> Iterator[str]:
         label = ""
 
 
-def _grid(block: ColumnGroup, page: int) -> Iterator[str]:
-    spare = max(page - _natural_width(block), 0)
-    gap = _GAP + min(spare // block.size, _SPARE)
-    columns = [_column(block, index, gap) for index in range(1, block.size)]
-    room = page - sum(column.gap + column.size for column in columns)
-    room = min(room, _label_width(block) + 2 * _SPARE)
-    for number, panel in enumerate(block.panels):
+def _grid(group: ColumnGroup, page: int) -> Iterator[str]:
+    spare = max(page - _natural_width(group), 0)
+    gap = _GAP + min(spare // group.size, _SPARE)
+    measured = (_RULER.column(group, index) for index in range(1, group.size))
+    columns = [(int(size), int(hang)) for size, hang in measured]
+    room = page - sum(gap + size for size, _ in columns)
+    room = min(room, int(_RULER.label_width(group)) + 2 * _SPARE)
+    sizes = [room, *(size for size, _ in columns)]
+
+    def lines(row: Row) -> Iterator[str]:
+        label = row[0]
+        if width(label) > room:
+            # On a line of its own a name stays whole, so that it can be searched for and copied.
+            yield from wrap(label, page)
+            if not any(row[1:]):
+                return
+            label = ""
+        cells = zip(row[1:], columns, strict=True)
+        stacks = [_cell_lines(cell, *column, group.centred) for cell, column in cells]
+        for line in itertools.zip_longest([label], *stacks, fillvalue=""):
+            yield (" " * gap).join(map(_left, line, sizes))
+
+    for number, panel in enumerate(group.panels):
         if number:
             yield "-" * page
         if panel.title:
             yield from wrap(panel.title, page)
         for row in header_rows(panel):
-            yield from _row(row, room, columns, page)
+            yield from lines(row)
         if panel.header and panel.rows:
             yield "-" * page
         for row in panel.rows:
-            yield from _row(row, room, columns, page)
-
-
-def _row(row: Row, room: int, columns: Sequence[_Column], page: int) -> Iterator[str]:
-    label = row[0]
-    if width(label) > room:
-        # On a line of its own a name stays whole, so that it can be searched for and copied.
-        yield from wrap(label, page)
-        if not any(row[1:]):
-            return
-        label = ""
-    stacks = [column.lines(cell) for cell, column in zip(row[1:], columns, strict=True)]
-    sizes = [room, *(column.gap + column.size for column in columns)]
-    for line in itertools.zip_longest([label], *stacks, fillvalue=""):
-        yield "".join(map(_left, line, sizes))
+            yield from lines(row)
 
 
 def _left(text: str, size: int) -> str:
