@@ -4,10 +4,12 @@ import io
 import os
 import sys
 import weakref
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 import pytest
+from inference.seams import EXACT, estimates, table
 from support import panel
 
 import econreg as er
@@ -275,10 +277,12 @@ def test_leverage_of_large_effects(cluster):
     agree(lambda data: er.ols("y ~ d | t + place", data, cluster=cluster).fit().tidy(), frame)
 
 
-def test_large_clusters_are_inverted_by_iteration(thresholds):
-    thresholds("inference", FEW_CELLS=0)
-    options = {"cluster": "g", "weights": "w"}
-    agree(lambda data: er.ols("y ~ d + x3 | firm + year", data, **options).fit().tidy())
+def test_large_clusters_are_inverted_by_iteration():
+    def job(data):
+        model = er.ols("y ~ d + x3 | firm + year", data, cluster="g", weights="w")
+        return table(estimates(model, strategy=replace(EXACT, few_cells=0)))
+
+    agree(job)
 
 
 def test_people_within_large_clusters_stay_on_the_workers(traffic):

@@ -57,18 +57,17 @@ class CovType(NamedTuple):
             )
         if name != "HAC":
             return cls(name).using_t(use_t)
-        if not layout.in_memory and not layout.periods:
-            raise EconregError(
-                "With Dask data, cov_type='HAC' needs time=, because it holds a sum for each "
-                "period. Build the model with time= naming a column of periods."
-            )
+        if not layout.periods:
+            remedy = "With Dask, build the model with time= naming a column of periods."
+            layout.require_memory("Without periods to sum by, cov_type='HAC'", remedy)
         options = dict(options or {})
         for key in options:
             if key in _HAC_HABITS:
                 raise EconregError(f"cov_kwds has no key {key!r}. {_HAC_HABITS[key]}")
             check_choice("cov_kwds key", key, ("maxlags", "use_correction"))
         periods = layout.periods or layout.nobs
-        lags = check_count("maxlags", options.get("maxlags", int(4 * (periods / 100) ** (2 / 9))))
+        usual = int(4 * (periods / 100) ** (2 / 9))  # the rule of thumb that statsmodels also uses
+        lags = check_count("maxlags", options.get("maxlags", usual))
         if lags >= periods:
             raise EconregError(f"maxlags={lags} must be below the number of periods, {periods}.")
         return cls(name, lags, bool(options.get("use_correction", False))).using_t(use_t)
@@ -81,8 +80,9 @@ class CovType(NamedTuple):
 
     def describe(self) -> str:
         """Its name in a table, with any lags."""
-        lags = f", {self.maxlags} lag{'s' * (self.maxlags != 1)}"
-        return self.name + lags * (self.name == "HAC")
+        if self.name != "HAC":
+            return self.name
+        return f"HAC, {self.maxlags} {'lag' if self.maxlags == 1 else 'lags'}"
 
     @property
     def power(self) -> float:

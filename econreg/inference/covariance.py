@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,16 +11,21 @@ import numpy as np
 from econreg.errors import EconregError
 from econreg.inference.cov_types import CovType
 from econreg.inference.jackknife.correction import LeverageSandwich
+from econreg.inference.jackknife.strategy import Strategy, choose_strategy
 from econreg.inference.regression import Regression
 from econreg.inference.sandwich import count_clusters, plain_meats, score_sums
 from econreg.lazy import lazy
-from econreg.sample.cluster_sums import by_cell
+from econreg.sample.cluster_sums import by_cell, clusterings, sum_scores, two_way_sum
+from econreg.sample.sample import Sample
+from econreg.sample.transform import Chunk
 from econreg.solvers.problem import reciprocal
 from econreg.solvers.products import column_squares, product, quadratic, square
 from econreg.typing import Bools, Floats
 
-#: An estimate rests on units of leverage 1 if they hold this share of its variance.
-RESTING = 0.05
+#: A unit of leverage 1 has a residual of 0, so the variance that it adds cannot be estimated. An
+#: estimate has no standard error if such units hold this share of ``a'a``. The share is a choice:
+#: below it, equal errors leave the standard error under 2.6% short.
+MOST_AT_LEVERAGE_ONE = 0.05
 
 RESTS = "it rests on one row or cluster, so no standard error is valid"
 CANCELS = "its scores cancel within each row, cluster or period, so no standard error is valid"
@@ -29,7 +34,8 @@ CANCELS = "its scores cancel within each row, cluster or period, so no standard 
 class Joint(NamedTuple):
     """For a joint test: covariances to try, of which the most cautious counts, and the reference.
 
-    The covariances are of ``turn @ estimates``. With ``wishart``, ``df`` is Hotelling's.
+    The covariances are of ``turn @ estimates``. With ``wishart``, ``df`` is that of Hotelling's
+    T-squared, so that the F test of q restrictions has ``df - q + 1``.
     """
 
     turn: Floats
@@ -40,6 +46,9 @@ class Joint(NamedTuple):
 
 class Covariance(ABC):
     """Weights are matrices with a row for each linear combination of the estimates."""
+
+    #: The approximations that a correction for leverage may make; ``None`` if there is none.
+    strategy: Strategy | None = None
 
     @abstractmethod
     def matrix(self, weights: Floats) -> Floats:
@@ -67,6 +76,12 @@ def _power(matrix: Floats, power: float) -> Floats:
     return vectors * np.maximum(values, 1e-300) ** power @ vectors.T
 
 
+def _semidefinite(matrix: Floats) -> Floats:
+    """The matrix with its negative eigenvalues set to 0."""
+    values, vectors = np.linalg.eigh(matrix)
+    return vectors * np.maximum(values, 0.0) @ vectors.T
+
+
 def with_variances(cov: Floats, variances: Floats) -> Floats:
     """The correlations of ``cov``, with other variances."""
     scale = np.sqrt(variances * reciprocal(np.maximum(cov.diagonal(), 0.0)))
@@ -79,27 +94,32 @@ class Sandwich(Covariance):
     """Every ``cov_type`` of one regression. Nothing is computed until it is asked for.
 
     ``usual`` are the weights that will most likely be asked for, if not the estimates themselves.
-    A ``validity_check`` ends in the same estimates; if it has no standard error, nor has this.
+    A ``validity_check`` is a regression whose last estimates stand for these; where it has no
+    standard error, nor has this. ``strategy`` replaces the one that the sample's size would choose.
     """
 
     def __init__(
         self, regression: Regression, kind: CovType, usual: Floats | None = None,
-        validity_check: Sandwich | None = None,
+        validity_check: Sandwich | None = None, strategy: Strategy | None = None,
     ) -> None:  # fmt: skip
         self._usual, self._validity_check = usual, validity_check
         self.regression, self.kind, self.sample = regression, kind, regression.sample
         self.clustered = kind.clustered(self.sample.layout)
         self.adjusted, self.own_df = kind.adjusted, kind.own_df
+        if kind.power:
+            self.strategy = strategy or choose_strategy(self.sample.nobs)
 
     @lazy
     def _corrected(self) -> list[LeverageSandwich]:
-        if not self.kind.power:
+        """The correction for leverage, for the rows or for each way of clustering."""
+        if self.strategy is None:
             return []
         ways: Sequence[int | None] = self.sample.groups.ways if self.clustered else [None]
         usual = self.regression.contrast[:, : None if self.own_df else 0]
         if self.own_df and self._usual is not None:
             usual = product(usual, self._usual.T)
-        return [LeverageSandwich(self.regression, way, self.kind.power, usual) for way in ways]
+        regression, power = self.regression, self.kind.power
+        return [LeverageSandwich(regression, way, power, usual, self.strategy) for way in ways]
 
     @lazy
     def _meats(self) -> list[Floats]:
@@ -162,7 +182,8 @@ class Sandwich(Covariance):
         contrasts = product(self.regression.contrast, weights.T)
         valid = ~(weights[:, ~self.regression.estimable] != 0).any(axis=1) & contrasts.any(axis=0)
         for corrected in self._corrected:
-            valid &= quadratic(contrasts, corrected.pinned) < RESTING * (contrasts**2).sum(axis=0)
+            lost = quadratic(contrasts, corrected.at_leverage_one)
+            valid &= lost < MOST_AT_LEVERAGE_ONE * (contrasts**2).sum(axis=0)
         if self._validity_check is not None:
             valid &= self._validity_check._identified(self._for_check(weights))[1]
         return contrasts, valid
@@ -180,7 +201,7 @@ class Sandwich(Covariance):
         variances = parts[0]
         if len(parts) == 3:
             # The difference can be negative; by default it may not fall below either cluster's.
-            variances = parts[0] + parts[1] - parts[2]
+            variances = two_way_sum(*parts)
             larger = np.maximum(parts[0], parts[1])
             least = larger if self.adjusted else self._rounding(contrasts)
             variances = np.where(variances > least, variances, larger)
@@ -190,10 +211,9 @@ class Sandwich(Covariance):
         contrasts, meats = self.regression.contrast @ weights.T, self._meats
         meat = meats[0]
         if len(meats) == 3:
-            meat = meats[0] + meats[1] - meats[2]
+            meat = two_way_sum(*meats)
             if self.adjusted or (quadratic(contrasts, meat) < 0).any():
-                values, vectors = np.linalg.eigh(meat)
-                meat = vectors * np.maximum(values, 0.0) @ vectors.T
+                meat = _semidefinite(meat)
         return with_variances(contrasts.T @ meat @ contrasts, self.variances(weights))
 
     def score_covariances(self) -> Floats:
@@ -203,19 +223,21 @@ class Sandwich(Covariance):
         """
         covs, regression = list(self._meats), self.regression
         for i, corrected in enumerate(self._corrected if self.adjusted and regression.rss else []):
-            whiten = _power(corrected.expected + corrected.pinned, -0.5)
+            whiten = _power(corrected.expected + corrected.at_leverage_one, -0.5)
             covs[i] = whiten @ covs[i] @ whiten
         if len(covs) == 3:
             unbiased = self.sample.nobs / regression.df_resid if self.adjusted else 1.0
-            covs = [covs[0] + covs[1] - covs[2] * unbiased, *covs[:2]]
+            covs = [two_way_sum(covs[0], covs[1], covs[2] * unbiased), *covs[:2]]
         ways = len(self.sample.groups.ways) if self.clustered else 1
         return np.broadcast_to(covs, (2 * ways - 1, *covs[0].shape))
 
     def crowding(self) -> tuple[float, Floats]:
         """For the jackknife: its mean inflation, and the part of ``Q'Q`` in units of leverage 1."""
-        worst = max(self._corrected, key=lambda each: np.trace(each.expected + each.pinned))
-        pinned = max((each.pinned for each in self._corrected), key=np.trace)
-        return float(np.mean((worst.expected + worst.pinned).diagonal())), pinned
+        lost = [each.at_leverage_one for each in self._corrected]
+        worst = max(
+            (each.expected + each.at_leverage_one for each in self._corrected), key=np.trace
+        )
+        return float(np.mean(worst.diagonal())), max(lost, key=np.trace)
 
     def df(self, weights: Floats) -> Floats:
         if not self.kind.use_t:
@@ -237,6 +259,7 @@ class Sandwich(Covariance):
         if self.clustered and len(weights) > self._common_df:
             # The clusters' scores add up to 0, whatever rank a correction lends their covariance.
             return Joint(np.eye(len(weights)), [np.zeros((len(weights),) * 2)], self._common_df)
+        # Test orthonormal combinations, so that the estimates' units make no difference.
         frame, triangle = np.linalg.qr(contrasts / lengths)
         turn = np.linalg.inv(triangle).T / lengths
         covs, each = [frame.T @ meat @ frame for meat in self._meats], []
@@ -245,7 +268,8 @@ class Sandwich(Covariance):
         if not self.kind.power and self._cancels(weakest)[0]:
             return Joint(turn, [np.zeros((len(weights),) * 2)], self._common_df)
         for i, corrected in enumerate(self._corrected[: len(covs)]):
-            if np.linalg.eigvalsh(frame.T @ corrected.pinned @ frame)[-1] >= RESTING:
+            lost = np.linalg.eigvalsh(frame.T @ corrected.at_leverage_one @ frame)[-1]
+            if lost >= MOST_AT_LEVERAGE_ONE:
                 return Joint(turn, [], np.nan)
             whiten = _power(frame.T @ corrected.expected @ frame, -0.5)
             if self.adjusted:
@@ -254,9 +278,9 @@ class Sandwich(Covariance):
                 each.append(corrected.joint_df(frame @ whiten))
         df = each[0] if each else self._common_df
         if len(covs) == 3:
-            sizes, three = [np.trace(cov) for cov in covs], covs[0] + covs[1] - covs[2]
+            sizes, two_way = [np.trace(cov) for cov in covs], two_way_sum(*covs)
             rounding = self._rounding(frame).max()
-            usable = [three] if np.linalg.eigvalsh(three)[0] > rounding else []
+            usable = [two_way] if np.linalg.eigvalsh(two_way)[0] > rounding else []
             covs = [*usable, *covs[:2]] if self.adjusted or not usable else usable
             if each:
                 df = float(_pooled(sizes, each))
@@ -272,10 +296,12 @@ def _pooled(variances: Sequence[Any], df: Sequence[Any]) -> Floats:
 
 
 class Median(Covariance):
-    """The median of some regressions' variances, each widened by its distance from the centre."""
+    """The median of some regressions' variances, each plus its estimate's squared distance from
+    ``centre``: the rule for repeated cross-fitting of Chernozhukov et al. (2018).
+    """
 
     def __init__(self, parts: Sequence[Sandwich], centre: Floats) -> None:
-        self.parts = parts
+        self.parts, self.strategy = parts, parts[0].strategy
         self.gaps = np.array([part.regression.params for part in parts]) - centre
 
     def variances(self, weights: Floats) -> Floats:
@@ -313,16 +339,17 @@ class Stored(Covariance):
                 "and this result was saved without it. Fit again, or save with data=True."
             )
 
-    def matrix(self, weights: Floats) -> Floats:
+    def _lost(self, weights: Floats) -> Bools:
+        """Whether each combination involves an estimate without a standard error."""
         self._check(weights)
-        lost = (weights[:, np.isnan(self.cov.diagonal())] != 0).any(axis=1)
-        cov = weights @ np.nan_to_num(self.cov) @ weights.T
+        return np.any(weights[:, np.isnan(self.cov.diagonal())] != 0, axis=1)
+
+    def matrix(self, weights: Floats) -> Floats:
+        lost, cov = self._lost(weights), weights @ np.nan_to_num(self.cov) @ weights.T
         return np.where(lost[:, None] | lost, np.nan, cov)
 
     def variances(self, weights: Floats) -> Floats:
-        self._check(weights)
-        lost = (weights[:, np.isnan(self.cov.diagonal())] != 0).any(axis=1)
-        return np.where(lost, np.nan, quadratic(weights.T, np.nan_to_num(self.cov)))
+        return np.where(self._lost(weights), np.nan, quadratic(weights.T, np.nan_to_num(self.cov)))
 
     def df(self, weights: Floats) -> Floats:
         self._check(weights)
@@ -334,3 +361,20 @@ class Stored(Covariance):
         turn = np.diag(reciprocal(np.sqrt(cov.diagonal())))
         covs = [] if np.isnan(cov).any() else [turn @ cov @ turn]
         return Joint(turn, covs, float(self.df(weights)[0]))
+
+
+def influence_covariance(sample: Sample, scores: Callable[[Chunk], Floats], count: int) -> Stored:
+    """``G / (G - 1) * sum_g s_g s_g' / (sum w)^2``, where ``s_g`` sums ``w * scores`` in unit g.
+
+    With two ways of clustering, G is the smaller, and no variance falls below either way's own.
+    """
+    groupings, n = clusterings(sample), sample.nobs  # the weights add up to n
+    units = min(n if each is None else each.size for each in groupings[:2])
+    sums = sum_scores(sample, lambda c: scores(c) * c.weights[:, None], count, square, groupings)
+    cov = sums[0]
+    if len(sums) == 3:
+        cov, larger = two_way_sum(*sums), np.maximum(sums[0].diagonal(), sums[1].diagonal())
+        scale = reciprocal(np.sqrt(larger))  # so that the estimates' units make no difference
+        correlations = _semidefinite(cov * np.outer(scale, scale))
+        cov = with_variances(correlations, np.maximum(cov.diagonal(), larger))
+    return Stored(cov * units / (units - 1) / n**2, np.full(count, units - 1.0), own_df=False)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import zip_longest
 from typing import NamedTuple
@@ -11,14 +11,16 @@ import numpy as np
 import pandas as pd
 
 from econreg.errors import check_number, printable
-from econreg.inference.covariance import Covariance, CovType, Sandwich
+from econreg.inference.cov_types import CovType
+from econreg.inference.covariance import Covariance, Sandwich, influence_covariance
 from econreg.inference.hypotheses import t_critical, t_statistics
 from econreg.inference.inversion import INVERSIONS, Inversion, intervals, pvalues
 from econreg.inference.regression import Regression
 from econreg.lazy import lazy
 from econreg.parallel import serial_blas
 from econreg.sample.layout import Layout
-from econreg.sample.transform import positions
+from econreg.sample.sample import Sample
+from econreg.sample.transform import Chunk, positions
 from econreg.typing import Floats, Ints
 
 
@@ -36,6 +38,14 @@ class EstimateTable(pd.DataFrame):
     """A frame of ``params``, ``bse``, ``tvalues``, ``pvalues``, ``lower``, ``upper`` and ``df``.
 
     ``lower`` and ``upper`` bound 95% intervals. Where a row is NaN, ``reason`` says why.
+
+    Examples
+    --------
+    >>> import econreg as er
+    >>> homes = er.datasets.load("hprice1")
+    >>> table = er.lasso("price ~ sqrft + bdrms + lotsize", homes).fit().debiased(["sqrft"])
+    >>> list(table.index)
+    ['sqrft']
     """
 
     @property
@@ -43,7 +53,26 @@ class EstimateTable(pd.DataFrame):
         return EstimateTable
 
     def conf_int(self, alpha: float = 0.05) -> pd.DataFrame:
-        """Intervals at another level."""
+        """Give the intervals at another level.
+
+        Parameters
+        ----------
+        alpha
+            One less the level of the intervals.
+
+        Returns
+        -------
+        pandas.DataFrame
+            The lower ends in column 0, and the upper ends in column 1.
+
+        Examples
+        --------
+        >>> import econreg as er
+        >>> homes = er.datasets.load("hprice1")
+        >>> table = er.lasso("price ~ sqrft + bdrms + lotsize", homes).fit().debiased(["sqrft"])
+        >>> table.conf_int(alpha=0.1).shape
+        (1, 2)
+        """
         params, bse, df = (self[name].to_numpy() for name in ("params", "bse", "df"))
         critical = t_critical(check_number("alpha", alpha, 0, 1), df)
         # A row is known by its numbers, which outlast any slicing and renaming.
@@ -89,6 +118,18 @@ class Estimates:
     covariance: Covariance
     inversions: tuple[Inversion | None, ...] = ()
 
+    @classmethod
+    def from_influence(
+        cls, sample: Sample, scores: Callable[[Chunk], Floats], names: Sequence[str], values: Floats
+    ) -> Estimates:
+        """Estimates whose errors are, to first order, the weighted mean of ``scores``.
+
+        ``scores`` gives a chunk's influence functions, unweighted, with a column for each estimate.
+        For a mean that is ``y - mean``. They are summed within the sample's clusters, if any.
+        """
+        count = len(names)
+        return cls(tuple(names), values, np.eye(count), influence_covariance(sample, scores, count))
+
     @lazy
     @serial_blas()
     def bse(self) -> Floats:
@@ -132,9 +173,9 @@ def coefficients(regression: Regression, cols: Ints, kind: CovType) -> Estimates
     sample, layout = regression.sample, regression.sample.layout
     weights, offset = np.eye(len(regression.params)), np.zeros(len(regression.params))
     if layout.intercept is not None:
-        weights[0, 1:] = -sample.view.centre[cols] * regression.estimable[1:]
+        weights[0, 1:] = -sample.transform.centre[cols] * regression.estimable[1:]
         weights[0] /= layout.intercept_value
-        offset[0] = sample.view.centre[sample.y] / layout.intercept_value
+        offset[0] = sample.transform.centre[sample.y] / layout.intercept_value
     names, order = ordered(layout, positions(cols))
     values = weights @ regression.params + offset
     if not regression.rss:  # as for the slopes of a perfect fit, rounding must not be significant

@@ -65,7 +65,9 @@ def covariance_advice(given: Any, options: Any = None, clustered: bool = False) 
     if text.startswith("~") or word in (*_CLUSTERED, *_PANEL) or re.fullmatch("cr[0-3]", word):
         column = " + ".join(re.findall(r"[\w.]+", rest)) or column
         kind = f"CR{word[-1]}" if word[-1:].isdigit() else "CR1"
-        lack = "There is no HAC within units, but clusters allow any correlation there. "
-        return lack * (word in _PANEL) + clustering(column, kind, clustered and column is None)
+        how = clustering(column, kind, clustered and column is None)
+        if word in _PANEL:
+            return f"There is no HAC within units, but clusters allow any correlation there. {how}"
+        return how
     advice = _BY_WORD.get(word, "")
     return advice.format(kind="CR" if clustered else "HC") if advice is _ROBUST else advice

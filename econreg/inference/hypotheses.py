@@ -40,6 +40,14 @@ class TestResult:
     """A test: ``statistic``, ``pvalue`` and ``df``. Where it is undefined, ``reason`` says why.
 
     ``df`` counts the restrictions. An F test also has ``df_denom``.
+
+    Examples
+    --------
+    >>> import econreg as er
+    >>> fit = er.ols("price ~ sqrft + bdrms", er.datasets.load("hprice1")).fit()
+    >>> test = fit.f_test("sqrft = 0, bdrms = 0")
+    >>> test.df, test.pvalue < 0.001
+    (2, True)
     """
 
     __test__ = False  # not a test case, whatever its name suggests to pytest
@@ -55,7 +63,20 @@ class TestResult:
     wald: float = np.nan
 
     def as_chi2(self) -> TestResult:
-        """The Wald statistic itself, against its large-sample distribution."""
+        """Refer the Wald statistic itself to its large-sample distribution.
+
+        Returns
+        -------
+        TestResult
+            A chi-squared test with ``df`` degrees of freedom.
+
+        Examples
+        --------
+        >>> import econreg as er
+        >>> fit = er.ols("price ~ sqrft + bdrms", er.datasets.load("hprice1")).fit()
+        >>> fit.f_test("sqrft = 0, bdrms = 0").as_chi2().distribution
+        'chi2'
+        """
         pvalue = float(special.chdtrc(self.df, self.wald))
         return TestResult("Wald test", self.null, self.wald, pvalue, self.df, reason=self.reason)
 
@@ -86,6 +107,13 @@ class Contrasts:
     """t tests of linear combinations: ``effect``, ``sd``, ``statistic``, ``pvalue`` and ``df``.
 
     With one hypothesis, the last three are numbers; with several, arrays.
+
+    Examples
+    --------
+    >>> import econreg as er
+    >>> fit = er.ols("price ~ sqrft + bdrms", er.datasets.load("hprice1")).fit()
+    >>> fit.t_test("100*sqrft = bdrms").effect.round(1)
+    array([-2.4])
     """
 
     labels: tuple[str, ...]
@@ -113,10 +141,48 @@ class Contrasts:
         return found.squeeze()[()]
 
     def conf_int(self, alpha: float = 0.05) -> Floats:
+        """Give a confidence interval for each combination.
+
+        Parameters
+        ----------
+        alpha
+            One less the level of the intervals.
+
+        Returns
+        -------
+        numpy.ndarray
+            A row for each hypothesis, with the lower and the upper end.
+
+        Examples
+        --------
+        >>> import econreg as er
+        >>> fit = er.ols("price ~ sqrft + bdrms", er.datasets.load("hprice1")).fit()
+        >>> fit.t_test("sqrft = 0").conf_int().round(2)
+        array([[0.08, 0.17]])
+        """
         critical = t_critical(alpha, self.each_df)
         return intervals(self.effect, self.sd, self.each_df, self.inversions, critical)
 
     def summary_frame(self, alpha: float = 0.05) -> pd.DataFrame:
+        """Give the tests as a frame, with the column names of statsmodels.
+
+        Parameters
+        ----------
+        alpha
+            One less the level of the intervals.
+
+        Returns
+        -------
+        pandas.DataFrame
+            Each hypothesis's estimate, standard error, statistic, p-value and interval.
+
+        Examples
+        --------
+        >>> import econreg as er
+        >>> fit = er.ols("price ~ sqrft + bdrms", er.datasets.load("hprice1")).fit()
+        >>> fit.t_test("sqrft = 0, bdrms = 0").summary_frame().shape
+        (2, 6)
+        """
         values = [self.effect, self.sd, self.statistic, self.pvalue, *self.conf_int(alpha).T]
         t = statistic_letter(self.each_df)
         names = ["coef", "std err", t, f"P>|{t}|", "Conf. Int. Low", "Conf. Int. Upp."]
@@ -199,7 +265,7 @@ def wald(covariance: Covariance, weights: Floats, gaps: Floats, name: str, null:
     if not q:
         return undefined("there is nothing to test")
     turn, covs, df, wishart = covariance.joint(weights)
-    denominator = df - (q - 1) * wishart
+    denominator = df - (q - 1) if wishart else df
     if not covs:
         return undefined("a coefficient in it has no standard error")
     covs = [cov for cov in covs if (v := np.linalg.eigvalsh(cov))[0] > 1e-12 * v[-1]]

@@ -45,10 +45,10 @@ class WeakInstruments(NamedTuple):
         return estimate + (np.array([-1, 1]) * np.sqrt(half**2 + a * reach) - half) / a
 
 
-class Picked(NamedTuple):
+class Selected(NamedTuple):
     """An estimate that is reported only because it did not fall from ``low`` to ``high``.
 
-    Its distribution is then a t with that stretch cut out. A p-value is the chance, under that
+    Its distribution is then a t with that interval cut out. A p-value is the chance, under that
     distribution, of lying as far from the null (Weinstein, Fithian and Benjamini 2013).
     """
 
@@ -56,7 +56,7 @@ class Picked(NamedTuple):
     high: float
 
     def _pvalues(self, estimate: float, bse: float, df: float, null: Floats) -> Floats:
-        # Cutting out more than 16 standard errors could only matter to a pick of chance 1e-15.
+        # Cutting out over 16 standard errors could only matter to a selection of chance 1e-15.
         if estimate > self.low / 2 + self.high / 2:
             ends = max(self.low, self.high - 16 * bse), self.high
         else:
@@ -65,12 +65,12 @@ class Picked(NamedTuple):
         far = np.abs(estimate - null) / bse
 
         def below(t: Floats, low: Floats, high: Floats) -> Floats:
-            """The chance of falling below ``t``, and outside the stretch."""
+            """The chance of falling below ``t``, and outside the interval cut out."""
             beyond = np.maximum(t_below(df, t) - t_below(df, high), 0.0)
             return t_below(df, np.minimum(t, low)) + beyond
 
         tails = np.add(below(-far, low, high), below(-far, -high, -low))
-        # Having been picked never counts in an estimate's favour.
+        # Having been selected never counts in an estimate's favour.
         return np.clip(tails / (t_below(df, low) + t_below(df, -high)), 2 * t_below(df, -far), 1.0)
 
     def pvalue(self, estimate: float, bse: float, df: float, null: float = 0.0) -> float:
@@ -89,10 +89,12 @@ class Picked(NamedTuple):
         return np.array(ends)
 
 
-Inversion: TypeAlias = WeakInstruments | Picked
+Picked = Selected  # FORMER NAME
+
+Inversion: TypeAlias = WeakInstruments | Selected
 
 #: Each kind under its name, in a table's ``attrs`` and in a saved file.
-INVERSIONS: dict[str, type[Inversion]] = {"weak_instruments": WeakInstruments, "picked": Picked}
+INVERSIONS: dict[str, type[Inversion]] = {"weak_instruments": WeakInstruments, "picked": Selected}
 
 
 def _inverted(inversions: Sequence[Inversion | None], bse: Floats) -> list[tuple[int, Inversion]]:

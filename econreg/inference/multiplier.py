@@ -10,6 +10,7 @@ from econreg.solvers.problem import reciprocal
 from econreg.solvers.products import product
 from econreg.typing import Floats
 
+#: A p-value near 0.05 then has a simulation error of sqrt(0.05 * 0.95 / 10,000) = 0.002.
 DRAWS = 10_000
 
 

@@ -14,8 +14,9 @@ from econreg.solvers.compensated import residual_products
 from econreg.solvers.products import product
 from econreg.typing import Bools, Floats, Ints
 
-#: Ill-conditioned least squares on up to this many numbers is polished, which is slow per number.
-POLISHED = 200_000
+#: Ill-conditioned least squares on up to this many numbers is refined in extended precision. That
+#: is slow for each number, and changes only digits that rounding had spoiled.
+MOST_REFINED = 200_000
 
 
 @dataclass(frozen=True)
@@ -82,13 +83,12 @@ def least_squares(sample: Sample, cols: Sequence[int] | Ints) -> Regression:
     """
     regressors = positions(intercept(sample), cols)
     space = ColumnFactor(sample, positions(regressors, [sample.y]))
-    x = space.unit(regressors)
+    x = space.selection(regressors)
     kept, basis = space.orthonormalize(x)
-    regression = estimate(space, space.unit([sample.y])[:, 0], x, basis, kept)
-    if not (
-        space.well_conditioned or sample.layout.effects or sample.nobs * len(space.cols) > POLISHED
-    ):
-        regression = _polish(regression, x)
+    regression = estimate(space, space.selection([sample.y])[:, 0], x, basis, kept)
+    small = sample.nobs * len(space.cols) <= MOST_REFINED
+    if small and not space.well_conditioned and not sample.layout.effects:
+        regression = _refine(regression, x)
     return without_rounding(regression, space.floor @ np.abs(regression.resid.coefs))
 
 
@@ -106,30 +106,28 @@ def to_the_end(cols: Ints, some: Ints) -> Ints:
 
 
 def beside_constant(sample: Sample, cols: Ints) -> Floats:
-    """For columns that span a constant, constraints on their coefficients that make the fit one."""
+    """For columns that span a constant: the constraints under which their fit is a constant."""
     space = ColumnFactor(sample, positions(cols, [sample.one]))
-    x = space.unit(cols)
+    x = space.selection(cols)
     kept, basis = space.orthonormalize(x)
-    constant = estimate(space, space.unit([sample.one])[:, 0], x, basis, kept).params
+    constant = estimate(space, space.selection([sample.one])[:, 0], x, basis, kept).params
     pivot = np.argmax(np.abs(constant) * np.linalg.norm(space.factor @ x, axis=0))
     rows = np.eye(len(cols))
     rows[:, pivot] -= constant / constant[pivot]
     return np.delete(rows, pivot, axis=0)
 
 
-def _polish(regression: Regression, x: Floats) -> Regression:
+def _refine(regression: Regression, x: Floats) -> Regression:
     """Correct the estimates by the normal equations' residual, taken with extra digits.
 
     Rounding in any factorization costs digits in proportion to the residual times the square of
     the condition number. This step wins most of them back.
     """
     sample, (cols, coefs) = regression.sample, regression.columns
-    own = cols[cols < sample.y]
 
     def products(chunk: Chunk) -> np.ndarray:
-        raw = [chunk.block.x[chunk.rows][:, own], chunk.block.y[chunk.rows], np.ones(len(chunk))]
-        values = np.column_stack(raw)[:, : len(cols)]
-        return residual_products(values, chunk.view.centre[cols], coefs[:, -1], chunk.weights)
+        centre = chunk.transform.centre[cols]
+        return residual_products(chunk.raw(cols), centre, coefs[:, -1], chunk.weights)
 
     change = sample.reduce(products, len(cols)).astype(float) @ coefs[:, :-1] @ regression.contrast
     columns = LinearCombination(cols, np.column_stack([coefs[:, :-1], coefs[:, -1] - x @ change]))

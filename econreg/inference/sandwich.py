@@ -71,7 +71,10 @@ def count_clusters(sample: Sample) -> int:
 
 
 def _stata_factor(regression: Regression, clustered: bool) -> float:
-    """Singletons are not counted, nor are effects that are nested in the clusters."""
+    """``n / (n - k)``, or with clusters ``G / (G - 1) * (n - 1) / (n - k)``.
+
+    Singletons are not counted, nor are effects that are nested in the clusters.
+    """
     sample, groups = regression.sample, regression.sample.groups
     n = sample.nobs - groups.singletons.rows
     if not clustered:

@@ -10,7 +10,9 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 
 from econreg import parallel
-from econreg.sample.passes import CHUNK, Totals, check_sums, chunk_rows, total
+from econreg.errors import EconregError
+from econreg.sample.group_counts import MOST_CELLS
+from econreg.sample.passes import CHUNK, LARGEST_TABLE, Totals, check_sums, chunk_rows, total
 from econreg.sample.sample import Sample
 from econreg.sample.transform import Chunk, LinearCombination
 from econreg.solvers.products import add_squares
@@ -54,6 +56,24 @@ def clusterings(sample: Sample) -> list[Grouping | None]:
     """The rows (``None``), or the clusters, or two clusters and their cells."""
     ways: list[Grouping | None] = [by_cluster(sample, way) for way in sample.groups.ways]
     return [*ways, by_cell(sample)] if len(ways) == 2 else ways or [None]
+
+
+def two_way_sum(first: Floats, second: Floats, cells: Floats) -> Floats:
+    """The two-way variance, from those by each of `clusterings` (Cameron, Gelbach and Miller 2011).
+
+    Pairs of rows that share both clusters are in each one-way sum, so the cells' is taken off. The
+    result can be negative.
+    """
+    return first + second - cells
+
+
+def check_cells(sample: Sample, cells: int, width: int) -> None:
+    """With Dask, refuse to bring back so many cells of clusters and effects."""
+    if not sample.rows.in_memory and (cells > MOST_CELLS or cells * width > LARGEST_TABLE):
+        raise EconregError(
+            f"The clusters and the absorbed effects meet in at least {cells:,} cells, and a table "
+            "of them would not fit in one process. Use cov_type='CR1', which needs no such table."
+        )
 
 
 def check_table(sample: Sample, size: int, width: int) -> None:
@@ -103,7 +123,7 @@ def sum_scores(
 
     size = sum(g.size for g in groupings if g is not None)
     table, only = size * width * count, groupings[0]
-    # Each row would wait for its part of a large table, which may also rival the data.
+    # Adding rows into a table that outgrows the cache is slow, so sort them by group instead.
     large = table > CHUNK and (count > 2 or 4 * size * count > sample.layout.nobs)
     if only and large and factors is not None and in_cluster_order(sample, groupings):
         held = width + count + table // sample.layout.nobs
@@ -174,7 +194,8 @@ def cell_products(
     if sample.rows.in_memory:
         whole = sample.whole()
         # Reading one cell of data that is laid out by column fetches the other cells' rows too.
-        room = max(4 * CHUNK, sample.nobs * width / 10 * whole.block.x.flags.f_contiguous)
+        by_column = sample.dense_columns().flags.f_contiguous
+        room = max(4 * CHUNK, sample.nobs * width / 10 if by_column else 0)
         if cells.size > 100 or cells.size * width**2 > room:
             return _cell_by_cell(whole, values, width, cells)
     wanted = cells.size * max(4 * width, 200)

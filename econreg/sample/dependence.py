@@ -124,7 +124,8 @@ def variance_left(sample: Sample, cols: Ints, groups: Grouping | None) -> Floats
     Removing effects takes from a residual what it shares with other groups' rows. For independent
     errors, ``sum_g (x_g'e_g)^2`` then has the mean ``sum_g x_g'(I - P)_gg x_g`` and not ``x'x``: in
     a two-period panel, only half. This is exact for one effect and for balanced ones. Otherwise the
-    shares of the smaller effects are scaled to the number of coefficients that they add.
+    shares of the smaller effects are scaled to the number of coefficients that they add. The floor
+    of 0.1 for each effect is a safeguard, since callers divide by the result.
     """
     effects, left = sample.absorber.equations, np.ones(len(cols))
     if not sample.layout.effects or not len(cols):

@@ -13,7 +13,7 @@ from econreg.sample.sample import Sample
 from econreg.solvers.rowwise import hashed_order
 from econreg.typing import Bools, Ints
 
-#: A test on sums by block needs this many blocks.
+#: A test on sums by block needs this many blocks. The number is econreg's choice.
 FEWEST = 8
 
 
@@ -54,7 +54,8 @@ def stretches(sample: Sample, lags: int | None) -> Grouping | None:
     """Runs of time so long that their sums are nearly independent, or ``None`` if rows are.
 
     Rows are taken to be serially correlated if a covariance with ``lags`` says so, or if ``time``
-    makes them a single series.
+    makes them a single series. Of T periods a run has ``1.5 T^(1/3)``, or ``lags + 1`` if that is
+    more. The cube root is the usual rate for Bartlett's kernel; the 1.5 is econreg's choice.
     """
     layout = sample.layout
     periods = layout.periods or layout.nobs

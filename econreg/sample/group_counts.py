@@ -22,6 +22,11 @@ T = TypeVar("T")
 #: With Dask, the most pairs of levels that a table of two effects, or two clusters, may hold.
 MOST_CELLS = 50_000_000
 
+#: The names and the remedy for a `CellTable` that a correction for leverage needs.
+CLUSTERS_AND_EFFECTS = (
+    "The clusters", "the absorbed effects", "Use cov_type='CR1', which needs no such table.",
+)  # fmt: skip
+
 
 @dataclass(frozen=True)
 class CellTable:

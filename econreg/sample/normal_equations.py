@@ -62,7 +62,7 @@ class NormalEquations:
         cls, codes: Sequence[Ints], sizes: Sequence[int], weights: Floats | None = None
     ) -> NormalEquations:
         """The equations of some rows, from their level of each effect."""
-        mass = (np.bincount(c, weights, size) * 1.0 for c, size in zip(codes, sizes, strict=True))
+        mass = (np.bincount(c, weights, n).astype(float) for c, n in zip(codes, sizes, strict=True))
         pairs = (
             cross_tabulate(codes[a], codes[b], (sizes[a], sizes[b]), weights)
             for a, b in combinations(range(len(sizes)), 2)

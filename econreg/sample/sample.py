@@ -148,10 +148,6 @@ class Sample:
         """The regressors as they were given, in one array that must not be written to."""
         return self.whole().block.x
 
-    def remembered(self, values: Callable[[Chunk], Floats], width: int) -> Floats | None:
-        """``values`` for every row, to be indexed by `Chunk.places`; ``None`` with Dask."""
-        return self.mapping(values, width)(self.whole().block) if self.rows.in_memory else None
-
     def batches(self, cols: Ints) -> list[Ints]:
         """Columns in groups that are each worth a pass; with Dask, passes are what costs."""
         return np.array_split(cols, max(1, len(cols) // 1000) if self.rows.in_memory else 1)

@@ -141,9 +141,15 @@ def test_two_stage_least_squares(frame, effects, weights, cluster):
 
 
 @pytest.mark.parametrize("effects", [(), ("firm", "year")], ids="+".join)
-def test_many_clusters_of_every_size(effects):
+def test_many_clusters_of_every_size(effects, intercept):
     """Most are corrected directly, the large through their cross-products, and one is rotated."""
-    frame = panel(900, firms=210)
+    rotated, frame = [], panel(900, firms=210)
+
+    def record(rotate, *args, **kwargs):
+        rotated.append(parts := rotate(*args, **kwargs))
+        return parts
+
+    intercept("rotate", record, within="jackknife")
     frame.loc[500:, "firm"] = np.arange(400) % 8
     frame.loc[frame.firm == 3, "x2"] *= 10
     fit = er.ols(formula(effects), frame, weights="w", cluster="firm").fit()
@@ -153,8 +159,7 @@ def test_many_clusters_of_every_size(effects):
     assert_allclose(fit.df_inference[NAMES], df, rtol=1e-8)
     test = fit.f_test("d = 0, x1 = 0")
     assert_allclose([test.fvalue, test.df_denom], dense.joint(np.eye(3)[:2], ["firm"])[:2], 1e-7)
-    hidden = [part.hidden for part in fit._estimates.covariance._corrected[0].leverage.heavy]
-    assert effects or min(hidden) == 0 < max(hidden)
+    assert effects or {part.h_bound > 0 for parts in rotated for part in parts} == {False, True}
 
 
 @pytest.mark.parametrize("effects", [("day",), ("state", "day"), ("state", "day", "shift")])

@@ -7,15 +7,15 @@ import numpy as np
 import pandas as pd
 import pytest
 from inference.dense import Dense
+from inference.seams import EXACT, estimates, joint_test, table
 from numpy.testing import assert_allclose
 from scipy import stats
 
 import econreg as er
-from econreg.inference.covariance import CovType, Sandwich
-from econreg.inference.jackknife import cross_terms, crossing
+from econreg.inference.cov_types import CovType
+from econreg.inference.covariance import Sandwich
 from econreg.inference.regression import least_squares
 from econreg.sample.transform import LinearCombination
-from econreg.solvers import elimination
 
 NAMES = ["d", "x"]
 
@@ -94,34 +94,33 @@ def half_width(variance, df):
 
 
 @pytest.fixture
-def eliminated(monkeypatch):
-    """Levels are eliminated one by one, and all but tiny clusters count as large."""
-    monkeypatch.setattr(elimination, "SMALL_CORE", 5)
-    monkeypatch.setattr(crossing, "FEW_CELLS", 10)
+def eliminated(thresholds):
+    """Levels are eliminated one by one. In the strategy given, all but tiny clusters are large."""
+    thresholds(SMALL_CORE=5)
+    return replace(EXACT, few_cells=10)
 
 
 @pytest.fixture
-def not_inverted(monkeypatch):
-    monkeypatch.setattr(elimination, "SMALL_CORE", 30)
-    monkeypatch.setattr(elimination, "LARGEST_CORE", 5)
+def not_inverted(thresholds):
+    thresholds(SMALL_CORE=30, LARGEST_CORE=5)
+    return EXACT
 
 
 @pytest.mark.parametrize("forced", [False, True])
 @pytest.mark.parametrize("cluster", CLUSTERS)
 @pytest.mark.parametrize("design", DESIGNS)
 def test_the_exact_routes(design, cluster, forced, request):
-    if forced:
-        request.getfixturevalue("eliminated")
+    strategy = request.getfixturevalue("eliminated") if forced else EXACT
     built = model(design, cluster)
     for kind, power in ("jackknife", 1), ("CR2" if cluster else "HC2", 0.5):
-        fit = built.fit(cov_type=kind)
-        assert_allclose([fit.bse**2, fit.df_inference], exact(design, cluster, power), rtol=1e-7)
+        fit = estimates(built, kind, strategy)
+        assert_allclose([fit.bse**2, fit.df], exact(design, cluster, power), rtol=1e-7)
 
 
 @pytest.mark.parametrize("cluster", ["unit", "place"])
 @pytest.mark.parametrize("design", ["sparse", "residents"])
 def test_joint_tests(design, cluster, eliminated):
-    test = model(design, cluster).fit().f_test("d = 0, x = 0")
+    test = joint_test(estimates(model(design, cluster), None, eliminated), NAMES)
     expected = dense(design).joint(np.eye(2), [cluster])
     assert_allclose([test.fvalue, test.df_denom, test.pvalue], expected, rtol=1e-7)
 
@@ -131,46 +130,50 @@ def test_joint_tests(design, cluster, eliminated):
 def test_a_core_that_is_not_inverted(design, cluster, not_inverted):
     built = model(design, cluster)
     fit = built.fit()
-    assert not built._sample.effects.factor.invertible
+    assert not built._sample.absorber.equations.factor.invertible
     ours = half_width(fit.bse**2, fit.df_inference)
     assert_allclose(ours, half_width(*exact(design, cluster, 1)), rtol=0.03)
 
 
 @pytest.mark.parametrize("cluster", [None, "unit"])
 @pytest.mark.parametrize("design", ["sparse", "local", "trade"])
-def test_light_units_are_not_paired(design, cluster, monkeypatch):
+def test_light_units_are_not_paired(design, cluster):
     """Even with a twentieth of the units that are paired in earnest."""
-    monkeypatch.setattr(cross_terms, "MOST_PAIRED", 50)
-    fit = model(design, cluster).fit()
+    fit = estimates(model(design, cluster), None, replace(EXACT, most_paired=50))
     variances, df = exact(design, cluster, 1)
     assert_allclose(fit.bse**2, variances, rtol=1e-7)
-    assert_allclose(half_width(variances, fit.df_inference), half_width(variances, df), rtol=0.03)
-    assert not np.allclose(fit.df_inference, df, rtol=1e-7, equal_nan=True)
+    assert_allclose(half_width(variances, fit.df), half_width(variances, df), rtol=0.03)
+    assert not np.allclose(fit.df, df, rtol=1e-7, equal_nan=True)
 
 
 @pytest.mark.parametrize("cluster", [None, "unit", "place"])
-def test_the_order_of_the_rows_does_not_matter(cluster, not_inverted, monkeypatch):
-    monkeypatch.setattr(cross_terms, "MOST_PAIRED", 100)
+def test_the_order_of_the_rows_does_not_matter(cluster, not_inverted):
+    strategy = replace(EXACT, most_paired=100)
     shuffled = DESIGNS["linked"][0].sample(frac=1, random_state=1)
-    ours, again = (model("linked", cluster, frame).fit().conf_int() for frame in (None, shuffled))
+    ours, again = (
+        table(estimates(model("linked", cluster, frame), None, strategy)).conf_int()
+        for frame in (None, shuffled)
+    )
     assert_allclose(ours, again, rtol=1e-6)
 
 
 @pytest.mark.parametrize("route", ["eliminated", "not_inverted"])
 @pytest.mark.parametrize("cluster", [None, "unit", "place"])
 def test_a_dummy_for_one_row_is_noticed(cluster, route, request):
-    request.getfixturevalue(route)
+    strategy = request.getfixturevalue(route)
     frame = DESIGNS["linked"][0].assign(d=lambda f: 1.0 * (f.index == 5))
-    assert model("linked", cluster, frame).fit().bse.isna().tolist() == [True, False]
+    found = estimates(model("linked", cluster, frame), None, strategy)
+    assert np.isnan(found.bse).tolist() == [True, False]
 
 
 def test_an_estimate_that_one_cluster_partly_identifies(eliminated):
     """A little of it is lost with that cluster, so the choice of generalized inverse matters."""
     frame = DESIGNS["linked"][0].assign(d=lambda f: f.x * (f.place == 2))
-    test = model("linked", "place", frame).fit().t_test("0.02*d + x = 0")
+    found = estimates(model("linked", "place", frame), None, eliminated)
+    test = replace(found, weights=np.array([[0.02, 1]]))
     reference = Dense(frame, NAMES, ["unit", "firm"], "w")
     squares, scale, df = reference.moments("place", rows=[[0.02, 1]])
-    assert_allclose([test.sd[0] ** 2, test.df], [squares[0] * scale[0], df[0]], rtol=1e-7)
+    assert_allclose([test.bse[0] ** 2, test.df[0]], [squares[0] * scale[0], df[0]], rtol=1e-7)
 
 
 def test_a_control_that_rests_on_one_large_cluster(not_inverted):
@@ -183,22 +186,21 @@ def test_a_control_that_rests_on_one_large_cluster(not_inverted):
     )
 
 
-def test_large_clusters_free_the_levels_that_matter(not_inverted, monkeypatch):
-    """No cluster counts as leaned on, as if there were hundreds."""
-    monkeypatch.setattr(crossing, "LEANED_ON", 2.0)
-    monkeypatch.setattr(crossing, "FEW_CELLS", 0)
-    fit = model("trade", "place").fit()
-    ours = half_width(fit.bse**2, fit.df_inference)
+def test_large_clusters_free_the_levels_that_matter(not_inverted):
+    """No cluster counts as influential, as if there were hundreds."""
+    fit = estimates(model("trade", "place"), None, replace(EXACT, influential=2.0, few_cells=0))
+    ours = half_width(fit.bse**2, fit.df)
     assert_allclose(ours, half_width(*exact("trade", "place", 1)), rtol=0.03)
 
 
-def test_cr2_is_refused_where_its_root_is_too_large(monkeypatch):
-    monkeypatch.setattr(crossing, "FEW_CELLS", 10)
-    monkeypatch.setattr(crossing, "MOST_CELLS", 20)
+def test_cr2_is_refused_where_its_root_is_too_large():
+    strategy = replace(EXACT, few_cells=10, most_root_cells=20)
     built = model("linked", "place")
     with pytest.raises(er.EconregError, match="cov_type='jackknife'"):
-        built.fit(cov_type="CR2").conf_int()
-    assert_allclose(built.fit().bse ** 2, exact("linked", "place", 1)[0], rtol=1e-7)
+        table(estimates(built, "CR2", strategy))
+    assert_allclose(
+        estimates(built, None, strategy).bse ** 2, exact("linked", "place", 1)[0], rtol=1e-7
+    )
 
 
 def test_no_regressor_is_left():
@@ -219,6 +221,6 @@ def test_columns_that_are_shorter_than_orthonormal(cluster, eliminated):
     reference.a = q * [0.9, 0.5] @ regression.contrast
     squares, scale, df = reference.moments(cluster)
     scale *= np.sum(regression.contrast**2, axis=0) / np.sum(reference.a**2, axis=0)
-    ours = Sandwich(shrunk, CovType("jackknife"))
+    ours = Sandwich(shrunk, CovType("jackknife"), strategy=eliminated)
     found = [ours.variances(np.eye(2)) * reference.frame.w.mean(), ours.df(np.eye(2))]
     assert_allclose(found, [squares * scale, df], rtol=1e-7)

@@ -4,19 +4,21 @@ Let ``B`` hold the other effects' dummies net of the largest effect, and then th
 dummies, scaled to length 1. With the `Factor` of their cross-products, ``P = F K F'`` for the
 sparse ``F = B T``, so any few entries of ``P`` are cheap. They are exact unless the factor's core
 is too large to invert. Each level of such a core has many links, so that they are nearly
-orthogonal: its `Factor.sketch` then serves, but for the units that an estimate leans on.
+orthogonal: its `Factor.sketch` then serves, except for influential units.
+
+The *core* is the levels that remain once those with few links have been eliminated.
 """
 
 from __future__ import annotations
 
-from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
-from econreg.sample.absorber import Effects, tabulate
+from econreg.inference.jackknife.strategy import Strategy, choose_strategy
+from econreg.sample.normal_equations import NormalEquations, cross_tabulate
 from econreg.sample.rows import Block
 from econreg.sample.sample import Sample
 from econreg.sample.transform import Chunk
@@ -32,8 +34,8 @@ from econreg.solvers.problem import reciprocal
 from econreg.solvers.products import column_squares
 from econreg.typing import Bools, Floats, Ints
 
-#: A leverage above this is 1.
-WHOLE = 1 - 1e-8
+#: A leverage above this is 1 but for rounding.
+LEVERAGE_ONE = 1 - 1e-8
 
 #: In a large sample, effects are left out of a unit's leverage if they surely take less than this
 #: share of what the rest leaves. That moves a standard error by at most half as much.
@@ -42,13 +44,9 @@ SLIGHT = 0.02
 #: That bound takes the eigenvalues of all the effects but the largest: 0.3 s at this many levels.
 MOST_BOUNDED = 1500
 
-#: Beside a core that is not inverted, a unit with this leverage from the regressors is still
-#: exact, at the cost of solving for the effects. Each regressor has at most 1 / 0.02 such units.
-LEANED_ON = 0.02
-
-#: Levels taken as orthogonal get at most this share of what the others leave. More would mean that
-#: they are not, and dividing by the remainder would magnify the error.
-HIGHEST = 0.9
+#: The sketch may give a unit at most this share of what the exact part leaves of ``I - P_gg``. More
+#: would mean that the levels are not nearly orthogonal, and inverting would magnify the error.
+MOST_SKETCHED = 0.9
 
 #: Levels are held fixed if freeing them would raise a large cluster's leverage by under this share.
 HELD = 0.01
@@ -56,24 +54,26 @@ HELD = 0.01
 _IDENTITY = np.empty((0, 0))
 
 
-def matters(bound: Floats, fitted: Floats | float, left: Floats | float) -> Bools:
+def effects_matter(bound: Floats, fitted: Floats | float, left: Floats | float) -> Bools:
     """Whether a leverage of up to ``bound`` from the effects is more than `SLIGHT`.
 
-    The regressors give the unit a leverage of ``fitted``, and all else leaves it ``left``. An
-    estimate that leans on it can have as few as ``1 / fitted`` degrees of freedom, and with one or
-    two an interval is about five times as sensitive as its standard error. The 50 covers that.
+    The regressors give the unit a leverage of ``fitted``, and ``left`` is 1 less all its other
+    leverage. An estimate that depends on it can have as few as ``1 / fitted`` degrees of freedom,
+    and with one or two an interval is about five times as sensitive as its standard error. The 50
+    is a margin for that.
     """
     return bound * (1 + 50 * fitted) > SLIGHT * left
 
 
 class Projection:
-    """``P``, for rows that are given by their ``loads``: their part of ``B = dummies @ net``.
+    """Parts of ``P``, for rows that are given by their ``loads``: their rows of ``B``.
 
+    ``B = dummies @ net``, and ``basis`` is ``T``.
     The levels of the other effects are numbered first, and those of the largest, ``main``, last.
     ``means`` has the means of the other effects' dummies in each of its levels.
     """
 
-    def __init__(self, effects: Effects) -> None:
+    def __init__(self, effects: NormalEquations) -> None:
         self.main, self.others, self.factor = effects.largest, effects.others, effects.factor
         order = [*self.others, self.main]
         *starts, self.size = np.cumsum([0, *(len(effects.mass[f]) for f in order)])
@@ -113,13 +113,13 @@ class Projection:
         left, right = ((core @ each).reshape(len(known), size, -1) for each in probes)
         missing = left @ right.swapaxes(1, 2)
         guess = diagonal_blocks(core, _IDENTITY, size) + (missing + missing.swapaxes(1, 2)) / 2
-        # Cap the guess where what the known part leaves is the identity.
+        # Cap the guess at `MOST_SKETCHED`, in the coordinates that make I - known the identity.
         h, axes = np.linalg.eigh(known)
-        root = np.sqrt((1 - h) * (h < WHOLE))[:, None]
+        root = np.sqrt((1 - h) * (h < LEVERAGE_ONE))[:, None]
         inward = axes * reciprocal(root)
         shares, turn = np.linalg.eigh(inward.swapaxes(1, 2) @ guess @ inward)
         outward = axes * root @ turn
-        return known + outward * np.minimum(shares, HIGHEST)[:, None] @ outward.swapaxes(1, 2)
+        return known + outward * np.minimum(shares, MOST_SKETCHED)[:, None] @ outward.swapaxes(1, 2)
 
     def products(self, loads: Any, tolerance: float = 1e-10) -> Floats:
         """All of ``F K F'`` for a few rows; exact to ``tolerance`` however large the core."""
@@ -141,12 +141,12 @@ class Projection:
             products[:, left : left + 32] += core @ self.factor.solve_core(right, enough)[cols]
         return products
 
-    def inflated(self, loads: Any, values: Floats, leaned_on: bool, shortest: bool) -> Floats:
+    def inflated(self, loads: Any, values: Floats, influential: bool, shortest: bool) -> Floats:
         """``(I - P_gg)^-1 values`` for one cluster's rows, by conjugate gradients.
 
         Where ``I - P_gg`` is singular this is any solution, unless the ``shortest`` is asked for,
         which needs an inverted core. Of another core, the levels that matter little to the cluster
-        are held fixed, unless it is ``leaned_on``.
+        are held fixed, unless it is ``influential``.
         """
         # Nine digits, of columns no longer than 1. One that is only rounding here needs none.
         enough = 1e-18 * (column_squares(values) + 1e-4)
@@ -171,7 +171,7 @@ class Projection:
             return iterate(left, values, enough, 1 / room)
         # By Woodbury's identity, the answer is values + F (K^-1 - F'F)^-1 F' values. The matrix
         # in brackets is that of the normal equations without the cluster.
-        enough *= 1 if leaned_on else 1e8  # five digits are plenty beside `HELD`
+        enough *= 1 if influential else 1e8  # five digits are plenty beside `HELD`
         size, right = basis.shape[1], basis_back @ (back @ values)
         own = used_columns(given)[0] @ basis
         room = np.maximum(1 - own.power(2).T @ np.ones(own.shape[0]), 1e-4)[:, None]
@@ -190,7 +190,7 @@ class Projection:
             slopes = iterate(without, np.pad(right, [(0, more), (0, 0)]), enough, scale)
             return values + loads @ (basis @ slopes[:size]), slopes[at]
 
-        if leaned_on:
+        if influential:
             return among(np.append(cols, np.setdiff1d(np.arange(self.core), cols)))[0]
         while True:
             found, slopes = among(cols)
@@ -204,7 +204,7 @@ class Projection:
             cols = np.append(cols, order[np.cumsum(largest[order]) > HELD / 4])
 
 
-def _magnification(effects: Effects) -> float:
+def _magnification(effects: NormalEquations) -> float:
     """How many times its value for orthogonal levels a leverage can be; inf if that is unknown.
 
     It is the inverse of the least positive eigenvalue of the cosines between the other effects'
@@ -219,14 +219,17 @@ def _magnification(effects: Effects) -> float:
 
 
 class RowLeverage:
-    """Each row's leverage from two or more effects. With ``screened``, the slight are left out."""
+    """Each row's leverage from two or more effects."""
 
-    def __init__(self, effects: Effects, screened: bool) -> None:
+    def __init__(self, effects: NormalEquations, strategy: Strategy | bool) -> None:
+        if isinstance(strategy, bool):  # FORMER NAME
+            strategy = choose_strategy(10**9 if strategy else 0)
+        self.influential = strategy.influential
         self.projection, self.main = Projection(effects), effects.largest
         self.count, self.bounds = len(effects.mass), list[Floats]()
         # This is computed once, and not on each thread or on each of Dask's workers.
         _ = effects.factor.inverse if self.projection.exact else effects.factor.sketch
-        if screened and (most := _magnification(effects)) < np.inf:
+        if strategy.skip_slight_effects and (most := _magnification(effects)) < np.inf:
             # A row of B is its dummies less their means in its level of the largest effect, and
             # its squared length is at most the sum of theirs.
             self.bounds = [most * reciprocal(mass) for mass in effects.mass]
@@ -239,7 +242,9 @@ class RowLeverage:
         levels = [chunk.effect(f) for f in range(self.count)]
         if self.bounds:
             bound = chunk.weights * sum(b[at] for b, at in zip(self.bounds, levels, strict=True))
-            wanted = np.flatnonzero(matters(bound, fitted, 1 - own - fitted) & (own < WHOLE))
+            wanted = np.flatnonzero(
+                effects_matter(bound, fitted, 1 - own - fitted) & (own < LEVERAGE_ONE)
+            )
         if not wanted.size:
             return h
         dummies = projection.dummies(
@@ -248,16 +253,18 @@ class RowLeverage:
         loads = dummies @ projection.net
         h[wanted] = projection.blocks(loads, 1).ravel()
         if not projection.exact:
-            leaned_on = np.flatnonzero((fitted > LEANED_ON * np.maximum(1 - h, 1e-8))[wanted])
-            for top in range(0, len(leaned_on), 32):
-                some = leaned_on[top : top + 32]
+            influential = np.flatnonzero(
+                (fitted > self.influential * np.maximum(1 - h, 1e-8))[wanted]
+            )
+            for top in range(0, len(influential), 32):
+                some = influential[top : top + 32]
                 h[wanted[some]] = projection.products(loads[some]).diagonal()
         return h
 
 
-def _tabulate(block: Block, way: int, sizes: dict[int, list[int]], unit: float) -> tuple[Any, ...]:
-    pairs = {f: replace(block, effects=(block.clusters[way], block.effects[f])) for f in sizes}
-    return tuple(tabulate(pair, sizes[f], unit)[1][0] for f, pair in pairs.items())
+def _cluster_tables(block: Block, way: int, shapes: dict[int, list[int]]) -> tuple[Any, ...]:
+    clusters, weights = block.clusters[way], block.weights
+    return tuple(cross_tabulate(clusters, block.effects[f], shapes[f], weights) for f in shapes)
 
 
 def cluster_bounds(sample: Sample, way: int, crossing: list[int], fewest: int) -> Floats:
@@ -267,18 +274,19 @@ def cluster_bounds(sample: Sample, way: int, crossing: list[int], fewest: int) -
     largest effect, whose share is ``s0``, the ``k`` others add at most `_magnification` times
     ``(sqrt(sum s) + sqrt(k s0))^2``. The bound is 1 if there are not ``fewest`` cells to spare.
     """
-    effects, size = sample.effects, list(sample.layout.clusters.values())[way]
+    effects, size = sample.absorber.equations, list(sample.layout.clusters.values())[way]
     sizes = {f: [size, len(effects.mass[f])] for f in crossing}
     if size * sum(levels for _, levels in sizes.values()) < fewest:
         return np.ones(size)
     if (most := _magnification(effects)) == np.inf:
         return np.ones(size)
-    tables = sample.rows.reduce(partial(_tabulate, way=way, sizes=sizes, unit=sample.view.unit))
+    tables = sample.rows.reduce(partial(_cluster_tables, way=way, shapes=sizes))
     if sum(table.nnz for table in tables) < fewest:
         return np.ones(size)
     shares = np.zeros((len(effects.mass), size))
     for f, table in zip(crossing, tables, strict=True):
         clusters = np.arange(size).repeat(np.diff(table.indptr))
-        np.maximum.at(shares[f], clusters, table.data * reciprocal(effects.mass[f])[table.indices])
+        scale = sample.transform.weight_scale * reciprocal(effects.mass[f])
+        np.maximum.at(shares[f], clusters, table.data * scale[table.indices])
     own, others = shares[effects.largest], shares[effects.others]
     return own + most * (np.sqrt(others.sum(axis=0)) + np.sqrt(len(others) * own)) ** 2

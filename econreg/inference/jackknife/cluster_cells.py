@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import partial
 from itertools import pairwise
 from typing import Any, NamedTuple, TypeVar
@@ -17,12 +16,17 @@ import numpy as np
 from scipy import sparse
 
 from econreg import parallel
-from econreg.errors import EconregError
 from econreg.inference.jackknife.absorbed import Projection
 from econreg.inference.jackknife.rotation import principal_rows
-from econreg.sample import group_counts, passes
-from econreg.sample.cluster_sums import Grouping, by_cluster, by_whole_groups, cell_products
-from econreg.sample.passes import Totals
+from econreg.sample.cluster_sums import (
+    Grouping,
+    by_cluster,
+    by_whole_groups,
+    cell_products,
+    check_cells,
+)
+from econreg.sample.group_counts import CLUSTERS_AND_EFFECTS, CellTable
+from econreg.sample.passes import Totals, chunk_rows
 from econreg.sample.rows import Block
 from econreg.sample.sample import Sample
 from econreg.sample.transform import Chunk, LinearCombination
@@ -50,33 +54,14 @@ class Cells(NamedTuple):
         return cls(np.concatenate(values), np.concatenate(group), stacked)
 
 
-def _check_room(cells: int, width: int) -> None:
-    """For Dask: refuse to bring back a table that is as large as the data."""
-    if cells > group_counts.MOST_CELLS or cells * width > passes.LARGEST_TABLE:
-        raise EconregError(
-            f"The clusters and the absorbed effects meet in at least {cells:,} cells, and a table "
-            "of them would not fit in one process. Use cov_type='CR1', which needs no such table."
-        )
-
-
-@dataclass(frozen=True)
-class _Keys:
-    """Sorted numbers of cells, which a reduction unites."""
-
-    keys: Ints
-
-    def __add__(self, other: _Keys) -> _Keys:
-        _check_room(len(keys := np.union1d(self.keys, other.keys)), 1)
-        return _Keys(keys)
-
-
-def _keys(block: Block, way: int, effects: list[int], shape: list[int], wanted: Bools) -> _Keys:
+def _keys(block: Block, way: int, effects: list[int], shape: list[int], wanted: Bools) -> CellTable:
+    """The sorted numbers of the cells of the ``wanted`` clusters."""
     keys = np.ravel_multi_index((block.clusters[way], *(block.effects[f] for f in effects)), shape)
     keys = np.sort(keys[wanted[block.clusters[way]]])
-    return _Keys(keys[np.diff(keys, prepend=-1) > 0])
+    return CellTable(keys[np.diff(keys, prepend=-1) > 0], *CLUSTERS_AND_EFFECTS)
 
 
-class Reduction:
+class CellReader:
     """Reads the clusters of one ``way`` as `Cells` of the ``columns`` ``[Q, e]``."""
 
     def __init__(
@@ -88,18 +73,13 @@ class Reduction:
 
     def each(self, wanted: Bools, function: Callable[[Cells], T]) -> list[T]:
         """``function`` of the ``wanted`` clusters, a few at a time."""
-        sample, width, values, effects = (
-            self.sample,
-            self.width,
-            self.values,
-            range(len(self.sizes)),
-        )
+        sample, width, values = self.sample, self.width, self.values
+        effects = range(len(self.sizes))
         counts = sample.groups.counts[len(effects) + self.way]
         numbered = math.prod([len(wanted), *self.sizes]) < 2**62
         big = wanted & (counts > max(2 * width, 32)) & numbered  # smaller ones would not shrink
         small, found = wanted & ~big, list[T]()
-        if not sample.rows.in_memory:
-            _check_room(int(counts @ small + width * big.sum()), width)
+        check_cells(sample, int(counts @ small + width * big.sum()), width)
 
         def rows(chunk: Chunk) -> Floats:
             return np.column_stack([values(chunk), chunk.root, *map(chunk.effect, effects)])
@@ -114,7 +94,7 @@ class Reduction:
             found += by_whole_groups(sample, rows, held, clusters, small, from_rows)
         if big.any():
             cells = self._reduced(big)
-            cuts = np.searchsorted(cells.group, cells.group[:: passes.chunk_rows(held)])
+            cuts = np.searchsorted(cells.group, cells.group[:: chunk_rows(held)])
             spans = [slice(*ends) for ends in pairwise(np.unique([*cuts, len(cells.group)]))]
             found += parallel.run(lambda span: function(cells.at(span)), spans)
         return found
@@ -124,7 +104,7 @@ class Reduction:
         if len(levels) < len(self.sizes):
             return cells
         # A cell that holds a whole level has a leverage of 1 and sums of 0: it adds nothing.
-        mass = self.sample.effects.mass
+        mass = self.sample.absorber.equations.mass
         whole = np.any([root**2 > (1 - 1e-13) * mass[f][at] for f, at in levels.items()], axis=0)
         return cells.at(np.flatnonzero(~whole)) if whole.any() else cells
 
@@ -145,9 +125,8 @@ class Reduction:
         effects = self.projection.others if by_level else list(range(len(self.sizes)))
         shape = [len(wanted), *(self.sizes[f] for f in effects)]
         find = partial(_keys, way=way, effects=effects, shape=shape, wanted=wanted)
-        keys = sample.rows.reduce(find).keys
-        if not sample.rows.in_memory:
-            _check_room(len(keys), width + 1)
+        keys = sample.rows.reduce(find).cells
+        check_cells(sample, len(keys), width + 1)
 
         def sums(chunk: Chunk) -> Totals:
             chunk = chunk if wanted.all() else chunk.subset(wanted[chunk.cluster(way)])
@@ -181,7 +160,7 @@ class Reduction:
         the same products ``s`` with ``[Q, e]`` as before. So the rows are ``R`` and ``R^-T s``.
         """
         projection, way, main = self.projection, self.way, self.projection.main
-        size, mass = self.sizes[main], self.sample.effects.mass[main]
+        size, mass = self.sizes[main], self.sample.absorber.equations.mass[main]
 
         def owners(chunk: Chunk) -> Totals:
             codes = np.column_stack([chunk.cluster(way), np.ones(len(chunk))])

@@ -14,6 +14,7 @@ import numpy as np
 
 from econreg.inference.jackknife.leverage import Leverage
 from econreg.inference.jackknife.rotation import Units, inflation
+from econreg.inference.jackknife.strategy import choose_strategy
 from econreg.inference.regression import Regression
 from econreg.sample.cluster_sums import by_cluster
 from econreg.sample.transform import Chunk
@@ -24,7 +25,7 @@ from econreg.typing import Floats
 #: With more clusters than this for each column, the two scales differ by under 1%.
 MANY = 10
 
-#: The common part of the errors' variance is taken to be at most this many times the rest.
+#: A cap on ``r``, which keeps it finite where the errors' own variance is estimated at 0 or less.
 MOST_COMMON = 100
 
 
@@ -54,7 +55,7 @@ def _factors(regression: Regression, way: int, variances: Floats) -> Floats:
     table = sample.reduce(totals, len(columns.cols))
     sums, resid, mass = table[:, :-2], table[:, -2], table[:, -1]
     # Of absorbed effects only the constant is counted; the rest weighs on both scales alike.
-    constant = mass / np.sqrt(sample.nobs) * bool(sample.layout.effects)
+    constant = mass / np.sqrt(sample.nobs) if sample.layout.effects else np.zeros(len(mass))
     fitted = np.column_stack([sums, constant])
     if not (ratio := _common_ratio(regression, fitted, resid, mass)):
         return np.ones(contrast.shape[1])
@@ -63,7 +64,7 @@ def _factors(regression: Regression, way: int, variances: Floats) -> Floats:
         u = units.q[:, : len(contrast)] @ contrast * inflation(units.h, 1)[:, None]
         return (units.values, u), (1 - units.h) @ u**2
 
-    leverage = Leverage(regression, way, 1.0, effects=False)
+    leverage = Leverage(regression, way, 1.0, choose_strategy(sample.nobs), effects=False)
     loads, trace = leverage.collect(influence, np.asarray, width * contrast.shape[1])
     loads = loads.reshape(clusters.size, -1, width)  # Q_g'u_g, and in the last place the score
     plain = sums[:, : len(contrast)] @ contrast  # C'a

@@ -1,9 +1,4 @@
-"""Leverage-corrected sandwiches for rows or one cluster, and their degrees of freedom.
-
-For an estimate ``a'y``, each unit's score is ``u'e`` with ``u = (I - H_gg)^-power a``. Under equal
-and independent errors the estimated variance is a quadratic form whose matrix has the entries
-``W_gh = u_g'(I - H)_gh u_h``; its first two moments give the scale and the degrees of freedom.
-"""
+"""The leverage-corrected variance ``V`` and the moments of ``W``, in the folder's notation."""
 
 from __future__ import annotations
 
@@ -13,15 +8,11 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from econreg.inference.jackknife.absorbed import WHOLE
-from econreg.inference.jackknife.cross_terms import (
-    MOST_PAIRED,
-    between_clusters,
-    between_rows,
-    through_effects,
-)
-from econreg.inference.jackknife.leverage import LARGE, Leverage
+from econreg.inference.jackknife.absorbed import LEVERAGE_ONE
+from econreg.inference.jackknife.cross_terms import between_clusters, between_rows, through_effects
+from econreg.inference.jackknife.leverage import Leverage
 from econreg.inference.jackknife.rotation import Units, inflation
+from econreg.inference.jackknife.strategy import Strategy
 from econreg.inference.regression import Regression
 from econreg.lazy import lazy
 from econreg.sample.passes import Totals
@@ -30,22 +21,18 @@ from econreg.solvers.problem import reciprocal
 from econreg.solvers.products import column_squares, quadratic, square, times
 from econreg.typing import Floats
 
-#: Multiplications below which exact degrees of freedom are worth any gain, and above which those of
-#: a joint test are never exact.
-CHEAP, MAX_EXACT_DF_FLOPS = 1e9, 2e10
-
 #: With this many degrees of freedom, a 95% interval is under 0.5% wider than with any more.
 DF_NEAR_NORMAL = 250
 
 
-def _spread(units: Units, count: int, power: float) -> Floats:
+def _diagonal_roots(units: Units, count: int, power: float) -> Floats:
     """The first columns of ``Q``, scaled so that a contrast's squares are ``W``'s diagonal."""
     scale = inflation(units.h, power) * np.sqrt(np.maximum(1 - units.h, 0.0))
     scale_rows(units.values, scale, spread := np.empty((len(scale), count)))
     return spread
 
 
-def _scored(
+def _scores_and_diagonal(
     units: Units, power: float, count: int, contrasts: Floats, size: int
 ) -> tuple[Floats, Any]:
     """The first ``count`` scores, and sums of ``W``'s diagonal, for ``size`` clusters if any."""
@@ -69,53 +56,63 @@ def _keys(contrasts: Floats) -> list[bytes]:
 
 
 class LeverageSandwich:
-    """``meat`` estimates the covariance of ``Q'errors``, and `expected` is its mean if that is I.
+    """The correction for rows (``way=None``) or for one way of clustering.
 
-    ``pinned`` is the part of the identity that lies in units of leverage 1. What the contrasts
-    ``usual`` need comes from the same pass; others take a further one.
+    ``meat`` estimates the covariance of ``Q'errors``, so that ``V = c' meat c``, and
+    ``tr W = c' expected c``. ``at_leverage_one`` is the part of ``Q'Q = I`` that lies in units of
+    leverage 1. The moments for the contrasts ``usual`` come from the same pass as the meat; other
+    contrasts take a further one.
     """
 
     def __init__(
-        self, regression: Regression, way: int | None, power: float, usual: Floats
-    ) -> None:
-        self.leverage, self.power = Leverage(regression, way, power), power
+        self, regression: Regression, way: int | None, power: float, usual: Floats,
+        strategy: Strategy,
+    ) -> None:  # fmt: skip
+        self.leverage = Leverage(regression, way, power, strategy)
+        self.power, self.strategy = power, strategy
         m, size = len(regression.contrast), self.leverage.size
-        if 6 * size > regression.sample.nobs >= LARGE:  # two tables at once would rival the data
-            usual = usual[:, :0]
         directions = _directions(usual)
 
         def sums(units: Units) -> tuple[Any, ...]:
-            scores, diagonal = _scored(units, power, m, directions, size)
-            return scores, square(units.q[units.h >= WHOLE, :m]), diagonal
+            scores, diagonal = _scores_and_diagonal(units, power, m, directions, size)
+            return scores, square(units.q[units.h >= LEVERAGE_ONE, :m]), diagonal
 
-        self.meat, self.pinned, diagonal = self.leverage.collect(sums, square, m)
-        self._known = dict(zip(_keys(usual), self._finished(diagonal).T, strict=True))
+        self.meat, self.at_leverage_one, diagonal = self.leverage.collect(sums, square, m)
+        self._known = dict(zip(_keys(usual), self._summarize(diagonal).T, strict=True))
 
-    def _finished(self, sums: Floats) -> Floats:
-        """The trace of ``W``, the sum of its diagonal's squares, and a bound on the others'."""
+    def _summarize(self, sums: Floats) -> Floats:
+        """The trace of ``W``, its diagonal's sum of squares, and a bound on the rest's."""
         if not self.leverage.size:
             return sums
         squares = column_squares(sums)
-        return np.array([sums.sum(axis=0), squares, squares * self._top / (1 - self._top)])
+        return np.array(
+            [
+                sums.sum(axis=0),
+                squares,
+                squares * self._largest_leverage / (1 - self._largest_leverage),
+            ]
+        )
 
     @lazy
-    def _top(self) -> float:
-        return self.leverage.top()
+    def _largest_leverage(self) -> float:
+        return self.leverage.largest_leverage()
 
-    def _measure(self, directions: Floats) -> Floats:
+    def _moments_by_pass(self, directions: Floats) -> Floats:
         size = self.leverage.size
-        sums = partial(_scored, power=self.power, count=0, contrasts=directions, size=size)
-        return self._finished(self.leverage.collect(sums, len, directions.shape[1])[1])
+        sums = partial(
+            _scores_and_diagonal, power=self.power, count=0, contrasts=directions, size=size
+        )
+        return self._summarize(self.leverage.collect(sums, len, directions.shape[1])[1])
 
     def _moments(self, contrasts: Floats) -> Floats:
-        """`_finished`, for any contrasts. A few are kept for the next question."""
+        """`_summarize` for any contrasts. The latest are remembered."""
         if _many(contrasts):
             step = max(len(contrasts), min(256, 4_000_000 // (self.leverage.size + 1)))
             batches = np.array_split(_directions(contrasts), -(-contrasts.shape[1] // step), axis=1)
-            return np.hstack([self._measure(some) for some in batches])
+            return np.hstack([self._moments_by_pass(some) for some in batches])
         keys, known = _keys(contrasts), self._known
         if not all(key in known for key in keys):
-            known = dict(zip(keys, self._measure(_directions(contrasts)).T, strict=True))
+            known = dict(zip(keys, self._moments_by_pass(_directions(contrasts)).T, strict=True))
             self._known = dict(list((self._known | known).items())[-4 * len(contrasts) :])
         return np.reshape([known[key] for key in keys], (-1, 3)).T
 
@@ -124,20 +121,20 @@ class LeverageSandwich:
         m, power = len(self.meat), self.power
 
         def sums(units: Units) -> tuple[Floats, Floats]:
-            return units.values[:, :0], square(_spread(units, m, power))
+            return units.values[:, :0], square(_diagonal_roots(units, m, power))
 
         return self.leverage.collect(sums, len, 0)[1]
 
     @lazy
-    def _crowded(self) -> Floats:
+    def _square_bound(self) -> Floats:
         """A quadratic form that bounds ``tr W^2``: no unit's part of ``W`` exceeds its trace."""
         m, power, shares = len(self.meat), self.power, np.empty(0)
 
         def traces(units: Units) -> tuple[Floats]:
-            return (column_squares(_spread(units, m, power).T)[:, None],)
+            return (column_squares(_diagonal_roots(units, m, power).T)[:, None],)
 
         def sums(units: Units) -> tuple[Floats, Floats]:
-            spread = _spread(units, m, power)
+            spread = _diagonal_roots(units, m, power)
             if units.group is None:
                 bound = column_squares(spread.T) * inflation(units.h, 1)
                 spread *= np.sqrt(bound)[:, None]
@@ -146,7 +143,7 @@ class LeverageSandwich:
             return spread[:, :0], square(spread)
 
         if self.leverage.size:
-            shares = self.leverage.collect(traces, np.abs, 1)[0] / (1 - self._top)
+            shares = self.leverage.collect(traces, np.abs, 1)[0] / (1 - self._largest_leverage)
         return self.leverage.collect(sums, len, 0)[1]
 
     def inflation(self, contrasts: Floats) -> Floats:
@@ -157,29 +154,35 @@ class LeverageSandwich:
 
     def df(self, contrasts: Floats) -> Floats:
         """``(tr W)^2 / tr W^2`` for each column of ``contrasts``."""
-        leverage, count = self.leverage, contrasts.shape[1]
+        leverage, strategy, count = self.leverage, self.strategy, contrasts.shape[1]
         cost = leverage.sample.nobs * leverage.width**2
         if leverage.size:  # sums by cluster are far slower than products
             cost = 100 * (1 + sum(len(part.h) for part in leverage.heavy)) * leverage.width
         rows = leverage.sample.nobs
         if leverage.projection is not None:  # `through_effects` takes about as long as this
-            cost += 100 * min(leverage.size or rows, MOST_PAIRED) ** 2
-        if not _many(contrasts) or (rows < LARGE and count * rows * leverage.width <= CHEAP):
-            return self._df(contrasts, cost * count > CHEAP)
+            cost += 100 * min(leverage.size or rows, strategy.most_paired) ** 2
+        costly = cost * count > strategy.cheap_flops
+        quick_pass = count * rows * leverage.width <= strategy.cheap_flops
+        if not _many(contrasts) or (quick_pass and not strategy.bound_cheap_df):
+            return self._df(contrasts, costly)
         # With a prediction for every row, the work would grow as the square of the rows.
-        df = self.inflation(contrasts) ** 2 / quadratic(_directions(contrasts), self._crowded)
+        df = self.inflation(contrasts) ** 2 / quadratic(_directions(contrasts), self._square_bound)
         if (few := ~(df >= DF_NEAR_NORMAL)).any():
             distinct, places = np.unique(contrasts[:, few], axis=1, return_inverse=True)
-            df[few] = self._df(distinct, cost * count > CHEAP)[places.ravel()]
+            df[few] = self._df(distinct, costly)[places.ravel()]
         return df
 
-    def _df(self, contrasts: Floats, dear: bool) -> Floats:
+    def _df(self, contrasts: Floats, costly: bool) -> Floats:
+        """With ``tr W = 1``, ``tr W^2`` is ``least`` from its diagonal plus ``off`` from the rest.
+
+        ``off`` starts as a bound, and is worked out where the bound would widen an interval.
+        """
         leverage, moments = self.leverage, self._moments(contrasts)
         least, off = moments[1:] / moments[0] ** 2
         contrasts, wanted = _directions(contrasts) / np.sqrt(moments[0]), np.arange(len(least))
-        if dear or leverage.sample.nobs >= LARGE:
+        if costly or self.strategy.bound_cheap_df:
             widths = special.stdtrit(np.maximum(1 / np.array([least + off, least]), 1.0), 0.975)
-            wanted = np.flatnonzero(widths[0] > (1.005 if dear else 1.0001) * widths[1])
+            wanted = np.flatnonzero(widths[0] > (1.005 if costly else 1.0001) * widths[1])
         # Each contrast holds a square matrix, and a row of it for each level of the main effect.
         held = leverage.width * (leverage.width + len(leverage.read.inverse_mass))
         step = max(1, min(20_000_000 // held, 256))
@@ -192,14 +195,15 @@ class LeverageSandwich:
         """The degrees of freedom of a Wishart matrix with the same total variance.
 
         ``contrasts`` must make ``expected`` the identity. Matching variances alone (Pustejovsky
-        and Tipton) is too cautious when each unit informs only one direction; the last term
-        adds up to ``q - 1`` in that case, and nothing when units inform all directions alike.
+        and Tipton 2018) gives ``q (q + 1)`` over the sum of the variances of the estimate's
+        entries. That is too cautious when each unit informs only one direction. The last term is
+        econreg's: it adds up to ``q - 1`` in that case, and nothing when units inform all alike.
         """
         leverage, power = self.leverage, self.power
         q, rows = contrasts.shape[1], leverage.clusters is None
 
         def diagonal(units: Units) -> tuple[Any, Any]:
-            u = _spread(units, len(contrasts), power) @ contrasts
+            u = _diagonal_roots(units, len(contrasts), power) @ contrasts
             if not rows:
                 return (u, u), 0.0
             size = np.einsum("ij,ij->i", u, u)
@@ -209,14 +213,11 @@ class LeverageSandwich:
             return np.array([np.sum(w**2), np.sum(w[:, :: q + 1].sum(axis=1) ** 2)])
 
         (squares, traces), off = leverage.collect(diagonal, moments, 1 if rows else q * q)
-        units = (
-            leverage.sample.nobs
-            if rows
-            else sum(len(p.h) for p in leverage.heavy) // leverage.width + 1
-        )
+        heavy = sum(len(part.h) for part in leverage.heavy)
+        units = leverage.sample.nobs if rows else heavy // leverage.width + 1
         cost = units * (leverage.width * q) ** 2 / 2
         matters = not rows or q * (q + 1) / (squares + traces + off) < 200 * q
-        if cost <= CHEAP or (matters and cost <= MAX_EXACT_DF_FLOPS):
+        if cost <= self.strategy.cheap_flops or (matters and cost <= self.strategy.max_joint_flops):
             off = sum(
                 self._between(contrasts, [(s, t) for t in range(s + 1)]) @ np.append([2] * s, 1)
                 for s in range(q)

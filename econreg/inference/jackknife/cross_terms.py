@@ -1,4 +1,9 @@
-"""The part of ``tr W^2`` that lies between units, for pairs of contrasts."""
+"""The part of ``tr W^2`` that lies between units: the sum of ``(u_g'H_gh u_h)^2`` over g != h.
+
+The regressors' part of ``H_gh`` is ``Q_g Q_h'``, so its sum over all pairs comes from the small
+matrix ``sum_g Q_g'u_g u_g'Q_g``. The effects' part has no such form, and is found pair by pair.
+A joint test needs the same sums for each pair of its contrasts.
+"""
 
 from __future__ import annotations
 
@@ -17,12 +22,11 @@ from econreg.solvers.jackknife_kernels import scale_rows
 from econreg.solvers.products import column_squares, inner
 from econreg.typing import Floats, Ints
 
-#: Each unit's part in each of some contrasts.
+#: Gives ``u`` for some units and some contrasts.
 Influence = Callable[[Units, Floats], Floats]
 
-#: The most units whose links through the effects are found pair by pair, which takes 0.05 s for
-#: each contrast; a fifth as many where each costs an iteration, to a relative error of `TOLERANCE`.
-MOST_PAIRED, TOLERANCE = 1000, 1e-5
+#: The relative error of a link through the effects, where it is found by iteration.
+TOLERANCE = 1e-5
 
 
 def _dots(a: Floats, b: Floats) -> Floats:
@@ -30,7 +34,7 @@ def _dots(a: Floats, b: Floats) -> Floats:
 
 
 def _between(a: Floats, b: Floats) -> Floats:
-    """From each contrast's and cluster's influence on each fitted direction, for two contrasts."""
+    """``a[j, g]`` and ``b[j, g]`` are ``Q_g'u_g`` for the two contrasts of pair ``j``."""
     own = _dots(_dots(a, a), _dots(b, b)) + (_dots(a, b) ** 2).sum(axis=1)
     at, bt = a.swapaxes(1, 2), b.swapaxes(1, 2)
     if a.shape[1] < a.shape[2]:
@@ -167,7 +171,9 @@ def through_effects(leverage: Leverage, contrasts: Floats, jointly: bool) -> Flo
     tests = np.arange(contrasts.shape[1]).reshape((1, -1) if jointly else (-1, 1))
     if leverage.projection is None or (leverage.size and not leverage.cells):
         return np.zeros(len(tests))
-    most = MOST_PAIRED if leverage.projection.exact else MOST_PAIRED // 5
+    most = leverage.strategy.most_paired
+    if not leverage.projection.exact:  # each unit then costs an iteration
+        most //= 5
     if leverage.size:  # a joint test pairs each contrast of each cluster
         most = min(most, 3 * most // tests.shape[1])
     # The half keeps equal units from lying on the threshold.

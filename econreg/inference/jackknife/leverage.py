@@ -17,16 +17,17 @@ import numpy as np
 
 from econreg import parallel
 from econreg.inference.jackknife.absorbed import (
+    LEVERAGE_ONE,
     SLIGHT,
-    WHOLE,
     Projection,
     RowLeverage,
     cluster_bounds,
-    matters,
+    effects_matter,
 )
 from econreg.inference.jackknife.cluster_cells import Cells
-from econreg.inference.jackknife.crossing import Crossing
-from econreg.inference.jackknife.rotation import Units, rotate, stand_ins
+from econreg.inference.jackknife.crossing import CrossedClusters
+from econreg.inference.jackknife.rotation import Units, equivalent_rows, rotate
+from econreg.inference.jackknife.strategy import Strategy
 from econreg.inference.regression import Regression
 from econreg.sample.cluster_sums import (
     Grouping,
@@ -44,9 +45,11 @@ from econreg.typing import Bools, Floats, Ints
 #: What to add up for some units.
 Summand = Callable[[Units], tuple[Any, ...]]
 
-#: In a sample this large, clusters whose leverages add up to less than `LIGHT` are not rotated.
-#: That moves a standard error by less than half of `LIGHT`, and as a rule by far less.
-LARGE, LIGHT = 50_000, 0.005
+#: A cluster whose leverages add up to less than this is *light*, and may be corrected row by row.
+#: All of ``H_gg``'s eigenvalues are then below it, so a standard error moves by under half as much.
+LIGHT = 0.005
+
+LARGE = 50_000  # FORMER NAME
 
 #: A cluster's leverage is found, and not just bounded, if it may be over `DOMINANT`; or, where it
 #: decides whether slight effects count, over `MARKED`, which leaves about 20 degrees of freedom.
@@ -58,14 +61,13 @@ class _Reader:
     """Makes `Units` of a chunk.
 
     For rows beside absorbed effects, ``inverse_mass`` is that of the largest effect, ``main``.
-    With several, ``effects`` gives their leverage; for rows in memory it is then ``known``.
+    With several, ``effects`` gives their leverage.
     """
 
     columns: LinearCombination
     inverse_mass: Floats
     main: int | None = None
     effects: RowLeverage | None = None
-    known: Floats | None = None
 
     def values(self, chunk: Chunk) -> Floats:
         """``[Q, e]``."""
@@ -80,17 +82,18 @@ class _Reader:
         own = chunk.weights * self.inverse_mass[level]
         if self.effects is None:
             return Units(values, h + own, group, np.sqrt(own), level)
-        whole = h + self.effects(chunk, own, h) if self.known is None else self.known[chunk.places]
-        # `between` takes the residuals of a level to be as correlated as its own effect makes them.
-        own *= np.clip((1 - whole + h) / np.maximum(1 - own, 1 - WHOLE), 0.0, 1.0)
+        whole = h + self.effects(chunk, own, h)
+        # `between_rows` takes a level's residuals to be as correlated as its effect makes them.
+        own *= np.clip((1 - whole + h) / np.maximum(1 - own, 1 - LEVERAGE_ONE), 0.0, 1.0)
         return Units(values, whole, group, np.sqrt(own), level)
 
 
 class Leverage:
     """The units of a regression, for rows (``way=None``) or for one of the clusters.
 
-    ``power`` is that of the inverse of ``I - H`` which the caller will apply. Clusters that are
-    ``unsorted`` are mostly light; the first `collect` finds out which, on its way.
+    ``power`` is that of the inverse of ``I - H`` which the caller will apply. The rotated rows of
+    clusters that are not `LIGHT` are held in ``heavy``; light ones are read on each pass. While the
+    clusters are ``unclassified``, the first `collect` finds out which are light, on its way.
 
     Effects nested in the clusters need no care: their part of ``H_gg`` is orthogonal to all else.
     Where others count, ``projection`` is theirs, and ``cells`` has the clusters that they touch.
@@ -98,51 +101,52 @@ class Leverage:
     """
 
     def __init__(
-        self, regression: Regression, way: int | None, power: float, effects: bool = True
-    ) -> None:
-        self.regression, self.way, self.power = regression, way, power
+        self, regression: Regression, way: int | None, power: float, strategy: Strategy,
+        effects: bool = True,
+    ) -> None:  # fmt: skip
+        self.regression, self.way, self.power, self.strategy = regression, way, power, strategy
         self.sample = sample = regression.sample
         self.clusters = None if way is None else by_cluster(sample, way)
         self.size = 0 if self.clusters is None else self.clusters.size
         self.width = regression.columns.coefs.shape[1]
         self.heavy, self.cells = list[Units](), list[Cells]()
         self.projection: Projection | None = None
-        self.read, self.unsorted = _Reader(regression.columns, np.empty(0)), False
-        counted, large = range(len(sample.layout.effects) if effects else 0), sample.nobs >= LARGE
+        self.read, self.unclassified = _Reader(regression.columns, np.empty(0)), False
+        counted = range(len(sample.layout.effects) if effects else 0)
         if way is None:
             if counted:
-                self._beside_effects(large)
+                self._beside_effects()
             return
         nested = sample.groups.nested(way)
         crossing = [f for f in counted if f not in nested and self.width > 1]
         self.bounds = np.full(self.size, 1.0 if crossing else 0.0)
-        if crossing and large:
-            self.bounds = cluster_bounds(sample, way, crossing, LARGE // 2)
-        self.unsorted = large and self.size * LIGHT > self.width and self.bounds.min() <= SLIGHT
-        if not self.unsorted:
+        if crossing and strategy.skip_slight_effects:
+            self.bounds = cluster_bounds(sample, way, crossing, strategy.fewest_bounded_cells)
+        # The leverages add up to the width, so only among this many clusters can most be light.
+        many = self.size * LIGHT > self.width and self.bounds.min() <= SLIGHT
+        self.unclassified = strategy.light_clusters_by_row and many
+        if not self.unclassified:
             self._rotate(np.full(self.size, self.width == 1))  # without regressors, all are light
 
-    def _beside_effects(self, large: bool) -> None:
-        sample, effects = self.sample, self.sample.effects
+    def _beside_effects(self) -> None:
+        effects = self.sample.absorber.equations
         inverse_mass = reciprocal(effects.mass[effects.largest])
         self.read = replace(self.read, inverse_mass=inverse_mass, main=effects.largest)
         if effects.others:
-            several = RowLeverage(effects, screened=large)
-            self.projection, read = several.projection, replace(self.read, effects=several)
-            known = None
-            if sample.rows.in_memory:
-                known = np.concatenate(sample.reduce(lambda c: [read(c).h], self.width + 16))
-            self.read = replace(read, known=known)
+            several = RowLeverage(effects, self.strategy)
+            self.projection, self.read = several.projection, replace(self.read, effects=several)
 
-    def top(self) -> float:
+    def largest_leverage(self) -> float:
         """The largest leverage below 1 in the heavy clusters, or a bound on it."""
-        each = (part.h.max(initial=part.hidden, where=part.h < WHOLE) for part in self.heavy)
+        each = (
+            part.h.max(initial=part.h_bound, where=part.h < LEVERAGE_ONE) for part in self.heavy
+        )
         return max(each, default=0.0)
 
     def _rotate(self, light: Bools) -> None:
         assert self.way is not None
         crossed = self.bounds > SLIGHT
-        self.light, self.unsorted = light & ~crossed, False
+        self.light, self.unclassified = light & ~crossed, False
         self.heavy = self._without_effects(~light & ~crossed)
         if self.bounds.any():
             # Slight effects can count in a cluster that the regressors give a high leverage.
@@ -150,12 +154,12 @@ class Leverage:
             for part in self.heavy:
                 assert part.group is not None
                 np.maximum.at(tops, part.group, part.h)
-            dominant = np.flatnonzero(~crossed & matters(self.bounds, tops, 1 - tops))
+            dominant = np.flatnonzero(~crossed & effects_matter(self.bounds, tops, 1 - tops))
             if dominant.size:
                 self.heavy = [part.without(dominant) for part in self.heavy]
                 crossed[dominant] = True
         if crossed.any():
-            crossing = Crossing(self.regression, self.way, self.power)
+            crossing = CrossedClusters(self.regression, self.way, self.power, self.strategy)
             self.projection = crossing.projection
             for units, cells in crossing.parts(crossed):
                 self.heavy.append(units)
@@ -169,8 +173,9 @@ class Leverage:
         # Only a bound is known of the leverage of rows that are corrected directly. It must be too
         # small to matter to the degrees of freedom, which are fewer than the clusters.
         most = min(clusters.size / 500, MARKED if self.bounds.any() else DOMINANT)
-        turn = partial(rotate, most=most * (self.power == 1))
+        turn = partial(rotate, most=most if self.power == 1 else 0.0)
         check_table(sample, int(np.minimum(counts, width) @ wanted), width)
+        # A cluster with more rows than columns is replaced by its `equivalent_rows`.
         small = wanted & (counts < width * (1 if clusters.size < 200 else 3))
         big = np.flatnonzero(wanted & ~small)
         parts: list[list[Units]] = []
@@ -183,7 +188,7 @@ class Leverage:
             products = cell_products(sample, read.values, width, cells)
 
             def some(span: Ints) -> list[Units]:
-                return turn(stand_ins(products[span]), np.repeat(big[span], width - 1))
+                return turn(equivalent_rows(products[span]), np.repeat(big[span], width - 1))
 
             spans = min(len(big), 1 + products.size // 200_000)
             parts += parallel.run(some, np.array_split(np.arange(len(big)), spans))
@@ -205,7 +210,7 @@ class Leverage:
 
     def _of_light(self, function: Summand, width: int) -> list[tuple[Any, ...]]:
         """``function`` summed over the light clusters, if there are any."""
-        if self.unsorted:
+        if self.unclassified:
             traces, sums = self._as_light(function, None, width)
             self._rotate(traces[:, 0] < LIGHT)
             if self.light.all():
@@ -218,9 +223,11 @@ class Leverage:
     def collect(
         self, function: Summand, finish: Callable[[Floats], Any], width: int
     ) -> tuple[Any, ...]:
-        """``function`` gives values by unit, which go by cluster to ``finish``, and then sums.
+        """Reduce over all the units.
 
-        For clusters the values may be a pair: the rows and factors of `Totals`.
+        ``function`` gives ``width`` values for each row, which are summed by unit and passed to
+        ``finish``, and then any totals. For clusters the values may be a pair: the rows and factors
+        of `Totals`.
         """
         read, clusters = self.read, self.clusters
         if clusters is None:

@@ -1,4 +1,8 @@
-"""Turning a cluster's rows until its block of the hat matrix is diagonal."""
+"""Rotating a cluster's rows so that its block of the hat matrix is diagonal.
+
+If ``H_gg = R diag(h) R'``, the rows of ``R'[Q_g, e_g]`` have the same cross-products as the
+cluster's own, and ``M_gg^-power`` multiplies each by ``(1 - h)^-power``.
+"""
 
 from __future__ import annotations
 
@@ -6,18 +10,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from econreg.inference.jackknife.absorbed import WHOLE
+from econreg.inference.jackknife.absorbed import LEVERAGE_ONE
 from econreg.solvers.jackknife_kernels import whiten
 from econreg.solvers.problem import reciprocal
 from econreg.typing import Floats, Ints
 
 
 class Units(NamedTuple):
-    """Rows ``[Q, e]``, laid out by row, and their leverages.
+    """Rows ``[Q, e]``, rotated if they are clusters', with their leverages ``h`` and ``group``.
 
-    ``own`` is a further column of ``Q`` for each level of the largest effect, of which a row has
-    only the one that ``level`` names. Rows that are already corrected have an ``h`` of 0, and
-    ``hidden`` bounds the leverage that they had.
+    Beside absorbed effects, a row's scaled dummy for the largest effect has the value ``own``, in
+    the column ``level``. Rows that are already corrected have an ``h`` of 0, and ``h_bound`` bounds
+    the leverage that they had.
     """
 
     values: Floats
@@ -25,7 +29,7 @@ class Units(NamedTuple):
     group: Ints | None = None
     own: Floats | None = None
     level: Ints | None = None
-    hidden: float = 0.0
+    h_bound: float = 0.0
 
     @property
     def q(self) -> Floats:
@@ -39,12 +43,12 @@ class Units(NamedTuple):
 
 def inflation(h: Floats, power: float) -> Floats:
     """``(1 - h)^-power``, by the pseudo-inverse where the leverage is 1."""
-    factor = (h < WHOLE) / (1 - np.minimum(h, WHOLE))
+    factor = (h < LEVERAGE_ONE) / (1 - np.minimum(h, LEVERAGE_ONE))
     return factor if power == 1 else factor**power
 
 
-def stand_ins(products: Floats) -> Floats:
-    """For each cluster, a row for each column of ``Q``, with its cross-products of ``[Q, e]``.
+def equivalent_rows(products: Floats) -> Floats:
+    """For each cluster, as many rows as ``Q`` has columns, with the cross-products of ``[Q, e]``.
 
     The products are overwritten.
     """
@@ -60,7 +64,7 @@ def stand_ins(products: Floats) -> Floats:
 def principal_rows(products: Floats) -> tuple[Floats, Floats, Floats]:
     """Orthogonal rows whose ``Q'[Q, e]`` is ``products``, their squared lengths, and their axes.
 
-    Unlike `stand_ins` it allows for products that rounding has left a little indefinite.
+    Unlike `equivalent_rows` it allows for products that rounding has left a little indefinite.
     """
     squares, axes = np.linalg.eigh(products[..., :-1])
     squares *= squares > 1e-15
@@ -71,8 +75,8 @@ def principal_rows(products: Floats) -> tuple[Floats, Floats, Floats]:
 def rotate(values: Floats, group: Ints, most: float) -> list[Units]:
     """The units of rows ``[Q, e]`` that are sorted by ``group``.
 
-    A cluster whose leverages are surely below ``most`` is corrected for the power 1 directly, which
-    takes a tenth of the time.
+    A cluster whose leverages are surely below ``most`` is corrected for the power 1 directly, by a
+    Cholesky factor of ``M_gg``, which takes a tenth of the time of its eigenvectors.
     """
     values = np.ascontiguousarray(values)
     ends = np.flatnonzero(np.diff(group, append=-1)) + 1
@@ -82,8 +86,8 @@ def rotate(values: Floats, group: Ints, most: float) -> list[Units]:
         whiten(values, ends, most, corrected, bounds)
         if (done := bounds <= most).any():
             rows = slice(None) if done.all() else np.repeat(done, sizes)
-            some, hidden = corrected[rows], float(bounds[done].max())
-            parts.append(Units(some, np.zeros(len(some)), group[rows], hidden=hidden))
+            some, h_bound = corrected[rows], float(bounds[done].max())
+            parts.append(Units(some, np.zeros(len(some)), group[rows], h_bound=h_bound))
     for size in np.unique(sizes[~done]):
         places = ends[~done & (sizes == size), None] - np.arange(size, 0, -1)
         block = values[places]
