@@ -18,13 +18,12 @@ FIRST_FIT = """
 import time
 start = time.perf_counter()
 import econreg as er
-imported = time.perf_counter() - start
 wages, times = er.datasets.load("wage2"), []
 for _ in range(2):
-    start = time.perf_counter()
     er.lasso("lwage ~ (educ + exper + tenure + IQ + age)**2", wages).fit()
     times.append(time.perf_counter() - start)
-print(imported, *times)
+    start = time.perf_counter()
+print(*times)
 """
 
 
@@ -95,11 +94,10 @@ def start_up():
             for _ in range(6)
         ]
     first, *later = (np.array(run.split(), float) for run in runs)
-    imported, loaded, warm = np.median(later, axis=0)
-    print("\n| Start-up | Seconds |\n|---|---|")
-    print(f"| `import econreg` | {imported:.2f} |")
-    print(f"| The first fit ever, which compiles | {first[1]:.1f} |")
-    print(f"| The first fit of a later process, beyond a warm one | {loaded - warm:.2f} |")
+    loaded, warm = np.median(later, axis=0)
+    print("\n| From the import to the first fit | Seconds |\n|---|---|")
+    print(f"| The first process ever, which compiles | {first[0]:.1f} |")
+    print(f"| A later process, beyond a warm fit | {loaded - warm:.1f} |")
 
 
 def show(title, shapes, table, cell):

@@ -67,7 +67,9 @@ def row(job, name, found):
         return [*cells, "none ran", "", target, f"{mine[1]:.0f}", ""]
     best, ratio = ran[0][1], ran[0][0] / mine[0]
     cells += [", ".join(f"{peer} {time:.3g}" for time, peer in ran)]
-    cells += [f"**{ratio:.1f}×**", target + " (missed)" * (ratio < (targets[name] or 0))]
+    if ratio < (targets[name] or 0):
+        target += " (missed)"
+    cells += [f"**{ratio:.1f}×**", target]
     off = "" if mine[2] is None else f"{mine[2]:.0e} / {found[best][2]:.0e}"
     return [*cells, f"{mine[1]:.0f} / {found[best][1]:.0f}", off]
 
@@ -104,7 +106,8 @@ def main():
         print("| " + " | ".join(rows[key]) + " |")
     if not options.no_features:
         sys.stdout.flush()
-        subprocess.run([sys.executable, HERE / "features.py"], check=True)
+        for script in ("features.py", "limits.py"):
+            subprocess.run([sys.executable, HERE / script], check=True)
 
 
 if __name__ == "__main__":

@@ -10,11 +10,25 @@ from collections.abc import Iterable, Sequence
 
 
 class EconregError(ValueError):
-    """The base of every refusal. Its message names the cause and the way out."""
+    """The base of every refusal. Its message names the cause and the way out.
+
+    Examples
+    --------
+    >>> import econreg as er
+    >>> issubclass(er.EconregError, ValueError)
+    True
+    """
 
 
 class ConvergenceError(EconregError):
-    """A solver stopped short of its tolerance."""
+    """A solver stopped short of its tolerance.
+
+    Examples
+    --------
+    >>> import econreg as er
+    >>> issubclass(er.ConvergenceError, er.EconregError)
+    True
+    """
 
 
 class UnavailableError(EconregError, AttributeError):

@@ -1,4 +1,8 @@
-"""Running independent tasks on all cores, with progress where a person is watching."""
+"""Running independent tasks on all cores, with progress where a person is watching.
+
+During a fit BLAS is held to one thread, and our threads use the cores. `threadpool_limits` alone
+cannot do that: where a user's threads overlap, the last to leave would restore the other's 1.
+"""
 
 from __future__ import annotations
 
@@ -19,7 +23,7 @@ from threadpoolctl import ThreadpoolController
 S = TypeVar("S")
 T = TypeVar("T")
 
-PROGRESS_DELAY = 3.0
+PROGRESS_DELAY = 3.0  # seconds before a progress bar appears
 # Held to look labels up in an index that threads may share. pandas 2 hashes numbers on first use,
 # with the GIL released, and a second thread would find labels missing or the index not unique.
 LOOKUP = threading.Lock()
@@ -29,7 +33,7 @@ _LIMITS = threading.Lock()
 _VARIABLES = ("OMP_NUM_THREADS", "VECLIB_MAXIMUM_THREADS")
 
 
-class _Loan:
+class _SavedLimit:
     """The threads that one BLAS library had, while it is held to one and ours use the cores."""
 
     def __init__(self, count: int) -> None:
@@ -49,7 +53,7 @@ class _Blas:
     def __init__(self, library: Any) -> None:
         self.library, self.set = library, library.set_num_threads
         self.shared: bool | None = None
-        self.common: _Loan | None = None
+        self.for_process: _SavedLimit | None = None
 
     def _seen_elsewhere(self) -> list[int]:
         """The limit that a new thread has; nothing, if Python will start no more threads."""
@@ -60,9 +64,9 @@ class _Blas:
             reader.join()
         return seen
 
-    def borrow(self) -> _Loan:
-        loan = self.common or _Loan(self.library.num_threads)
-        if not loan.holders and loan.count > 1:
+    def hold(self) -> _SavedLimit:
+        saved = self.for_process or _SavedLimit(self.library.num_threads)
+        if not saved.holders and saved.count > 1:
             before = self._seen_elsewhere() if self.shared is None else []
             replaced = self.set(1)
             if self.library.num_threads == 1:  # it is not, inside another thread's limit
@@ -70,18 +74,18 @@ class _Blas:
                     self.shared = after != before
                 # MKL tells a thread's own setting, which is 0 while it follows the process's.
                 own = self.shared is False and self.library.internal_api == "mkl"
-                loan.undo = replaced if own else loan.count
-                self.common = loan if self.shared else None
-        loan.holders += 1
-        return loan
+                saved.undo = replaced if own else saved.count
+                self.for_process = saved if self.shared else None
+        saved.holders += 1
+        return saved
 
-    def repay(self, loan: _Loan) -> None:
-        loan.holders -= 1
-        if not loan.holders and loan.undo is not None:
-            if loan is self.common:
-                self.common = None
+    def release(self, saved: _SavedLimit) -> None:
+        saved.holders -= 1
+        if not saved.holders and saved.undo is not None:
+            if saved is self.for_process:
+                self.for_process = None
             if self.library.num_threads == 1:  # or else the user has set another limit since
-                self.set(loan.undo)
+                self.set(saved.undo)
 
 
 @cache
@@ -106,7 +110,7 @@ def _libraries() -> list[_Blas]:
     return [_Blas(each) for each in found if each.num_threads and _is_ours(each.filepath)]
 
 
-def _in_charge() -> Any:
+def _allow_changes() -> Any:
     """threadpoolctl 3.8 heeds only the first thread to set a count, until that leaves a limit."""
     return _controllers()[1].limit()
 
@@ -127,7 +131,7 @@ def _pool(size: int) -> ThreadPoolExecutor:
 class _Thread(threading.local):
     """What one thread holds. ``count``, the threads that it may use, is 0 outside our calls."""
 
-    loans: tuple[tuple[_Blas, _Loan], ...] = ()
+    held: tuple[tuple[_Blas, _SavedLimit], ...] = ()
     count = 0
     alone = False
 
@@ -137,13 +141,13 @@ _call: ContextVar[object] = ContextVar("call", default=None)
 
 
 def _start_child() -> None:
-    """Only the thread that forked lives on, so what the others had borrowed goes back."""
+    """Only the thread that forked lives on, so the limits that others held are released."""
     _pool.cache_clear()
     for blas in _libraries() if _libraries.cache_info().currsize else ():
-        if (loan := blas.common) is not None:
-            loan.holders = 1 + ((blas, loan) in _thread.loans)
-            with _in_charge():
-                blas.repay(loan)
+        if (saved := blas.for_process) is not None:
+            saved.holders = 1 + ((blas, saved) in _thread.held)
+            with _allow_changes():
+                blas.release(saved)
 
 
 if sys.platform != "win32":
@@ -165,16 +169,16 @@ def serial_blas() -> Iterator[None]:
         return
     outer = _call.set(_call.get() or object())
     try:
-        with _LIMITS, _in_charge():
+        with _LIMITS, _allow_changes():
             for blas in _libraries():
-                _thread.loans += ((blas, blas.borrow()),)
-        _thread.count = min([loan.count for _, loan in _thread.loans] or [_allowed()])
+                _thread.held += ((blas, blas.hold()),)
+        _thread.count = min([saved.count for _, saved in _thread.held] or [_allowed()])
         yield
     finally:
-        loans, _thread.loans, _thread.count = _thread.loans, (), 0
-        with _LIMITS, _in_charge():
-            for blas, loan in reversed(loans):
-                blas.repay(loan)
+        held, _thread.held, _thread.count = _thread.held, (), 0
+        with _LIMITS, _allow_changes():
+            for blas, saved in reversed(held):
+                blas.release(saved)
         _call.reset(outer)
 
 
@@ -182,16 +186,16 @@ def serial_blas() -> Iterator[None]:
 def threaded_blas(worthwhile: bool) -> Iterator[None]:
     """Give BLAS its threads back for one long call, unless the other cores have their own work."""
     with serial_blas():
-        lend = worthwhile and workers() > 1
-        lent = [(blas, loan) for blas, loan in _thread.loans if lend and loan.undo is not None]
+        held = _thread.held if worthwhile and workers() > 1 else ()
+        raised = [(blas, saved) for blas, saved in held if saved.undo is not None]
         try:
-            for blas, loan in lent:
-                with _LIMITS, _in_charge():
-                    blas.set(loan.count)
+            for blas, saved in raised:
+                with _LIMITS, _allow_changes():
+                    blas.set(saved.count)
             yield
         finally:
-            for blas, _ in lent:
-                with _LIMITS, _in_charge():
+            for blas, _ in raised:
+                with _LIMITS, _allow_changes():
                     blas.set(1)
 
 
@@ -242,8 +246,8 @@ def progress(label: str | None, total: int | None) -> Iterator[Callable[[], obje
         yield bar.update
 
 
-def _offer(work: Callable[[], None], helpers: int) -> Future[None]:
-    """Ask another thread to do ``work``. None may come, and then the future can be cancelled."""
+def _submit(work: Callable[[], None], helpers: int) -> Future[None]:
+    """Ask another thread to do ``work``. If none comes, the future can be cancelled."""
     future: Future[None] = Future()
     context = copy_context()
 
@@ -270,7 +274,7 @@ def run(
     helpers = workers() - 1 if threads else 0
     others = min(helpers, len(tasks) - 1)
 
-    def drain() -> None:
+    def take_tasks() -> None:
         try:
             while task := next(queue, None):
                 results[task[0]] = function(task[1])
@@ -278,18 +282,18 @@ def run(
         finally:
             tasks.clear()  # after an error or an interrupt, the rest stop too
 
-    def share() -> None:
+    def take_tasks_alone() -> None:
         with alone():
-            drain()
+            take_tasks()
 
     with progress(label, len(tasks)) as step:
         queue = reversed(tasks)
         if others < 1:
-            drain()
+            take_tasks()
             return results
-        futures = [_offer(share, helpers) for _ in range(others)]
+        futures = [_submit(take_tasks_alone, helpers) for _ in range(others)]
         try:
-            share()
+            take_tasks_alone()
         finally:
             started = [future for future in futures if not future.cancel()]
             wait(started)

@@ -31,9 +31,15 @@ class Library:
         self.state.count = count
 
 
-def install(monkeypatch, *libraries):
-    found = [parallel._Blas(each) for each in libraries]
-    monkeypatch.setattr(parallel, "_libraries", lambda: found)
+@pytest.fixture
+def install(intercept):
+    """Put these libraries in the place of the BLAS that is installed."""
+
+    def replace(*libraries):
+        found = [parallel._Blas(each) for each in libraries]
+        intercept("_libraries", lambda _: found)
+
+    return replace
 
 
 class Caller:
@@ -67,10 +73,10 @@ def counts():
 
 @pytest.mark.parametrize("first_to_leave", [0, 1])
 @pytest.mark.parametrize("scope", ["process", "thread", "installed"])
-def test_overlapping_calls_leave_each_thread_its_limit(monkeypatch, callers, scope, first_to_leave):
+def test_overlapping_calls_leave_each_thread_its_limit(install, callers, scope, first_to_leave):
     read = counts
     if scope != "installed":
-        install(monkeypatch, library := Library(scope == "thread"))
+        install(library := Library(scope == "thread"))
         read = lambda: [library.num_threads]  # noqa: E731
     before, allowed = read(), parallel.workers()
     for caller in callers:
@@ -82,8 +88,8 @@ def test_overlapping_calls_leave_each_thread_its_limit(monkeypatch, callers, sco
     assert [read(), *(caller.do(read) for caller in callers)] == [before] * 3
 
 
-def test_a_threads_own_limit_holds_while_another_is_at_work(monkeypatch, callers):
-    install(monkeypatch, library := Library(per_thread=True))
+def test_a_threads_own_limit_holds_while_another_is_at_work(install, callers):
+    install(library := Library(per_thread=True))
     busy, limited = callers
     busy.enter()
     limited.do(library.set_num_threads, 1)
@@ -95,8 +101,8 @@ def test_a_threads_own_limit_holds_while_another_is_at_work(monkeypatch, callers
 
 
 @pytest.mark.parametrize("per_thread", [False, True])
-def test_helpers_hold_blas_to_one_thread_and_a_long_call_gets_all(monkeypatch, per_thread):
-    install(monkeypatch, library := Library(per_thread))
+def test_helpers_hold_blas_to_one_thread_and_a_long_call_gets_all(install, per_thread):
+    install(library := Library(per_thread))
     together = threading.Barrier(4, timeout=30)
 
     def look(_):
@@ -152,8 +158,10 @@ def test_mkl_still_follows_its_setting_for_the_process(callers, firms):
 
 @pytest.mark.parametrize("variable", ["OMP_NUM_THREADS", "VECLIB_MAXIMUM_THREADS"])
 @pytest.mark.parametrize("setting", ["1", " 1,4", "", "0", "many", "9999"])
-def test_without_a_known_blas_the_environment_limits_threads(monkeypatch, variable, setting):
-    install(monkeypatch)
+def test_without_a_known_blas_the_environment_limits_threads(
+    monkeypatch, install, variable, setting
+):
+    install()
     for name in parallel._VARIABLES:
         monkeypatch.delenv(name, raising=False)
     cores = parallel.workers()

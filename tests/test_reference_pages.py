@@ -27,11 +27,9 @@ CHECKS = {
     "EX01",  # no Examples
 }
 NOT_YET_CHECKED = (
-    "econreg.errors",
     "econreg.inference",
     "econreg.plot",
     "econreg.procedures",
-    "econreg.report",
     "econreg.results",
     "econreg.saving",
     "econreg.tuning",

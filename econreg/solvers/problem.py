@@ -238,14 +238,6 @@ class Columns(Problem):
         return self.project(product(self.x, spread) * self.root[:, None])
 
     def cross(self, cols: Ints) -> Floats:
-        # The L1 solver's working set may hold the block already. It is taken out while it is
-        # read, or a solver in another thread might write to it.
-        if held := self.shared.pop("working set", None):
-            found, _, places = np.intersect1d(cols, held[0], return_indices=True)
-            block = held[1][places[:, None], places]
-            self.shared["working set"] = held
-            if np.array_equal(found, cols):
-                return block
         z = self.take(cols)
         return z.T @ z
 

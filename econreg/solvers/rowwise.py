@@ -93,15 +93,7 @@ def subtract_groups(values: Floats, codes: Ints, table: Floats, cols: Ints) -> N
 
 
 @kernel
-def _add_groups(table: Floats, codes: Ints, values: Floats) -> None:
-    for i in range(len(codes)):
-        code = np.uintp(codes[i])
-        for j in range(table.shape[1]):
-            table[code, j] += values[i, j]
-
-
-@kernel
-def _add_products(table: Floats, codes: Ints, values: Floats, factors: Floats) -> None:
+def _add_groups(table: Floats, codes: Ints, values: Floats, factors: Floats) -> None:
     for i in range(len(codes)):
         code = np.uintp(codes[i])
         for k in range(table.shape[1]):
@@ -115,12 +107,9 @@ def add_groups(table: Floats, codes: Ints, values: Floats, factors: Floats | Non
 
     With ``factors``, add the row times its first factor, beside that times its second, and so on.
     """
-    if factors is None:
-        _add_groups(table, frozen(codes), frozen(values))
-    else:
-        shaped = table.reshape(len(table), factors.shape[1], values.shape[1])
-        values, factors = (frozen(np.ascontiguousarray(each)) for each in (values, factors))
-        _add_products(shaped, frozen(codes), values, factors)
+    factors = np.ones((len(codes), 1)) if factors is None else np.ascontiguousarray(factors)
+    shaped = table.reshape(len(table), factors.shape[1], values.shape[1])
+    _add_groups(shaped, frozen(codes), frozen(np.ascontiguousarray(values)), frozen(factors))
     return table
 
 
