@@ -264,7 +264,7 @@ class Sample:
         """The cross-products of some columns."""
         if self.rows.in_memory and self.nobs < 4 * parallel.workers() * width:
             # A total for each thread would rival the data, so they share each chunk's instead.
-            whole, step = self.whole(), max(chunk_rows(width), min(self.nobs // 4, 1024))
+            whole, step = self.whole(), max(chunk_rows(width), 4096)
             pieces = (whole.places[top : top + step] for top in range(0, len(whole), step))
             products = total(Square(values(whole.subset(rows))) for rows in pieces)
         else:

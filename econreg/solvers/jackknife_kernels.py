@@ -7,20 +7,8 @@ from __future__ import annotations
 
 import math
 
-import numpy as np
-
 from econreg.solvers.jit import reordering_kernel
 from econreg.typing import Floats, Ints
-
-
-def leverages(rows: Floats, out: Floats) -> None:
-    """Fill ``out`` with the diagonal of ``H``: the squared length of each row of ``Q``."""
-    np.einsum("ij,ij->i", rows[:, :-1], rows[:, :-1], out=out)
-
-
-def scale_rows(rows: Floats, scale: Floats, out: Floats) -> None:
-    """Fill ``out`` with the first columns of ``rows``, each row times its ``scale``."""
-    np.multiply(rows[:, : out.shape[1]], scale[:, None], out=out)
 
 
 @reordering_kernel

@@ -16,7 +16,7 @@ from econreg.inference.jackknife.strategy import Strategy
 from econreg.inference.regression import Regression
 from econreg.lazy import lazy
 from econreg.sample.passes import Totals
-from econreg.solvers.jackknife_kernels import scale_rows, score_rows
+from econreg.solvers.jackknife_kernels import score_rows
 from econreg.solvers.problem import reciprocal
 from econreg.solvers.products import column_squares, quadratic, square, times
 from econreg.typing import Floats
@@ -28,8 +28,7 @@ DF_NEAR_NORMAL = 250
 def _diagonal_roots(units: Units, count: int, power: float) -> Floats:
     """The first columns of ``Q``, scaled so that a contrast's squares are ``W``'s diagonal."""
     scale = inflation(units.h, power) * np.sqrt(np.maximum(1 - units.h, 0.0))
-    scale_rows(units.values, scale, spread := np.empty((len(scale), count)))
-    return spread
+    return units.values[:, :count] * scale[:, None]
 
 
 def _scores_and_diagonal(

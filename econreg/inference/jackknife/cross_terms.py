@@ -18,7 +18,6 @@ from econreg.inference.jackknife.leverage import Leverage
 from econreg.inference.jackknife.rotation import Units, inflation
 from econreg.sample.passes import CHUNK, Totals, total
 from econreg.sample.transform import Chunk
-from econreg.solvers.jackknife_kernels import scale_rows
 from econreg.solvers.products import column_squares, inner
 from econreg.typing import Floats, Ints
 
@@ -78,7 +77,7 @@ def between_rows(
         h = column_squares(units.q.T) + (0.0 if units.own is None else units.own**2)
         for s, t in pairs:
             weight = u[:, s] * u[:, t]
-            scale_rows(units.values, weight, weighted := np.empty(units.q.shape))
+            weighted = units.q * weight[:, None]
             by_level: Any = np.zeros((1, 1))
             if units.own is not None and units.level is not None:
                 values = np.column_stack([np.sqrt(2) * weighted, units.own * weight])

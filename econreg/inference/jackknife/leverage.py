@@ -38,7 +38,6 @@ from econreg.sample.cluster_sums import (
 )
 from econreg.sample.passes import Totals, total
 from econreg.sample.transform import Chunk, LinearCombination
-from econreg.solvers.jackknife_kernels import leverages
 from econreg.solvers.problem import reciprocal
 from econreg.typing import Bools, Floats, Ints
 
@@ -74,8 +73,8 @@ class _Reader:
         return chunk.combine(self.columns, by_row=True)
 
     def __call__(self, chunk: Chunk, group: Ints | None = None) -> Units:
-        values, h = self.values(chunk), np.empty(len(chunk))
-        leverages(values, h)
+        values = self.values(chunk)
+        h = np.einsum("ij,ij->i", values[:, :-1], values[:, :-1])  # the diagonal of QQ'
         if self.main is None:
             return Units(values, h, group)
         level = chunk.effect(self.main)
