@@ -63,8 +63,11 @@ class _Nesting:
     @classmethod
     def of(cls, inner: Ints, outer: Ints, size: int) -> _Nesting:
         codes = np.full(size, -1, np.int32)
-        codes[inner] = outer
-        return cls(codes if (codes[inner] == outer).all() else None)
+        for rows in slice(20_000), slice(None):  # the first rows usually show that it is not nested
+            codes[inner[rows]] = outer[rows]
+            if (codes[inner[rows]] != outer[rows]).any():
+                return cls(None)
+        return cls(codes)
 
     def __add__(self, other: _Nesting) -> _Nesting:
         left, right = self.outer, other.outer
