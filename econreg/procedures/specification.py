@@ -26,6 +26,12 @@ from econreg.typing import Floats, Ints
 
 LINK_TERMS = ("constant", "fitted", "fitted squared")
 
+#: With more columns than this and than rows, OLS is not tried; fewer might still be of low rank.
+MAX_OLS_COLUMNS = 500
+
+#: Collinearity needs every eigenvalue, so it is not computed for more columns than this.
+MAX_COLLINEARITY_COLUMNS = 2000
+
 NAMES = ("RESET", "the quadratic test")
 ONLY_TEXTBOOK = (
     "Only the textbook form of {} rejects at 5%. Unequal variances or correlated errors can cause "
@@ -39,7 +45,26 @@ ONLY_DEFAULT = (
 
 @dataclass(frozen=True, repr=False)
 class QuadraticTest(TestResult):
-    """A test, with the ``params`` and ``bse`` of y on a constant, its fit and that squared."""
+    """The test that the square of the fitted values adds nothing, with the link regression.
+
+    It is also a `TestResult`, with ``statistic``, ``pvalue``, ``df`` and ``reason``.
+
+    Attributes
+    ----------
+    params, bse : pandas.Series
+        The estimates and standard errors of y on a constant, its fit and that squared.
+
+    References
+    ----------
+    Pregibon (1980), Journal of the Royal Statistical Society, Series C 29(1).
+
+    Examples
+    --------
+    >>> import econreg as er
+    >>> fit = er.ols("price ~ lotsize + sqrft + bdrms", er.datasets.load("hprice1")).fit()
+    >>> fit.quadratic_test(cov_type="nonrobust").verdict
+    'F(1, 85) = 9.531, p = 0.003'
+    """
 
     link: Any = field(default=None, compare=False)
 
@@ -61,9 +86,27 @@ class QuadraticTest(TestResult):
 class Diagnostics:
     """Both specification tests, and the collinearity of the regressors.
 
-    ``condition_number`` is that of the regressors once centred and scaled to one length, and
-    ``vif`` holds their largest variance inflation factors. ``textbook_reset`` and
-    ``textbook_quadratic`` are the F tests of ``cov_type="nonrobust"``, or ``None`` if undefined.
+    Attributes
+    ----------
+    reset, quadratic : TestResult
+        The default tests, which allow for unequal variances, clusters and many regressors.
+    condition_number : float
+        That of the regressors, once centred and scaled to one length.
+    vif : pandas.Series
+        The five largest variance inflation factors.
+    textbook_reset, textbook_quadratic : TestResult or None
+        The F tests of ``cov_type="nonrobust"``, or ``None`` where they are undefined.
+
+    References
+    ----------
+    Ramsey (1969), Journal of the Royal Statistical Society, Series B 31(2), 350-371.
+
+    Examples
+    --------
+    >>> import econreg as er
+    >>> fit = er.ols("price ~ lotsize + sqrft + bdrms", er.datasets.load("hprice1")).fit()
+    >>> fit.diagnostics().textbook_reset.verdict
+    'F(2, 82) = 4.668, p = 0.012'
     """
 
     reset: TestResult
@@ -83,7 +126,7 @@ class Diagnostics:
         if len(self.vif):
             collinearity += f"; largest VIF {self.vif.iloc[0]:.3g} ({self.vif.index[0]})"
         if np.isnan(self.condition_number):
-            collinearity = "not computed (no regressors, or over 2,000)"
+            collinearity = f"not computed (no regressors, or over {MAX_COLLINEARITY_COLUMNS:,})"
         tests = []
         for test, textbook in self._pairs:
             tests.append((test.name, test.verdict))
@@ -119,19 +162,15 @@ class SpecificationTests:
     """
 
     def __init__(
-        self,
-        sample: Sample,
-        cols: Ints,
-        keep: Ints,
-        resid: LinearCombination,
-        subject: str,
+        self, sample: Sample, cols: Ints, keep: Ints, resid: LinearCombination, subject: str,
         kind: CovType,
-    ) -> None:
+    ) -> None:  # fmt: skip
         self.sample, self.cols, self.keep, self.resid, self.kind = sample, cols, keep, resid, kind
         self.null = f"{subject} is linear in its regressors"
         self._scores: dict[tuple[int, int], ScoreTest | str] = Cache()
 
     def _default(self, name: str, power: int, seed: int) -> TestResult:
+        """The score test. RESET's sums also give the quadratic test, so they are kept."""
         key = most, _ = max(power, 3), seed
         if key not in self._scores:
             try:
@@ -149,7 +188,7 @@ class SpecificationTests:
 
     @lazy
     def _ols(self) -> Regression | None:
-        if len(self.cols) > max(self.sample.nobs, 500):
+        if len(self.cols) > max(self.sample.nobs, MAX_OLS_COLUMNS):
             return None
         regression = least_squares(self.sample, self.cols)
         return regression if regression.df_resid > 0 else None
@@ -213,14 +252,16 @@ class SpecificationTests:
     def _link(self, cov_type: str | None) -> Floats:
         """The estimates and standard errors of y on a constant, its fit and that squared."""
         regression, spread = self._added(2, self.cols[:0])
-        mean = self.sample.view.centre[self.sample.y]
+        mean = self.sample.transform.centre[self.sample.y]
         derived, has = regression.sample, len(intercept(regression.sample))
         # From powers of the standardized fit back to powers of the fit itself.
         back = np.array([[1, -mean, mean**2], [0, 1, -2 * mean], [0, 0, 1]])
         back /= [1, spread, spread**2]
-        back[:, 1:] -= np.outer(back[:, 0], derived.view.centre[:2])
+        back[:, 1:] -= np.outer(back[:, 0], derived.transform.centre[:2])
         weights = back[:, 1 - has :] * regression.estimable
-        params = weights @ regression.params + back[:, 0] * (mean + derived.view.centre[derived.y])
+        params = weights @ regression.params + back[:, 0] * (
+            mean + derived.transform.centre[derived.y]
+        )
         bse = np.full(3, np.nan)
         if regression.df_resid > 0:
             covariance = Sandwich(regression, self._covariance(cov_type))
@@ -230,9 +271,9 @@ class SpecificationTests:
     def collinearity(self) -> tuple[float, pd.Series]:
         """The condition number, and the five largest variance inflation factors."""
         sample, none = self.sample, pd.Series(dtype=float, name="vif")
-        if len(self.cols) > max(sample.nobs, 500):
+        if len(self.cols) > max(sample.nobs, MAX_OLS_COLUMNS):
             return np.inf, none
-        if not 0 < len(self.cols) <= 2000:
+        if not 0 < len(self.cols) <= MAX_COLLINEARITY_COLUMNS:
             return np.nan, none
         space = ColumnFactor(sample, self.cols)
         lengths = np.linalg.norm(space.factor, axis=0)

@@ -13,7 +13,7 @@ from econreg.errors import EconregError, check_number
 from econreg.inference.hypotheses import TestResult
 from econreg.procedures.treatment.selection import select, union
 from econreg.procedures.treatment.selection_ridge import all_controls
-from econreg.procedures.treatment.sup_score_null import POOLED, each_way, null_draws
+from econreg.procedures.treatment.sup_score_null import MIN_POOLED_SHARE, each_way, null_draws
 from econreg.sample.cluster_sums import clusterings, sum_scores
 from econreg.sample.folds import stretches
 from econreg.sample.layout import Roles
@@ -24,11 +24,35 @@ from econreg.tuning.rules import Level
 from econreg.typing import Floats
 
 #: Up to this many instruments, the controls that predict each of them are partialled out too.
-FEW_INSTRUMENTS = 50
+MAX_INSTRUMENT_LASSOS = 50
 
 
 class ConfidenceSet(list[tuple[float, float]]):
-    """The values that a test does not reject: a list of intervals, which prints what it means."""
+    """The values that the sup-score test does not reject: a list of intervals.
+
+    Weak instruments make it unbounded. If it is empty, the instruments contradict each other.
+
+    Parameters
+    ----------
+    pieces : iterable of tuple
+        The lower and upper end of each interval.
+    name : str
+        The treatment.
+    alpha : float, default 0.05
+        The level of the test.
+
+    References
+    ----------
+    Belloni, Chen, Chernozhukov and Hansen (2012), Econometrica 80(6), 2369-2429.
+
+    Examples
+    --------
+    >>> import econreg as er
+    >>> wives = er.datasets.load("mroz")
+    >>> model = er.iv_lasso("lwage ~ exper", wives, treatment="educ", instruments="huseduc")
+    >>> [(round(low, 2), round(high, 2)) for low, high in model.sup_score_set()]
+    [(0.04, 0.14)]
+    """
 
     def __init__(
         self, pieces: Iterable[tuple[float, float]] = (), name: str = "", alpha: float = 0.05
@@ -58,15 +82,14 @@ class SupScore:
     ) -> None:
         every = union(roles.instruments, roles.kept_instruments)
         outcomes = positions([sample.y], roles.treatment)
-        predicted = positions(outcomes, every) if len(every) <= FEW_INSTRUMENTS else outcomes
+        predicted = positions(outcomes, every) if len(every) <= MAX_INSTRUMENT_LASSOS else outcomes
         targets = [LinearCombination.of(col) for col in predicted]
         chosen = select(sample, roles.keep, roles.controls, targets, level, standardize)
         self.names = [sample.layout.names[col] for col in roles.treatment]
         instruments = targets[len(outcomes) :]
-        left = all_controls(
-            sample, roles, union(*chosen), instruments, level, every[:0]
-        ).net_sample()
-        cols = every[left.lengths[every] > 0]
+        controls = all_controls(sample, roles, union(*chosen), instruments, level, every[:0])
+        partialled = controls.net_sample()
+        cols = every[partialled.lengths[every] > 0]
         groupings = clusterings(sample)
         if sample.layout.time_blocks or not sample.n_clusters:
             groupings = [stretches(sample, lags or (0 if sample.layout.time_blocks else None))]
@@ -78,14 +101,17 @@ class SupScore:
             return values.sum(axis=0).T, np.einsum("gaj,gbj->jab", values, values)
 
         each = LinearCombination(outcomes, np.eye(len(outcomes)))
-        found = sum_scores(left, lambda c: c.take(cols), len(cols), moments, groupings, each)
+        found = sum_scores(partialled, lambda c: c.take(cols), len(cols), moments, groupings, each)
         sums, squares = zip(*found, strict=True)
         self.sums, self.squares = sums[0], each_way(squares)
         if groupings[0] is None:
-            errors = left.products(lambda chunk: chunk.take(outcomes), len(outcomes)) / left.nobs
-            pooled = POOLED * left.lengths[cols, None, None] ** 2 * errors
+            errors = (
+                partialled.products(lambda chunk: chunk.take(outcomes), len(outcomes))
+                / partialled.nobs
+            )
+            pooled = MIN_POOLED_SHARE * partialled.lengths[cols, None, None] ** 2 * errors
             self.squares = np.concatenate([self.squares, pooled[None]])
-        self.null = np.sort(null_draws(left, cols, groupings))
+        self.null = np.sort(null_draws(partialled, cols, groupings))
 
     def test(self, value: Any) -> TestResult:
         try:
@@ -106,6 +132,7 @@ class SupScore:
             raise EconregError("The confidence set is for one treatment. Use sup_score_test().")
         alpha = check_number("alpha", alpha, 0.001, 1, closed=True)
         critical = self.null[-int(alpha * (1 + len(self.null)) + 1e-9)]
+        # Instrument j accepts b if sum^2 - critical^2 variance <= 0, a quadratic form in (1, -b).
         forms = self.sums[:, :, None] * self.sums[:, None] - critical**2 * self.squares
         forms /= np.abs(forms).max(axis=(2, 3), keepdims=True, initial=np.finfo(float).tiny)
         pieces = _where_nonpositive(forms[..., 1, 1], forms[..., 0, 1], forms[..., 0, 0])

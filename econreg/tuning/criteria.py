@@ -15,7 +15,7 @@ from econreg.errors import EconregError
 from econreg.estimators.penalty import Penalty
 from econreg.estimators.spectral import ShrinkagePenalty, SpectralPenalty
 from econreg.inference.jackknife.absorbed import RowLeverage
-from econreg.inference.jackknife.leverage import LARGE
+from econreg.inference.jackknife.strategy import choose_strategy
 from econreg.sample.folds import Scheme, each_held_out, given_folds, random_folds, time_folds
 from econreg.sample.sample import Sample
 from econreg.sample.transform import Chunk
@@ -91,9 +91,9 @@ def _leave_one_out(design: StandardizedDesign, penalty: SpectralPenalty, lams: F
         z *= unit
         return times(z, basis)
 
-    effects = sample.effects
+    effects = sample.absorber.equations
     largest = effects.largest if effects.mass else 0
-    several = RowLeverage(effects, n >= LARGE) if len(effects.mass) > 1 else None
+    several = RowLeverage(effects, choose_strategy(n)) if len(effects.mass) > 1 else None
     inverse_mass = reciprocal(effects.mass[largest]) if effects.mass else None
 
     def absorbed(chunk: Chunk) -> Floats:

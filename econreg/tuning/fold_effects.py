@@ -3,16 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import replace
 from functools import reduce
-from typing import Any
 
 import numpy as np
 
-from econreg.sample.absorber import Effects, tabulate
 from econreg.sample.cluster_sums import Grouping
+from econreg.sample.normal_equations import NormalEquations
 from econreg.sample.passes import Totals
-from econreg.sample.rows import Block, add
+from econreg.sample.rows import add
 from econreg.sample.sample import Sample
 from econreg.sample.transform import Chunk
 from econreg.solvers.products import inner
@@ -42,17 +40,15 @@ class CellEffects:
         self, sample: Sample, cells: Grouping, split: list[int],
         values: Callable[[Chunk], Floats], width: int,
     ) -> None:  # fmt: skip
-        view, sizes = sample.view, list(sample.layout.effects.values())
+        transform, sizes = sample.transform, list(sample.layout.effects.values())
 
-        def equations(block: Block) -> tuple[Any, ...]:
-            whole = Chunk(view, block)
-            codes = cells.codes(whole)
-            each = (whole.subset(codes == cell) for cell in range(cells.size))
-            blocks = (
-                replace(block, effects=tuple(map(c.effect, range(len(sizes)))), weights=c.weights)
-                for c in each
+        def equations(chunk: Chunk) -> tuple[NormalEquations, ...]:
+            codes, levels = cells.codes(chunk), [chunk.effect(f) for f in range(len(sizes))]
+            each = (np.flatnonzero(codes == cell) for cell in range(cells.size))
+            return tuple(
+                NormalEquations.of([level[rows] for level in levels], sizes, chunk.weights[rows])
+                for rows in each
             )
-            return tuple(tabulate(some, sizes, 1.0) for some in blocks)
 
         def sums(chunk: Chunk) -> tuple[Totals, ...]:
             chunk = chunk.subset(cells.codes(chunk) >= 0)
@@ -62,13 +58,14 @@ class CellEffects:
                 for f in split
             )
 
-        self.equations, self.width = sample.rows.reduce(equations), width
+        self.equations = sample.rows.reduce(lambda block: equations(Chunk(transform, block)))
+        self.width = width
         tables = (table.reshape(cells.size, -1, width) for table in sample.reduce(sums, width))
         self.sums = dict(zip(split, tables, strict=True))
 
     def explained(self, train: Bools) -> Floats:
         """What the training cells' own effects explain of the columns' cross-products there."""
-        effects = Effects(*reduce(add, (self.equations[cell] for cell in np.flatnonzero(train))))
+        effects = reduce(add, (self.equations[cell] for cell in np.flatnonzero(train)))
         sums = [np.zeros((len(mass), self.width)) for mass in effects.mass]
         for f, table in self.sums.items():
             sums[f] = table[train].sum(axis=0)

@@ -49,9 +49,12 @@ def _unpenalized(design: StandardizedDesign, train: Floats, total: Floats) -> tu
     training rows. The second has a column for each penalized column and the target: it restores
     what the whole sample's projection took along any kept term that those rows cannot estimate.
     """
-    view, target = design.sample.view, design.target
+    transform, target = design.sample.transform, design.target
     loads = np.zeros((len(train), len(design.sample.every)))
-    loads[0, -1], loads[1:] = design.sample.centred, 0 if view.gamma is None else view.gamma
+    loads[0, -1], loads[1:] = (
+        design.sample.centred,
+        0 if transform.gamma is None else transform.gamma,
+    )
     terms = loads[:, positions([-1], design.keep)]
     products = terms.T @ train @ terms
     kept = independent(products, 1e-12 * quadratic(terms, total))
@@ -153,7 +156,7 @@ def _from_restricted(
     def loss(coefs: Floats) -> Floats:
         used = np.flatnonzero(coefs.any(axis=0))
         outcome = LinearCombination(target.cols, np.outer(target.coefs, np.ones(len(coefs))))
-        resid = own.sample.lift(outcome.minus(cols[used], (coefs * own.inverse).T[used]))
+        resid = own.sample.unprojected(outcome.minus(cols[used], (coefs * own.inverse).T[used]))
         if products is not None:
             held = products[split[1]].sum(axis=0)[np.ix_(resid.cols, resid.cols)]
             return family.deviance_from_products(resid.coefs.T, held)
@@ -223,8 +226,8 @@ class Folds:
         cells = cell_products(sample, values, width, scheme.cells)
         total = cells.sum(axis=0)
         effects = CellEffects(sample, scheme.cells, crossing, values, width) if crossing else None
-        if every and total[-1, -1] > sample.nobs * (1 - 1e-13):
-            vars(sample).setdefault("gram", total)  # the whole fit then needs no pass of its own
+        if every and total[-1, -1] > sample.nobs * (1 - 1e-13) and not sample.has_gram:
+            sample.gram = total  # the whole fit then needs no pass of its own
         return partial(_from_products, design, cells, total, effects)
 
     def map(self, function: Callable[[TrainingFold], T], label: str | None = None) -> list[T]:

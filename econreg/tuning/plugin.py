@@ -25,6 +25,7 @@ from econreg.sample.cluster_sums import (
     clusterings,
     in_cluster_order,
     sum_scores,
+    two_way_sum,
 )
 from econreg.sample.dependence import variance_left
 from econreg.sample.folds import stretches
@@ -121,7 +122,7 @@ def _score_variances(
     sample, cols = design.sample, design.cols
     if rule.loadings == "cluster":
         sums = _squared_group_scores(design, residuals, clusterings(sample)) / left[:, None]
-        return sums[0] if len(sums) == 1 else np.max([sums[0] + sums[1] - sums[2], *sums[:2]], 0)
+        return sums[0] if len(sums) == 1 else np.max([two_way_sum(*sums), *sums[:2]], axis=0)
     by_row = sample.scored_squares(residuals, cols) / left
     if rule.loadings == "robust":
         return by_row
@@ -135,12 +136,8 @@ def _score_variances(
     return np.maximum(by_row, spread)
 
 
-def _simulated_quantile(
-    design: StandardizedDesign,
-    allowed: Bools,
-    residual: LinearCombination,
-    rule: Plugin,
-    gamma: float,
+def _largest_score(
+    design: StandardizedDesign, allowed: Bools, resid: LinearCombination, rule: Plugin, gamma: float
 ) -> float:
     """The quantile of the largest studentized score, by Gaussian multipliers."""
     sample, cols = design.sample, design.cols[allowed & (design.rms > 0)]
@@ -151,7 +148,7 @@ def _simulated_quantile(
     def scores(chunk: Chunk) -> Floats:
         x = chunk.take(cols)
         if rule.loadings != "homoskedastic":
-            x *= chunk.combine(residual)[:, None]
+            x *= chunk.combine(resid)[:, None]
         return x
 
     if len(cols) <= MAX_CORRELATED or design.by_gram:
@@ -209,7 +206,7 @@ def plug_in(
         for i, residual, psi in zip(unsettled, residuals, loadings, strict=True):
             quantile = -special.ndtri(gamma / (2 * max(allowed[i].sum(), 1)))
             if rule.x_dependent and problems[i].yy and (live & allowed[i]).any():
-                quantile = _simulated_quantile(design, allowed[i], residual, rule, gamma)
+                quantile = _largest_score(design, allowed[i], residual, rule, gamma)
             levels = c * quantile / np.sqrt(n) * psi * design.inverse
             penalty, lam = _on_one_scale(kind, np.where(allowed[i], levels, np.inf), live)
             fits[i] = PluginFit(penalty, penalty.path(problems[i], np.array([lam])))

@@ -17,10 +17,10 @@ from econreg.solvers.rowwise import scaled_block
 from econreg.typing import Floats, Ints
 
 
-def _exact_factor(sample: Sample, cols: Ints, inverse: Floats, target: LinearCombination) -> Floats:
+def _factor(sample: Sample, cols: Ints, inverse: Floats, target: LinearCombination) -> Floats:
     """A square root of the cross-products of the scaled columns and target, with no digits lost."""
     space = ColumnFactor(sample, positions(cols, target.cols))
-    combos = np.column_stack([space.unit(cols) * inverse, target.on(space.cols)])
+    combos = np.column_stack([space.selection(cols) * inverse, target.on(space.cols)])
     if sample.layout.rounding:  # a column that others span but for its rounding loses that
         kept, basis = space.orthonormalize(combos[:, :-1])
         spanned = np.flatnonzero(~kept)
@@ -77,9 +77,7 @@ class StandardizedDesign:
             problem.rounding = float(shares.max(initial=0.0))
         if isinstance(problem, Gram) or problem.rounding:
             # A method would make a cycle, which keeps a fit's matrices until the collector runs.
-            problem.exact = partial(
-                _exact_factor, self.sample, self.cols, self.inverse, self.target
-            )
+            problem.exact = partial(_factor, self.sample, self.cols, self.inverse, self.target)
         return problem
 
     def problem_for(self, target: LinearCombination) -> Problem:
@@ -105,7 +103,7 @@ class StandardizedDesign:
         chunk, diag = sample.whole(), (self.rms * self.inverse) ** 2
         if self._needs_no_copy:
             basis = np.column_stack([chunk.kept, chunk.root / np.sqrt(n)][: 1 + sample.centred])
-            x, cols, root = chunk.block.x, self.cols, chunk.root
+            x, cols, root = sample.dense_columns(), self.cols, chunk.root
         else:
             x, cols = chunk.take(self.cols), np.arange(p)
             root, basis = np.ones(len(x)), np.empty((len(x), 0))
@@ -119,8 +117,10 @@ class StandardizedDesign:
         """
         live = self.rms > 0
         floor = self.sample.floor[self.cols][live] / self.sample.lengths[self.cols][live]
-        level = np.abs(self.sample.view.centre[self.cols][live]) / self.rms[live]
-        return not self.sample.view.tables and bool((floor < 1e-8).all() and (level < 300).all())
+        level = np.abs(self.sample.transform.centre[self.cols][live]) / self.rms[live]
+        return not self.sample.transform.effects and bool(
+            (floor < 1e-8).all() and (level < 300).all()
+        )
 
     def residual(self, b: Floats, target: LinearCombination | None = None) -> LinearCombination:
         """The target less the fit of these coefficients, in projected columns."""
@@ -129,4 +129,4 @@ class StandardizedDesign:
 
     def base_residual(self, b: Floats) -> LinearCombination:
         """The same in the columns before projection, so with the kept terms' slopes."""
-        return self.sample.lift(self.residual(b))
+        return self.sample.unprojected(self.residual(b))

@@ -9,7 +9,6 @@ from scipy import linalg, stats
 from support import panel
 
 import econreg as er
-from econreg.procedures.treatment import debias
 
 CONTROLS = 'cols("x*")'
 
@@ -51,6 +50,20 @@ def dense(data, treatments, free, penalty, keep=(), effects=(), weights=None, cl
     return a.T @ y, bse, df
 
 
+@pytest.fixture
+def penalties(intercept):
+    """The ridge penalty of each fit, once it has been lightened."""
+    found = []
+
+    def record(call, *args):
+        effect = call(*args)
+        found.append(effect.rest.penalty)
+        return effect
+
+    intercept("ridge_effect", record)
+    return found
+
+
 SETTINGS = {
     "plain": {},
     "weights and a kept term": {"weights": "w", "keep": ["x3"]},
@@ -62,7 +75,7 @@ SETTINGS = {
 @pytest.mark.parametrize("shape", [(150, 30), (90, 260)], ids=["tall", "wide"])
 @pytest.mark.parametrize("setting", SETTINGS.values(), ids=SETTINGS)
 @pytest.mark.parametrize("treatments", [["d"], ["d", "z2"]], ids="+".join)
-def test_against_dense_matrices(shape, setting, treatments):
+def test_against_dense_matrices(shape, setting, treatments, penalties):
     data, options = panel(*shape, firms=15), dict(setting)
     effects = " | " + " + ".join(options.pop("effects")) if "effects" in options else ""
     fit = er.double_lasso(f"y ~ {CONTROLS}{effects}", data, treatment=treatments, **options).fit()
@@ -71,9 +84,10 @@ def test_against_dense_matrices(shape, setting, treatments):
         model = er.lasso(f"{name} ~ {CONTROLS}{effects}", data, **options)
         wanted |= set(model.fit(lam=er.Plugin(c=0.55)).selected)
     free = [name for name in fit.refit.params.index if name in wanted]
-    assert len(free) == min(len(wanted), (shape[0] - fit._df_absorbed - ("keep" in options)) // 2)
-    assert 0 < fit._rest.penalty <= (shape[1] - ("keep" in options)) / 10 + 1e-12
-    expected = dense(data, treatments, free, fit._rest.penalty, **setting)
+    absorbed = 1 + sum(data[name].nunique() - 1 for name in setting.get("effects", []))
+    assert len(free) == min(len(wanted), (shape[0] - absorbed - ("keep" in options)) // 2)
+    assert 0 < penalties[0] <= (shape[1] - ("keep" in options)) / 10 + 1e-12
+    expected = dense(data, treatments, free, penalties[0], **setting)
     assert_allclose([fit.params, fit.bse, fit.df_inference], expected, rtol=1e-7)
     assert_allclose(fit.refit.bse[treatments], fit.bse, rtol=1e-7)
     assert_allclose(fit.predict(data), data.y - fit.resid, atol=1e-9)
@@ -110,7 +124,7 @@ def test_a_trial_of_clusters_has_a_variance_that_is_unbiased_beside_common_shock
 
 
 @pytest.mark.parametrize("factor", [False, True])
-def test_the_ridge_gives_way_to_strong_dense_confounding(factor):
+def test_the_ridge_gives_way_to_strong_dense_confounding(factor, penalties):
     rng, gaps = np.random.default_rng(0), []
     for _ in range(10):
         x = np.eye(100)[np.arange(400) % 100, 1:] * 10 if factor else rng.normal(size=(400, 99))
@@ -119,7 +133,8 @@ def test_the_ridge_gives_way_to_strong_dense_confounding(factor):
         fit, plain = er.DoubleLasso(u, x, treatment=d).fit(), er.OLS(u, np.c_[d, x]).fit()
         gaps.append((fit.params.iloc[0] - plain.params.iloc[1]) / plain.bse.iloc[1])
     assert np.abs(gaps).max() < 0.3
-    assert er.DoubleLasso(rng.normal(size=400), x, treatment=d).fit()._rest.penalty > 1
+    er.DoubleLasso(rng.normal(size=400), x, treatment=d).fit()
+    assert penalties[-1] > 1
 
 
 def test_leaving_out_the_ridge_moves_nothing():
@@ -173,13 +188,11 @@ def test_the_summary_and_a_saved_file_hold_classical_double_selection(tmp_path):
 @pytest.mark.parametrize("shape", [(700, 120), (400, 600)], ids=["tall", "wide"])
 @pytest.mark.parametrize("options", [{}, {"cluster": "firm", "keep": "x3"}], ids=["rows", "firms"])
 @pytest.mark.parametrize("cov_type", [None, "HC1"])
-def test_one_ridge_for_all_debiased_rows_agrees_with_one_each(
-    shape, options, cov_type, monkeypatch
-):
+def test_one_ridge_for_all_debiased_rows_agrees_with_one_each(shape, options, cov_type, thresholds):
     data, names = panel(*shape, firms=100), ["d", "x1", "x2", "x3", "x50"]
     fit, tables = er.lasso(f"y ~ d + {CONTROLS}", data, **options).fit(), []
     for limit in (0, np.inf):
-        monkeypatch.setattr(debias, "SEPARATE", limit)
+        thresholds(MAX_SEPARATE_WORK=limit)
         tables.append(fit.debiased(names, cov_type=cov_type))
     shared, own = tables
     assert_allclose(shared.params, own.params, rtol=1e-8)

@@ -12,7 +12,6 @@ from statsmodels.stats.outliers_influence import variance_inflation_factor
 from support import panel
 
 import econreg as er
-from econreg.procedures.score_test import splits
 
 X = ["d", "x1", "x2", "x3"]
 FORMULA = "y ~ " + " + ".join(X)
@@ -159,10 +158,10 @@ SETTINGS = {
 @pytest.mark.parametrize("discrete", [False, True], ids=["continuous", "discrete"])
 @pytest.mark.parametrize(("effects", "options"), SETTINGS.values(), ids=SETTINGS)
 def test_default_tests_are_free_of_order_labels_units_and_partitions(
-    effects, options, discrete, monkeypatch
+    effects, options, discrete, thresholds
 ):
     if "plot" in effects:  # three regressors would be too few for the leak to matter
-        monkeypatch.setattr(splits, "LEAK", 0.0)
+        thresholds(MAX_CROSSING_BIAS=0.0)
     data = survey(discrete=discrete)
     expected = pvalues(er.ols("y ~ x1 + x2 + x3" + effects, data, **options).fit())
     assert np.isfinite(expected).all()
@@ -185,8 +184,8 @@ def test_wide_tests_are_free_of_order_and_arrays_agree_with_formulas():
     )
 
 
-def test_too_many_rows_to_number_copies_matter_only_if_there_are_copies(monkeypatch):
-    monkeypatch.setattr(splits, "MOST_KINDS", 10)
+def test_too_many_rows_to_number_copies_matter_only_if_there_are_copies(thresholds):
+    thresholds(MAX_DISTINCT_ROWS=10)
 
     def found(data, parts):
         return pvalues(er.ols("y ~ x1 + x2", dd.from_pandas(data, npartitions=parts)).fit())
@@ -244,25 +243,33 @@ def wide_skewed(rng):
 
 
 @pytest.mark.parametrize("rows", [2, 4])
-def test_a_crossed_effect_does_not_bias_the_score(rows):
+def test_a_crossed_effect_does_not_bias_the_score(rows, intercept):
     """The statistic's signed root is about standard normal, so 0.3 is three standard errors."""
     rng, roots = np.random.default_rng(0), []
+
+    def signed(result, test, count):
+        found = result(test, count)
+        roots.append(np.sqrt(found[0]) * np.sign(test.score[0]))
+        return found
+
+    intercept("ScoreTest.result", signed)
     for _ in range(100):
-        fit = crossed(rng, rows).fit()
-        root = np.sqrt(fit.quadratic_test().statistic)
-        roots.append(root * np.sign(fit._specification._scores[3, 0].score[0]))
+        crossed(rng, rows).fit().quadratic_test()
+    assert len(roots) == 100
     assert abs(np.mean(roots)) < 0.3
 
 
-def test_a_nested_effect_does_not_inflate_the_correction_for_a_crossed_one():
+def test_a_nested_effect_does_not_inflate_the_correction_for_a_crossed_one(intercept):
     rng, rows = np.random.default_rng(0), np.arange(200)
     levels = [rows // 2, rng.permutation(rows) // 4]
     dummies = np.hstack([np.eye(codes.max() + 1)[codes] for codes in levels])
     m = np.eye(200) - dummies @ np.linalg.pinv(dummies)
     exact = np.sum(m[levels[0][:, None] == levels[0]] ** 2) / np.trace(m)
     fit = er.OLS(rng.standard_normal(200), rng.standard_normal((200, 2)), absorb=levels).fit()
-    sample = fit._specification.sample
-    kept, _ = splits.crossing(sample, splits.blocks_of(sample, None), 2)
+    seen = []
+    intercept("crossing", lambda call, *args: seen.append(call(*args)) or seen[-1], "splits")
+    fit.reset_test()
+    ((kept, _),) = seen
     assert kept == pytest.approx(exact, rel=0.05)
 
 

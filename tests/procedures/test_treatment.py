@@ -9,8 +9,6 @@ import statsmodels.api as sm
 from support import panel
 
 import econreg as er
-from econreg.results.treatment import WEAK
-from econreg.sample.folds import random_folds
 
 X = [f"x{j}" for j in range(1, 9)]
 Z = ["z1", "z2", "z3"]
@@ -190,19 +188,31 @@ def one_split(data, codes, instruments, setting):
     return by_hand.solve(by_hand.left(y, []), *(by_hand.left(v, [])[:, None] for v in (d, z)))
 
 
+@pytest.fixture
+def dealt(intercept):
+    """Each row's fold, in each repeat of cross-fitting."""
+    codes = []
+
+    def record(deal, sample, *args):
+        folds = deal(sample, *args)
+        codes.append(folds.codes(sample.whole()))
+        return folds
+
+    intercept("deal_folds", record)
+    return codes
+
+
 @pytest.mark.parametrize("instruments", [[], Z], ids=["exogenous", "instrumented"])
 @pytest.mark.parametrize("setting", ["plain", "weights", "clusters"])
-def test_cross_fit_by_hand(data, instruments, setting):
+def test_cross_fit_by_hand(data, instruments, setting, dealt):
     roles, setting = {"instruments": instruments} if instruments else {}, SETTINGS[setting]
     make = er.iv_lasso if instruments else er.double_lasso
     model = make(FORMULA, data, treatment="d", **roles, **setting)
-    splits = []
-    for repeat in range(3):
-        codes = random_folds(model._sample, 2, repeat).codes(model._sample.whole())
-        splits.append(one_split(data, codes, instruments, setting))
+    fit = model.fit(method=er.CrossFit(folds=2, repeats=3), cov_type="HC0")
+    splits = [one_split(data, codes, instruments, setting) for codes in dealt]
+    assert len({tuple(codes) for codes in dealt}) == 3
     params, bse = np.array(splits).transpose(1, 0, 2)
     centre = np.median(params, axis=0)
-    fit = model.fit(method=er.CrossFit(folds=2, repeats=3), cov_type="HC0")
     check(fit, [centre, np.sqrt(np.median(bse**2 + (params - centre) ** 2, axis=0))])
 
 
@@ -362,7 +372,7 @@ def test_conditional_f_sees_instruments_that_move_two_treatments_alike(data):
         left = data[name] - data[other] * sm.OLS(data[name], fitted).fit().params.other
         expected = sm.OLS(left, z).fit().f_test(Z).fvalue * 3 / 2
         assert fit.first_stage.conditional_fvalue[name] == pytest.approx(expected, rel=1e-8)
-    assert fit.first_stage.fvalue.min() > WEAK and "sup_score_test()" in fit.summary().notes[0]
+    assert fit.first_stage.fvalue.min() > 30 and "sup_score_test()" in fit.summary().notes[0]
 
 
 @pytest.mark.parametrize("instruments", [{}, {"instruments": Z}], ids=["exogenous", "instrumented"])

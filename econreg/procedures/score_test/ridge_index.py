@@ -1,6 +1,6 @@
 """The indexes whose powers the default specification test scores: one ridge fit in each fold.
 
-Everything here works on cross-products of the columns ``Setup.cols``, whose last two are the
+Everything here works on cross-products of the columns ``ScoreDesign.cols``, whose last two are the
 outcome and the ones. A vector over those columns stands for that combination of them. The first
 axis of an array runs over all the folds of all the splits.
 """
@@ -35,17 +35,17 @@ class Undefined(Exception):
     """The test has no value here; the message completes "because"."""
 
 
-class Shape(NamedTuple):
+class Cumulants(NamedTuple):
     """The third and fourth cumulants of the standardized columns, a row for each order.
 
     ``axes`` turns slopes on the columns' principal components into slopes on the columns.
     """
 
-    cumulants: Floats
+    values: Floats
     axes: Floats | None = None
 
     @classmethod
-    def of(cls, sample: Sample, cols: Ints, scale: Floats) -> Shape:
+    def of(cls, sample: Sample, cols: Ints, scale: Floats) -> Cumulants:
         def sums(chunk: Chunk) -> Floats:
             z = chunk.within(cols) * scale
             squares = z * z
@@ -60,17 +60,17 @@ class Shape(NamedTuple):
         the powers, that would let whatever the index misses of a linear mean pass for curvature.
         """
         b = slopes if self.axes is None else slopes @ self.axes.T
-        parts = self.cumulants * np.stack([b * b, b * b * b], axis=1)
+        parts = self.values * np.stack([b * b, b * b * b], axis=1)
         return parts if self.axes is None else parts @ self.axes
 
 
 @dataclass(frozen=True)
-class Setup:
-    """The index is learned from the first of ``cols`` times ``scale``, with the penalty ``ridge``.
+class ScoreDesign:
+    """The columns of the test. The index is a ridge on the first of ``cols``, times ``scale``.
 
-    ``fixed`` marks the regressors. If ``wide``, they are too many to fit: only some are marked,
-    and the index itself stands in for the rest, with the linear part of its powers that ``shape``
-    gives.
+    The penalty ``ridge`` is the number of regressors: the prior that together they explain as much
+    variance as the errors have. ``fixed`` marks the columns that are partialled out in full. If the
+    data are ``wide``, only some are, and so are the index and the linear parts of its powers.
     """
 
     sample: Sample
@@ -78,51 +78,43 @@ class Setup:
     scale: Floats
     fixed: Bools
     ridge: int
-    shape: Shape | None
+    cumulants: Cumulants | None
 
     @property
     def wide(self) -> bool:
-        return self.shape is not None
-
-
-def _lengths(sample: Sample, cols: Ints) -> Floats:
-    """`Sample.lengths`, which for a few of many columns is filled in only for those and y."""
-    if sample.holds_gram or len(cols) > sample.nobs / 4:
-        return sample.lengths
-    lengths, some = np.zeros(len(sample.every)), positions(cols, [sample.y])
-    lengths[some] = np.sqrt(sample.cross(some).diagonal())
-    return np.where(lengths > sample.floor, lengths, 0.0)
+        return self.cumulants is not None
 
 
 def _wide(sample: Sample, cols: Ints, room: float = 1.0) -> bool:
-    """Whether a regression on the columns would leave too little of three quarters of the rows."""
+    """Whether the columns are over half the rows: too many for a regression on three folds."""
     return len(cols) > room * (sample.nobs - sample.df_absorbed) / 2
 
 
-def regressors(sample: Sample, cols: Ints) -> tuple[Ints, Floats]:
-    """Those of ``cols`` that add to the regression, and the lengths of the sample's columns.
-
-    A redundant column would still sway the ridge.
-    """
-    lengths = _lengths(sample, cols)
-    cols = cols[lengths[cols] > 0]
-    if not len(cols) or not lengths[sample.y]:
+def regressors(sample: Sample, cols: Ints) -> Ints:
+    """Those of ``cols`` that add to the regression. A redundant one would still sway the ridge."""
+    cols = cols[sample.lengths[cols] > 0]
+    if not len(cols) or not sample.lengths[sample.y]:
         raise Undefined("the fitted values are constant")
     if not _wide(sample, cols):
         products = sample.cross(cols)
         cols = cols[independent(products, DISTINCT * products.diagonal())]
-    return cols, lengths
+    return cols
 
 
 def _strong(design: StandardizedDesign) -> Ints:
-    """The columns that plainly matter. Left to the index, one strong dummy would bend y in it."""
+    """The columns that plainly matter. Left to the index, one strong dummy would bend y in it.
+
+    They are those whose n R^2 with y exceeds ln p, up to one for every ten rows.
+    """
     problem, n = design.problem, design.sample.nobs
     strength = n * problem.c**2 / problem.yy
     top = np.argsort(-strength, kind="stable")[: design.df_left // 10]
     return top[strength[top] > np.log(len(strength))]
 
 
-def _turned(design: StandardizedDesign, axes: Floats, scale: Floats, plain: Ints) -> Sample:
+def _principal_components(
+    design: StandardizedDesign, axes: Floats, scale: Floats, plain: Ints
+) -> Sample:
     """The columns' principal components, which are all that ridge sees; then ``plain`` and y."""
     cols, others = design.cols, positions(plain, [design.sample.y])
 
@@ -132,29 +124,30 @@ def _turned(design: StandardizedDesign, axes: Floats, scale: Floats, plain: Ints
     return design.sample.derive(columns, [""] * (axes.shape[1] + len(plain)), len(cols))
 
 
-def set_up(sample: Sample, cols: Ints, keep: Ints, room: float) -> Setup:
+def score_design(sample: Sample, cols: Ints, keep: Ints, room: float) -> ScoreDesign:
     """For the regression on ``cols``. Those in ``keep`` stay regressors however many there are.
 
     Outside a fold, the effects leave the share ``room`` of the usual degrees of freedom.
     """
     n, p = sample.nobs, len(cols)
-    scale = np.sqrt(n) / _lengths(sample, cols)[cols]
-    fixed, shape = np.ones(p, bool), None
+    scale = np.sqrt(n) / sample.lengths[cols]
+    fixed, cumulants = np.ones(p, bool), None
     if _wide(sample, cols, room):
         design, fixed = StandardizedDesign(sample, [], cols), np.isin(cols, keep)
         fixed[_strong(design)] = True
-        shape = Shape.of(sample, cols, scale)
+        cumulants = Cumulants.of(sample, cols, scale)
         if p > n:
             spectrum = decompose(design.problem)
             axes = spectrum.directions / np.sqrt(spectrum.cost)
-            sample, shape = _turned(design, axes, scale, cols[fixed]), shape._replace(axes=axes)
+            cumulants = cumulants._replace(axes=axes)
+            sample = _principal_components(design, axes, scale, cols[fixed])
             cols, scale = np.arange(sample.y), np.ones(sample.y - fixed.sum())
             fixed = cols >= len(scale)
     cols, fixed = positions(cols, [sample.y, sample.one]), np.append(fixed, [False, sample.centred])
-    return Setup(sample, cols, scale, fixed, p, shape)
+    return ScoreDesign(sample, cols, scale, fixed, p, cumulants)
 
 
-class Outside(NamedTuple):
+class ScoringRegression(NamedTuple):
     """For each fold, least squares in the rows outside it.
 
     The regressors are the columns ``fixed`` and then the fold's ``extra`` combinations, and
@@ -166,7 +159,9 @@ class Outside(NamedTuple):
     factors: Floats
 
     @classmethod
-    def of(cls, products: Floats, penalties: Floats, extra: Floats, total: Floats) -> Outside:
+    def of(
+        cls, products: Floats, penalties: Floats, extra: Floats, total: Floats
+    ) -> ScoringRegression:
         """From the cross-products outside each fold, and in all the rows.
 
         A column is a regressor if its ridge penalty is finite.
@@ -210,46 +205,44 @@ class RidgeIndexes(NamedTuple):
     spread: Floats
     mean: Floats
     ridge: Floats
-    outside: Outside
+    outside: ScoringRegression
     resid: Floats
     errors: Floats
 
 
-def learn(setup: Setup, own: Floats, total: Floats, rest: Floats) -> RidgeIndexes:
-    """From the cross-products in each fold, which are overwritten, and in all the rows.
+def learn(design: ScoreDesign, own: Floats, total: Floats, rest: Floats) -> RidgeIndexes:
+    """Fit each fold's ridge, from its ``own`` cross-products, which are overwritten.
 
-    Those outside each fold are ``rest`` less its own.
+    ``total`` has those of all the rows, and ``rest - own`` those outside each fold.
     """
-    scale, k = setup.scale, len(setup.scale)
+    scale, k = design.scale, len(design.scale)
     # A fold may be empty in a small sample, and its own effects leave only rounding of the ones.
     mass = own[:, ONE, ONE, None]
     mean = own[:, ONE] / np.where(mass > JITTER * total[ONE, ONE], mass, np.inf)
-    mean *= setup.sample.centred
+    mean *= design.sample.centred
     matrix = own[:, :k, :k] - mean[:, :k, None] * own[:, None, ONE, :k]
     matrix *= np.outer(scale, scale)
-    np.einsum("kii->ki", matrix)[:] += setup.ridge
+    np.einsum("kii->ki", matrix)[:] += design.ridge
     ridge, index = np.asarray(np.linalg.cholesky(matrix), float), np.zeros(mean.shape)
     right = (own[:, Y, :k] - mean[:, :k] * own[:, ONE, Y, None]) * scale
     index[:, :k] = solve_each(ridge, right[:, None])[:, 0] * scale
     squares = np.einsum("ki,ki->k", index @ total, index)
     # An infinite spread turns an index that is only rounding into zeros.
-    spread = np.sqrt(np.where(squares > 1e-20 * total[Y, Y], squares / setup.sample.nobs, np.inf))
+    spread = np.sqrt(np.where(squares > 1e-20 * total[Y, Y], squares / design.sample.nobs, np.inf))
     index /= spread[:, None]
-    extra = np.zeros((len(own), 3 * setup.wide, len(total)))
-    if setup.shape is not None:
-        extra[:, 0], extra[:, 1:, :k] = (
-            index,
-            setup.shape.linear_parts(index[:, :k] / scale) * scale,
-        )
+    extra = np.zeros((len(own), 3 * design.wide, len(total)))
+    if design.cumulants is not None:
+        extra[:, 0] = index
+        extra[:, 1:, :k] = design.cumulants.linear_parts(index[:, :k] / scale) * scale
     others = np.subtract(rest, own, out=own)
-    penalties = np.where(setup.fixed, 0.0, np.inf)
-    outside = Outside.of(others, penalties, extra, total)
+    penalties = np.where(design.fixed, 0.0, np.inf)
+    outside = ScoringRegression.of(others, penalties, extra, total)
     resid = errors = outside.resid(others)
-    if setup.wide:
+    if design.wide:
         # What the index misses of a linear mean would meet the linear part of its powers. Ridge on
         # all the columns takes most of both away. Its penalty is ours, from simulations: the
         # index's own leaves too much bias with skewed columns, and far under half costs power.
-        penalties[:k] = np.minimum(penalties[:k], setup.ridge / 2 / scale**2)
-        outside = Outside.of(others, penalties, extra, total)
+        penalties[:k] = np.minimum(penalties[:k], design.ridge / 2 / scale**2)
+        outside = ScoringRegression.of(others, penalties, extra, total)
         resid = outside.resid(others)
     return RidgeIndexes(index, spread, mean, ridge, outside, resid, errors)

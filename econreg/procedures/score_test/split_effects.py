@@ -26,7 +26,7 @@ from econreg.typing import Bools, Floats, Ints
 
 
 @dataclass(frozen=True)
-class Sides:
+class RefittedEffect:
     """For the ``levels`` of one effect, with ``counts`` rows. ``member`` marks a fold's cells."""
 
     levels: Grouping

@@ -7,34 +7,31 @@ A block draws its cell by the numbers that it holds, never by its position or it
 
 from __future__ import annotations
 
-import copy
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import pairwise
 from operator import methodcaller
 from typing import Any, NamedTuple
 
 import numpy as np
-import pandas as pd
 
-from econreg.sample.absorber import tabulate
 from econreg.sample.cluster_sums import Grouping, by_effect
+from econreg.sample.duplicates import copy_numbers
 from econreg.sample.folds import FEWEST, coarsest, stretches
-from econreg.sample.rows import Block, MemoryRows, Rows
-from econreg.sample.sample import Sample, mapped
+from econreg.sample.normal_equations import cross_tabulate
+from econreg.sample.rows import Block, mapped
+from econreg.sample.sample import Sample
 from econreg.sample.transform import Chunk, RowTransform, positions
-from econreg.solvers.row_hashes import count_off, stir
+from econreg.solvers.row_hashes import stir
 from econreg.typing import Bools, Floats, Ints
 
 FOLDS = 4
 
-#: The most distinct rows that Dask's partitions report, at 16 bytes each, to number duplicates.
-MOST_KINDS = 1_000_000
+#: About half a second. Larger data average fewer splits, down to one.
+MAX_SPLIT_WORK = 1e8
 
 #: An effect that takes L degrees of freedom across the blocks biases the score in proportion to
 #: L p / n^1.5. Up to this bound, which is ours, simulated biases are about 0.1 standard errors.
-LEAK = 0.05
+MAX_CROSSING_BIAS = 0.05
 
 
 class Splits(NamedTuple):
@@ -60,7 +57,7 @@ def _grouping(sample: Sample) -> int | None:
     if sample.n_clusters:
         return groups.sizes.index(sample.n_clusters, groups.n_effects)
     enough = max(layout.effects.values(), default=0) >= np.clip(layout.nobs / 5, FEWEST, 20)
-    return sample.effects.largest if enough and layout.periods < layout.nobs else None
+    return sample.absorber.equations.largest if enough and layout.periods < layout.nobs else None
 
 
 def blocks_of(sample: Sample, lags: int | None) -> Grouping | None:
@@ -84,7 +81,7 @@ def _stretches(sample: Sample, lags: int | None) -> Grouping | None:
 
 
 def crossing(sample: Sample, blocks: Grouping | None, p: int) -> tuple[float, int | None]:
-    """The share of the blocks' variance that the effects leave; and the one that leaks, if any.
+    """The share of the blocks' variance that the effects leave; and any effect to refit by fold.
 
     With M the residual maker of the effects, the share is sum tr(M_gg^2) / tr(M) over the blocks g.
     That is 1 for effects nested in the blocks. A level that is spread over blocks in the shares s
@@ -92,41 +89,45 @@ def crossing(sample: Sample, blocks: Grouping | None, p: int) -> tuple[float, in
     By Cauchy-Schwarz it is at least tr(M) over the rank of the M_gg, which a nested effect lowers.
     """
     groups, sizes, n = sample.groups, list(sample.layout.effects.values()), sample.nobs
-    lost = np.zeros(len(sizes))
+    lost = np.zeros(len(sizes))  # the degrees of freedom that each effect takes across blocks
     for f, size in enumerate(sizes):
         if blocks is None:
             lost[f] = size - np.sum(1 / groups.counts[f])
         elif (at := _grouping(sample)) is None or not groups.inside(f, at):
-            count = partial(_rows_by_block, view=sample.view, f=f, size=size, blocks=blocks)
+            count = partial(
+                _rows_by_block, transform=sample.transform, f=f, size=size, blocks=blocks
+            )
             squares = sample.rows.reduce(count).power(2).sum(axis=1)
             lost[f] = size - np.sum(squares / groups.counts[f] ** 2.0)
     df = max(n - sample.df_absorbed, 1)
-    leaks = lost.max(initial=0) * min(p, n / 2) / n**1.5 > LEAK
+    leaks = lost.max(initial=0) * min(p, n / 2) / n**1.5 > MAX_CROSSING_BIAS
     nested = max((size for size, each in zip(sizes, lost, strict=True) if not each), default=0)
     kept = max(1 - lost.sum() / df, df / max(n - nested, df))
     return float(kept), int(lost.argmax()) if leaks else None
 
 
-def _rows_by_block(block: Block, view: RowTransform, f: int, size: int, blocks: Grouping) -> Any:
-    codes = block.effects[f], blocks.codes(Chunk(view, block))
-    return tabulate(replace(block, effects=codes, weights=None), [size, blocks.size], 1.0)[1][0]
+def _rows_by_block(
+    block: Block, transform: RowTransform, f: int, size: int, blocks: Grouping
+) -> Any:
+    """The table of rows by level of the effect ``f`` and by block."""
+    chunk = Chunk(transform, block)
+    return cross_tabulate(chunk.effect(f), blocks.codes(chunk), (size, blocks.size), None)
 
 
-def _count(sample: Sample, p: int, again: bool) -> int:
+def _number_of_splits(sample: Sample, p: int, refit: bool) -> int:
     """How many splits to average. The part of the score that the seed moves falls as its root.
 
-    Both constants are ours. 400 / p keeps a small regression to milliseconds. The budget is about
-    half a second of work, counted as passes over the rows and factorizations, and the largest
-    data get one split. Every absorbed effect must be taken out of every fold's powers, and
-    one that is fitted ``again`` on each side of the folds needs a table for each.
+    It is ``400 / p``, from 8 to 64, or as many as `MAX_SPLIT_WORK` allows. Work counts the passes
+    over the rows and the factorizations. Every absorbed effect must be taken out of every fold's
+    powers, and one that is ``refit`` on each side of the folds needs a table for each.
     """
     n, p = sample.nobs, min(p, sample.nobs)
     work = n * (p + 20) * (1 + len(sample.layout.effects)) ** 2 + p**3 / 10
-    return int(np.clip(1e8 / work / (1 + 7 * again), 1, np.clip(400 / p, 8, 64)))
+    return int(np.clip(MAX_SPLIT_WORK / work / (1 + 7 * refit), 1, np.clip(400 / p, 8, 64)))
 
 
 @dataclass(frozen=True)
-class _Key:
+class _RowKey:
     """One number for each row, which tells different rows apart whatever the columns' units.
 
     It adds the standardized outcome to the standardized regressors, each of those times the sine
@@ -140,8 +141,8 @@ class _Key:
     unit: float
 
     @classmethod
-    def of(cls, sample: Sample, cols: Ints, lengths: Floats) -> _Key:
-        y, root = positions([sample.y]), np.sqrt(sample.nobs)
+    def of(cls, sample: Sample, cols: Ints) -> _RowKey:
+        y, root, lengths = positions([sample.y]), np.sqrt(sample.nobs), sample.lengths
         if sample.holds_gram:
             products = sample.gram[sample.y, cols]
         else:
@@ -156,18 +157,11 @@ class _Key:
     def fingerprints(self, chunk: Chunk) -> Any:
         """64 bits for each row, which only its exact copies share."""
         effects = [chunk.effect(f) for f in range(len(chunk.block.effects))]
-        prints, values = (
-            np.zeros(len(chunk), np.uint64),
-            chunk.centred(positions(self.cols, self.y)),
-        )
+        prints = np.zeros(len(chunk), np.uint64)
+        values = chunk.centred(positions(self.cols, self.y))
         for part in (values.T, np.array([chunk.weights, *effects])):
             stir(prints, np.add(part, 0.0, order="C").view(np.uint64))  # -0.0 becomes 0.0
         return prints
-
-
-def _changed(rows: Rows, change: Callable[[Block], Block]) -> Rows:
-    rows = mapped(rows, change)
-    return replace(rows, watch=None) if isinstance(rows, MemoryRows) else rows
 
 
 def _capped(sample: Sample, blocks: Grouping, mass: Floats) -> Sample:
@@ -183,17 +177,17 @@ def _capped(sample: Sample, blocks: Grouping, mass: Floats) -> Sample:
     cap = np.min(share * np.cumsum(heaviest[::-1])[::-1][k] / (1 - share * k))
     if cap >= heaviest[0]:
         return sample
-    factors, view = np.minimum(cap / mass, 1.0), sample.view
+    factors, transform = np.minimum(cap / mass, 1.0), sample.transform
 
     def change(block: Block) -> Block:
-        chunk = Chunk(view, block)
+        chunk = Chunk(transform, block)
         return replace(block, weights=chunk.weights * factors[blocks.codes(chunk)])
 
-    return Sample(_changed(sample.rows, change), sample.layout)
+    return Sample(mapped(sample.rows, change), sample.layout)
 
 
 def _deal_blocks(
-    sample: Sample, key: _Key, blocks: Grouping, size: int, rng: np.random.Generator
+    sample: Sample, key: _RowKey, blocks: Grouping, size: int, rng: np.random.Generator
 ) -> tuple[Sample, Grouping]:
     """Sort the blocks by a sum over their rows, shuffle them, and deal them out evenly."""
 
@@ -211,42 +205,8 @@ def _deal_blocks(
     return _capped(sample, blocks, mass), cells
 
 
-@dataclass(frozen=True)
-class _Tally:
-    """Each partition's start, its distinct rows and their counts; ``None`` if they are too many.
-
-    ``repeats`` says whether any partition holds a row twice.
-    """
-
-    parts: list[tuple[int, Any, Ints]] | None
-    repeats: bool
-
-    @classmethod
-    def of(cls, block: Block, prints: Callable[[Block], Any]) -> _Tally:
-        kinds, counts = np.unique(prints(block), return_counts=True)
-        return cls([(block.start, kinds, counts)], len(kinds) < len(block.y)) + cls([], False)
-
-    def __add__(self, other: _Tally) -> _Tally:
-        repeats = self.repeats or other.repeats
-        if self.parts is None or other.parts is None:
-            return _Tally(None, repeats)
-        parts = self.parts + other.parts
-        return _Tally(parts if sum(len(p[1]) for p in parts) <= MOST_KINDS else None, repeats)
-
-    def earlier(self) -> dict[int, pd.Series]:
-        """By a partition's start, how many copies of its rows come before it, where any do."""
-        if not self.parts:
-            return {}
-        starts, kinds, counts = zip(*self.parts, strict=True)
-        every = pd.Series(np.concatenate(counts), np.concatenate(kinds))
-        before = every.groupby(level=0).cumsum() - every.to_numpy()
-        ends = np.cumsum([0, *map(len, kinds)])
-        each = (before.iloc[a:b] for a, b in pairwise(ends))
-        return {start: part[part.to_numpy() > 0] for start, part in zip(starts, each, strict=True)}
-
-
 def _deal_rows(
-    sample: Sample, key: _Key, size: int, rng: np.random.Generator
+    sample: Sample, key: _RowKey, size: int, rng: np.random.Generator
 ) -> tuple[Sample, Grouping]:
     """Each row draws its cell by a hash of its key and of its number among its exact copies.
 
@@ -255,38 +215,24 @@ def _deal_rows(
     below the gaps between rows; the odd offset keeps round keys away from the cuts.
     """
     salt, grid = rng.integers(2**63, dtype=np.uint64), 100.0 * sample.nobs
-    width, earlier, by_position = len(key.cols) + 4, {}, False
-    prints = sample.mapping(key.fingerprints, width)
+    width = len(key.cols) + 4
+    copies = copy_numbers(sample.rows, sample.mapping(key.fingerprints, width))
     keys = sample.mapping(lambda chunk: np.abs(key(chunk)) + chunk.root, width)
-    if not sample.rows.in_memory:
-        tally = sample.rows.reduce(partial(_Tally.of, prints=prints))
-        earlier, by_position = tally.earlier(), tally.parts is None and tally.repeats
 
     def change(block: Block) -> Block:
-        if by_position:
-            numbers = block.start + np.arange(len(block.y))
-        else:
-            codes, kinds = pd.factorize(prints(block))
-            seen = np.zeros(len(kinds), np.intp)
-            if block.start in earlier:
-                seen += earlier[block.start].reindex(kinds, fill_value=0).to_numpy()
-            numbers = count_off(codes, seen)
+        numbers = copies(block)
         lots = np.full(len(numbers), salt)
         stir(lots, np.array([np.floor(keys(block) * grid + 1 / np.pi), numbers]).view(np.uint64))
         return replace(block, clusters=(*block.clusters, (lots % np.uint64(size)).astype(np.intp)))
 
-    dealt = copy.copy(sample)
-    dealt.rows = _changed(sample.rows, change)
-    return dealt, Grouping(methodcaller("cluster", -1), size)
+    return sample.with_codes(change), Grouping(methodcaller("cluster", -1), size)
 
 
-def split(
-    sample: Sample, cols: Ints, lengths: Floats, blocks: Grouping | None, again: bool, seed: int
-) -> Splits:
-    """The splits for a regression on ``cols``, given the ``lengths`` of the sample's columns."""
-    rng, count = np.random.default_rng(seed), _count(sample, len(cols), again)
+def split(sample: Sample, cols: Ints, blocks: Grouping | None, refit: bool, seed: int) -> Splits:
+    """The splits for a regression on ``cols``. ``refit`` says that an effect is fitted by fold."""
+    rng, count = np.random.default_rng(seed), _number_of_splits(sample, len(cols), refit)
     # Blocks of one cell are never parted. With this many, that adds 3/8 to the seed's variance.
-    key, size = _Key.of(sample, cols, lengths), 2 * FOLDS * count
+    key, size = _RowKey.of(sample, cols), 2 * FOLDS * count
     if blocks is None:
         sample, cells = _deal_rows(sample, key, size, rng)
     else:

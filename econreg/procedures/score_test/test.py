@@ -1,10 +1,15 @@
 """The default specification test: a cross-fitted score test for powers of an index.
 
-One fold of four learns an index by ridge, and the other three score its powers against their own
-residuals. No row's error is in the index that it meets, so the score has a mean of 0 under any
-heteroskedasticity, however many the regressors. The scores of every fold of many splits are added
-up. A row's error thus enters twice, in its own score and through the indexes that it helps to
-learn, and the variance counts both.
+One fold of four learns an index ``f = x'b`` by ridge. On the other three, let ``e`` be the residual
+of y on the regressors, and ``w`` that of the powers ``f^2, f^3, ...``. No row's error is in the
+index that it meets, so ``sum w_i e_i`` has a mean of 0 under any heteroskedasticity, however many
+the regressors. The score ``s`` adds these sums over every fold of many splits.
+
+A row's error thus enters twice: in its own term ``a_i``, the sum of its ``w_i e_i``, and through
+the indexes that it helps to learn, as ``c_i = e_i ds/dy_i``. With both summed within blocks ``g``
+of dependent rows, ``V = sum a_g a_g' + sum a_g c_g'``, and the statistic is ``s' V^-1 s``.
+
+The hypothesis is that of RESET (Ramsey 1969). This form of the test and its constants are ours.
 """
 
 from __future__ import annotations
@@ -21,14 +26,14 @@ from econreg.procedures.score_test.ridge_index import (
     JITTER,
     ONE,
     RidgeIndexes,
-    Setup,
+    ScoreDesign,
     Undefined,
     Y,
     learn,
     regressors,
-    set_up,
+    score_design,
 )
-from econreg.procedures.score_test.split_effects import Sides
+from econreg.procedures.score_test.split_effects import RefittedEffect
 from econreg.procedures.score_test.splits import FOLDS, blocks_of, crossing, split
 from econreg.sample.cluster_sums import Grouping, by_effect, cell_products, clusterings, sum_scores
 from econreg.sample.column_factor import independent
@@ -49,33 +54,37 @@ NOTHING_ADDED = "the powers of the fitted values add nothing to the regressors"
 EXACT = "the fit is exact"
 
 #: A leverage counts as at most this, so that a residual of 0 is not divided by 0.
-MOST_LEVERAGE = 0.99
+MAX_LEVERAGE = 0.99
 
 #: A power must add this share of its squares to the regressors. Less could be `JITTER`'s doing.
-NEW = 1e-10
+MIN_NEW_SHARE = 1e-10
 
 #: Up to this many blocks have leverages of their own, from a table with a few numbers for each
 #: regressor and block. More have small ones, and their rows' leverages stand in.
-MOST_BLOCKS = 10_000
+MAX_LEVERAGE_BLOCKS = 10_000
 
 #: With wide data the regressors are only partly partialled out, so a linear mean leaves a bias in
 #: the score, which averaging would expose. This share of the variance between splits is put back.
 #: It is ours, from simulations with skewed regressors.
-SLACK = 0.03
+BETWEEN_SPLITS = 0.03
 
-#: The errors' pull on the indexes may take at most this share off the variance. With no bound,
+#: The errors' influence on the indexes may take at most this share off the variance. With no bound,
 #: chance makes false rejections; with 0, chance only adds, and RESET rejects as few as 2%. It is
 #: ours, from simulations.
-MOST_OFF = 0.1
+MAX_VARIANCE_CUT = 0.1
 
 
-class _Rows(NamedTuple):
-    """A chunk's columns, and with a column for each of its rows, what is made of them."""
+class _RowValues(NamedTuple):
+    """A chunk's columns, only ``centred`` and fully ``prepared``, and what is made of them.
+
+    The other arrays have a column for each of the chunk's rows. ``powers`` are weighted and net of
+    the effects, and ``sizes`` are their sums of squares before that. ``mapped`` holds any other
+    combinations that were asked for, and ``outside`` marks the rows that each fold is scored on.
+    """
 
     centred: Floats
     prepared: Floats
     indexes: Floats
-    #: Weighted and less the effects. ``sizes`` are their sums of squares with the effects.
     powers: Floats
     sizes: Floats
     mapped: Floats
@@ -96,7 +105,7 @@ class _Powers:
     indexes: Floats
     count: int
     tables: tuple[Floats, ...] = ()
-    sides: Sides | None = None
+    sides: RefittedEffect | None = None
     on_powers: Any = None
     on_cols: Any = None
 
@@ -123,10 +132,10 @@ class _Powers:
         """For some combinations of the columns in each fold, their means on its ``sides``."""
         return [self.on_cols @ each.swapaxes(1, 2) for each in maps] if self.sides else []
 
-    def __call__(self, chunk: Chunk, maps: Floats, means: Sequence[Floats]) -> _Rows:
+    def __call__(self, chunk: Chunk, maps: Floats, means: Sequence[Floats]) -> _RowValues:
         """The powers, and the combinations ``maps`` of the columns, the first less ``means``."""
         centred = prepared = chunk.centred(self.cols)
-        if chunk.view.tables or chunk.weighted:
+        if chunk.transform.effects or chunk.weighted:
             prepared = chunk.prepare(centred.copy(order="K"), self.cols)
         indexes, mapped = times(centred, self.indexes.T).T, times(prepared, maps.T).T
         powers, sizes = self._raised(chunk, indexes)
@@ -136,21 +145,21 @@ class _Powers:
             self.sides.demean(chunk, powers, self.on_powers, outside)
             for at, table in enumerate(means):
                 self.sides.demean(chunk, mapped[at * len(powers) :], table, outside)
-        return _Rows(centred, prepared, indexes, powers, sizes, mapped, outside)
+        return _RowValues(centred, prepared, indexes, powers, sizes, mapped, outside)
 
 
 class _Score(NamedTuple):
     """The score of each fold and power, and what their variance needs.
 
     ``adds`` marks, for each fold, the powers that add to the regressors and to the lower powers.
-    For each fold and power, ``slopes`` is its fit on the regressors, and ``pulls`` gives the
+    For each fold and power, ``slopes`` is its fit on the regressors, and ``influences`` gives the
     score's derivative in the outcome of a row of that fold.
     """
 
     scores: Floats
     adds: Bools
     slopes: Floats
-    pulls: Floats
+    influences: Floats
 
 
 def _power_sums(
@@ -170,59 +179,71 @@ def _power_sums(
     return both.reshape(shape), squares, lower.reshape(shape), rows.sizes.reshape(shape[:2])
 
 
-def _pulls(
-    setup: Setup, folds: RidgeIndexes, total: Floats, scores: Floats, lower: Floats
+def _influences(
+    design: ScoreDesign, folds: RidgeIndexes, total: Floats, scores: Floats, lower: Floats
 ) -> Floats:
-    """The chain rule: from the score to the index, through its scaling, to the ridge's outcome."""
-    k, orders = len(setup.scale), np.arange(2, scores.shape[1] + 2)[:, None]
-    stretch = (folds.slopes @ total / setup.sample.nobs)[:, None]
-    change = (orders * (lower - scores[..., None] * stretch))[..., :k] * setup.scale
-    pulls = np.zeros(lower.shape)
-    pulls[..., :k] = solve_each(folds.ridge, change / folds.spread[:, None, None]) * setup.scale
-    pulls[..., ONE] = -np.einsum("kqi,ki->kq", pulls, folds.mean)
-    return pulls
+    """For each score, the ``v`` such that its derivative in a training row's outcome is ``x'v``.
+
+    The index is ``f = x'b / spread``, so the score of ``f^m`` moves with ``b`` by
+    ``m (sum f^(m-1) e x - s X'f / n) / spread``; ``lower`` holds those sums. The ridge's ``b``
+    moves with ``y_i`` by ``(X'X + ridge I)^-1 (x_i - mean)``.
+    """
+    k, orders = len(design.scale), np.arange(2, scores.shape[1] + 2)[:, None]
+    stretch = (folds.slopes @ total / design.sample.nobs)[:, None]
+    change = (orders * (lower - scores[..., None] * stretch))[..., :k] * design.scale
+    influences = np.zeros(lower.shape)
+    influences[..., :k] = (
+        solve_each(folds.ridge, change / folds.spread[:, None, None]) * design.scale
+    )
+    influences[..., ONE] = -np.einsum("kqi,ki->kq", influences, folds.mean)
+    return influences
 
 
 def _new_powers(left: Floats, sizes: Floats) -> Bools:
     """Gram-Schmidt in every fold at once, on the products of what the regressors leave."""
     adds = np.zeros(sizes.shape, bool)
     for j in range(sizes.shape[1]):
-        adds[:, j] = left[:, j, j] > NEW * sizes[:, j]
+        adds[:, j] = left[:, j, j] > MIN_NEW_SHARE * sizes[:, j]
         pivot = np.where(adds[:, j], left[:, j, j], np.inf)[:, None, None]
         left = left - left[:, :, j, None] * left[:, None, j] / pivot
     return adds
 
 
-def _score(setup: Setup, powers: _Powers, folds: RidgeIndexes, total: Floats) -> _Score:
+def _score(design: ScoreDesign, powers: _Powers, folds: RidgeIndexes, total: Floats) -> _Score:
     means = powers.means(folds.resid[:, None])
     sums = partial(_power_sums, powers=powers, resids=folds.resid, means=means)
-    both, squares, lower, sizes = setup.sample.reduce(sums, powers.width)
+    both, squares, lower, sizes = design.sample.reduce(sums, powers.width)
     slopes = folds.outside.fit(both)
     adds = _new_powers(squares - both @ slopes.swapaxes(1, 2), sizes)
     if not adds.any():
         raise Undefined(NOTHING_ADDED)
     scores = np.einsum("kqi,ki->kq", both, folds.resid) * adds.max(axis=1, keepdims=True)
-    return _Score(scores, adds, slopes, _pulls(setup, folds, total, scores, lower))
+    return _Score(scores, adds, slopes, _influences(design, folds, total, scores, lower))
 
 
 def _learn(
-    setup: Setup, cells: Grouping, member: Bools, q: int, leaky: int | None
+    design: ScoreDesign, cells: Grouping, member: Bools, q: int, crossed: int | None
 ) -> tuple[RidgeIndexes, _Powers, Floats]:
-    """Each fold's index, its ``q`` powers, and the cross-products in all the rows."""
-    sample, cols, sides = setup.sample, setup.cols, None
+    """Each fold's index, its ``q`` powers, and the cross-products in all the rows.
+
+    The effect numbered ``crossed``, if any, is fitted again on each side of each fold.
+    """
+    sample, cols, sides = design.sample, design.cols, None
     own = cell_products(sample, lambda chunk: chunk.take(cols), len(cols), cells)
     rest = total = own.sum(axis=0)
     own, on_cols, on_powers = np.tensordot(member * 1.0, own, 1), None, None
-    if leaky is not None:
-        sides = Sides(by_effect(sample, leaky), sample.groups.counts[leaky], cells, member)
+    if crossed is not None:
+        sides = RefittedEffect(
+            by_effect(sample, crossed), sample.groups.counts[crossed], cells, member
+        )
         on_cols, explained = sides.of_columns(sample, cols)
         own, rest = own - explained[0], total - explained.sum(axis=0)
         # Outside a fold the effect spans the ones, so rest - own must leave exactly nothing of
         # them: a remnant of rounding would get a slope of its own.
         rest[:, ONE], rest[:, :, ONE] = own[:, ONE], own[:, :, ONE]
-    folds = learn(setup, own, total, rest)
+    folds = learn(design, own, total, rest)
     powers = _Powers(cols, cells, ~member, folds.slopes, q)
-    if len(sample.layout.effects) > bool(sides):
+    if len(sample.layout.effects) > (1 if sides else 0):
         powers = replace(powers, tables=sample.absorb(powers.unweighted, powers.width))
     if sides:
         on_powers = sides.of_each(sample, powers.within, powers.width)
@@ -230,17 +251,17 @@ def _learn(
 
 
 def _row_scores(
-    setup: Setup, powers: _Powers, folds: RidgeIndexes, total: Floats, found: _Score, pooled: bool,
-    by_block: bool,
+    design: ScoreDesign, powers: _Powers, folds: RidgeIndexes, total: Floats, found: _Score,
+    pooled: bool, by_block: bool,
 ) -> Callable[[Chunk], Floats]:  # fmt: skip
-    """For each row: its own scores, and then its influence through the indexes.
+    """For each row: its own terms ``a_i``, and then its influences ``c_i``.
 
     The outcome is taken in units of its own length. As in HC2, a residual is divided by
     sqrt(1 - h) for its leverage h. With ``pooled``, the terms of `_pooled` come next. If leverage
     is counted ``by_block``, w'w and Q'w come last, for the residual powers w and the orthonormal
     regressors Q.
     """
-    sample, q, fixed, wide = setup.sample, powers.count, np.flatnonzero(setup.fixed), setup.wide
+    sample, q, fixed, wide = design.sample, powers.count, np.flatnonzero(design.fixed), design.wide
     if wide:  # every fold has its own regressors, and each row counts their average leverage
         basis, resids = np.empty((0, len(total))), folds.errors
     else:
@@ -254,18 +275,18 @@ def _row_scores(
     # Leverage is a share of the room that the effects leave: with two periods, half of the rows.
     live = sample.nobs - sample.groups.singletons.rows
     crowding = live / max(sample.nobs - sample.df_absorbed, 1) if sample.layout.effects else 1.0
-    average = (len(fixed) + folds.outside.extra.shape[1]) / live * wide
+    average = (len(fixed) + folds.outside.extra.shape[1]) / live if wide else 0.0
     maps = np.vstack(
-        [*(m.reshape(-1, len(total)) for m in (found.slopes, found.pulls)), resids, basis]
+        [*(m.reshape(-1, len(total)) for m in (found.slopes, found.influences)), resids, basis]
     )
     size, adds = found.adds.size, found.adds.any(axis=1)
-    means, powers = powers.means(found.slopes, found.pulls), replace(powers, on_cols=None)
+    means, powers = powers.means(found.slopes, found.influences), replace(powers, on_cols=None)
 
     def scores(chunk: Chunk) -> Floats:
         rows, values = powers(chunk, maps, means), np.zeros((2 * q, len(chunk)))
-        fits, pulls, e, loads = np.split(rows.mapped, [size, 2 * size, 2 * size + len(resids)])
+        fits, influences, e, loads = np.split(rows.mapped, [size, 2 * size, 2 * size + len(resids)])
         each = e if wide else np.ones(e.shape)
-        add_scores(rows.powers, fits, pulls, each, rows.outside, adds, values)
+        add_scores(rows.powers, fits, influences, each, rows.outside, adds, values)
         w, more = values[:q], []
         if pooled:
             more += [_pairs(w / chunk.root), (e * chunk.root) ** 2, chunk.weights ** [[2], [4]]]
@@ -273,8 +294,8 @@ def _row_scores(
             more += [(w * w).sum(axis=0), (w[:, None] * loads).reshape(-1, len(chunk))]
         else:
             leverage = crowding * (average + np.einsum("ki,ki->i", loads, loads))
-            values /= np.sqrt(1 - np.minimum(leverage, MOST_LEVERAGE))
-        if wide:
+            values /= np.sqrt(1 - np.minimum(leverage, MAX_LEVERAGE))
+        if wide:  # a row has a residual for each fold that scores it, and c_i takes their mean
             values[q:] *= (e * rows.outside).mean(axis=0) * FOLDS / (FOLDS - 1)
         else:
             values *= e
@@ -301,16 +322,17 @@ def _pooled(sums: Floats, q: int, n: int) -> tuple[Floats, float]:
 
 
 def _moments(values: Floats, q: int, pooled: bool, kept: float) -> tuple[Any, ...]:
-    """Of the blocks' scores: products with scores and influences, sums, and fourth moments.
+    """Over blocks, the sums of ``a (a', c')``, of ``a``, of its fourth powers, and for `_pooled`.
 
     A block's leverage is |Q'w|^2 / w'w. Unlike its rows' leverages, that is large if regressors
     are constant within blocks. The absorbed effects leave the share ``kept`` of the variance.
     """
-    values, terms, more = np.split(values, [2 * q, 2 * q + (q * q + 3) * pooled], axis=1)
+    n_pooled = q * q + 3 if pooled else 0
+    values, terms, more = np.split(values, [2 * q, 2 * q + n_pooled], axis=1)
     left = np.array([kept])
     if more.size:
         leverage = (more[:, 1:] ** 2).sum(axis=1) * reciprocal(more[:, 0]) / kept
-        left = kept * (1 - np.minimum(leverage, MOST_LEVERAGE))
+        left = kept * (1 - np.minimum(leverage, MAX_LEVERAGE))
     values = values / np.sqrt(left)[:, None]
     own = values[:, :q]
     pairs = _pairs(own.T)
@@ -343,33 +365,33 @@ def _as_chi2(statistic: float, q: int, blocks: int, shares: float) -> float:
 class ScoreTest:
     """The sums behind the test of powers 2 to ``power``; the quadratic test is their first.
 
-    The variance of ``score`` is ``own``, from each block's scores, plus ``between``, their
-    covariance with the block's influence on the indexes. A second cluster adds ``extra``, wide data
-    add ``slack``, and weights move it toward ``pooled``.
+    The variance of ``score`` is ``own``, the sum of ``a_g a_g'``, plus ``through_index``, that of
+    ``a_g c_g'``. A second cluster adds ``second_way``, wide data add ``between_splits``, and
+    weights move the variance toward ``pooled`` by the share ``trust``.
     """
 
     def __init__(
         self, sample: Sample, cols: Ints, keep: Ints, power: int, lags: int | None, seed: int
     ) -> None:
-        cols, lengths = regressors(sample, cols)
+        cols = regressors(sample, cols)
         blocks, q = blocks_of(sample, lags), power - 1
         self.n_blocks = sample.nobs if blocks is None else blocks.size
         if self.n_blocks < FEWEST or sample.nobs < 20:
             raise Undefined(
                 "it needs 20 rows and, if clustered, 8 clusters; try cov_type='nonrobust'"
             )
-        kept, leaky = crossing(sample, blocks, len(cols))
-        groupings, again = _groupings(sample, blocks), leaky is not None
-        sample, cells, member = split(sample, cols, lengths, blocks, again, seed)
+        kept, crossed = crossing(sample, blocks, len(cols))
+        groupings, refit = _groupings(sample, blocks), crossed is not None
+        sample, cells, member = split(sample, cols, blocks, refit, seed)
         # Of pairs that cross the blocks, 9/16 and not 3/4 lie outside a fold; they keep a half.
-        setup = set_up(sample, cols, keep, (1 + kept) / 2 if again else 1.0)
-        sample, used = setup.sample, setup.cols
-        folds, powers, total = _learn(setup, cells, member, q, leaky)
-        found = _score(setup, powers, folds, total)
+        design = score_design(sample, cols, keep, (1 + kept) / 2 if refit else 1.0)
+        sample, used = design.sample, design.cols
+        folds, powers, total = _learn(design, cells, member, q, crossed)
+        found = _score(design, powers, folds, total)
         most = max((grouping.size for grouping in groupings if grouping), default=0)
-        by_block = 0 < most <= MOST_BLOCKS and not setup.wide
-        pooled = sample.layout.weights is not None and not setup.wide
-        scores = _row_scores(setup, powers, folds, total, found, pooled, by_block)
+        by_block = 0 < most <= MAX_LEVERAGE_BLOCKS and not design.wide
+        pooled = sample.layout.weights is not None and not design.wide
+        scores = _row_scores(design, powers, folds, total, found, pooled, by_block)
         moments = partial(_moments, q=q, pooled=pooled, kept=kept)
         width = powers.width + q * len(used) * by_block
         sums_by_grouping = sum_scores(sample, scores, width, moments, groupings)
@@ -377,34 +399,39 @@ class ScoreTest:
         each = found.scores.reshape(-1, FOLDS, q).sum(axis=1) / np.sqrt(total[Y, Y])
         self.score, self.usable = each.sum(axis=0), found.adds.max(axis=0)
         gaps = (each - each.mean(axis=0)) * len(each)
-        self.slack = SLACK * setup.wide * gaps.T @ gaps / max(len(each) - 1, 1)
+        self.between_splits = BETWEEN_SPLITS * design.wide * gaps.T @ gaps / max(len(each) - 1, 1)
         self.pooled, self.trust = _pooled(terms, q, sample.nobs)
-        self.own, self.between, self.sums = second[:, :q], second[:, q:], sums
+        self.own, self.through_index, self.sums = second[:, :q], second[:, q:], sums
         self.fourth = fourth.reshape(q, q, q, q)
-        self.extra = (others[0][0] - others[1][0])[:, :q] if others else np.zeros((q, q))
+        self.second_way = (others[0][0] - others[1][0])[:, :q] if others else np.zeros((q, q))
 
     def result(self, count: int) -> tuple[float, float, int]:
         """The chi-squared statistic, p-value and degrees of freedom for the first powers."""
         used, blocks = np.flatnonzero(self.usable[:count]), self.n_blocks
         about_mean = self.own - np.outer(self.sums, self.sums) / blocks
-        used = used[independent(about_mean[np.ix_(used, used)], NEW * self.own.diagonal()[used])]
+        used = used[
+            independent(about_mean[np.ix_(used, used)], MIN_NEW_SHARE * self.own.diagonal()[used])
+        ]
         q, pick = len(used), np.ix_(used, used)
         if not q:
             raise Undefined(NOTHING_ADDED)
         if q >= blocks - 1:
             raise Undefined(f"{blocks} blocks of rows are too few for so many powers")
-        turn = np.linalg.inv(np.linalg.cholesky(about_mean[pick]))
+        whiten = np.linalg.inv(np.linalg.cholesky(about_mean[pick]))
 
         def clipped(matrix: Floats, low: float = 0.0, high: float = np.inf) -> Floats:
             """A noisy part of the variance, relative to the blocks' own, within some bounds."""
-            values, vectors = np.linalg.eigh(turn @ (matrix[pick] + matrix[pick].T) @ turn.T / 2)
+            values, vectors = np.linalg.eigh(
+                whiten @ (matrix[pick] + matrix[pick].T) @ whiten.T / 2
+            )
             return vectors * np.clip(values, low, high) @ vectors.T
 
         # Where the index is all noise, each pair of errors enters twice, which at most doubles the
         # variance. The other parts may not lower it: chance would then make false rejections.
-        variance = np.eye(q) + clipped(self.between, -MOST_OFF, 1.0) + clipped(self.extra)
-        variance += clipped(self.slack) + self.trust * clipped(self.pooled - about_mean)
-        score, inverse = turn @ self.score[used], np.linalg.inv(self.own[pick])
+        variance = np.eye(q) + clipped(self.through_index, -MAX_VARIANCE_CUT, 1.0)
+        variance += clipped(self.second_way) + clipped(self.between_splits)
+        variance += self.trust * clipped(self.pooled - about_mean)
+        score, inverse = whiten @ self.score[used], np.linalg.inv(self.own[pick])
         # From the Wald form, whose variance is about the mean, to the score form, about 0. The
         # regression never shrank the mean, so this way it gets no correction for leverage.
         wald = float(score @ np.linalg.solve(variance, score))

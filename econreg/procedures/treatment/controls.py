@@ -31,15 +31,16 @@ from econreg.tuning.standardized import StandardizedDesign
 from econreg.typing import Bools, Floats, Ints
 
 #: The ridge penalty on the sum of squares is this times the number of controls. It is the prior
-#: that together they may explain ten times the errors' variance; simulations chose the ten.
+#: that together they may explain ten times the errors' variance. The ten is ours, chosen for the
+#: coverage of intervals in simulations with sparse, faint and dense confounding.
 RIDGE = 0.1
 
-#: With this many rows for each control, that ridge would shrink by 0.2%, and is left out.
+#: With this many rows for each control, that ridge shrinks by 0.1 / 50 = 0.2%, and is left out.
 AMPLE_ROWS = 50
 
-#: The ridge is lightened, in up to `ROUNDS` fits, until its bias is at most about this many
-#: standard errors. A bias of 0.15 standard errors costs 0.3 points of coverage.
-MOST_BIAS, ROUNDS = 0.15, 3
+#: The ridge is lightened, in up to so many fits, until its bias is at most about so many standard
+#: errors. A 95% normal interval that is off centre by 0.15 standard errors covers 94.7%.
+MAX_RIDGE_FITS, MOST_BIAS = 3, 0.15
 
 
 def distinct_controls(sample: Sample, roles: Roles) -> Ints:
@@ -51,7 +52,7 @@ def distinct_controls(sample: Sample, roles: Roles) -> Ints:
     return roles.controls[own & (design.rms > 0)]
 
 
-def saturating(sample: Sample, keep: Ints, count: int) -> bool:
+def saturates(sample: Sample, keep: Ints, count: int) -> bool:
     """Whether so many controls could fit every row, or every cluster's mean."""
     rows = sample.nobs - sample.partial(keep).df_unpenalized
     if sample.n_clusters and not sample.layout.time_blocks:
@@ -62,11 +63,13 @@ def saturating(sample: Sample, keep: Ints, count: int) -> bool:
 def ridge_penalty(sample: Sample, keep: Ints, count: int) -> float:
     """The penalty for ``count`` candidate controls; 0 where least squares takes them all."""
     rows = sample.nobs - sample.partial(keep).df_unpenalized
-    return RIDGE * count if rows < AMPLE_ROWS * count or saturating(sample, keep, count) else 0.0
+    return RIDGE * count if rows < AMPLE_ROWS * count or saturates(sample, keep, count) else 0.0
 
 
-class Ridge:
-    """The columns ``R``, for controls that have a mean square of 1 net of the kept terms.
+class RidgeBasis:
+    """``R = Z (Z'Z + penalty I)^(-1/2)`` up to a rotation, so ``RR'`` is the ridge's hat matrix.
+
+    ``Z`` holds the controls, net of the kept terms and with mean squares of 1.
 
     Attributes
     ----------
@@ -83,23 +86,24 @@ class Ridge:
         scale = np.sqrt(sample.nobs) / left.lengths[cols] if len(cols) else np.empty(0)
         if not len(cols):
             coefs = np.empty((0, 0))
-        elif len(cols) > sample.nobs and sample.rows.in_memory:
+        elif len(cols) > sample.nobs:
             # The rows' cross-products are then the smaller matrix, with the same eigenvalues.
-            z = left.whole().take(cols) * scale
+            z = np.vstack(left.reduce(lambda chunk: [chunk.take(cols) * scale], len(cols)))
             values, vectors = eigen(square(z.T))
             coefs = product(z.T, vectors / np.sqrt(values * (values + penalty)))
             self._rows = vectors * np.sqrt(values / (values + penalty))
         else:
             products = left.cross(cols) * np.outer(scale, scale) + penalty * np.eye(len(cols))
             coefs = linalg.lapack.dtrtri(linalg.cholesky(products))[0]
-        self.basis = left.lift(LinearCombination(cols, coefs * scale[:, None]))
+        self.basis = left.unprojected(LinearCombination(cols, coefs * scale[:, None]))
         self.pseudo = np.sqrt(penalty) * coefs
 
     def loads(self, combos: LinearCombination, well_conditioned: bool) -> Floats:
         """``R'`` times some combinations of the sample's columns."""
         sample, (cols, coefs) = self.sample, self.basis
         if self._rows is not None:
-            return product(self._rows.T, sample.whole().combine(combos))
+            values = sample.reduce(lambda chunk: [chunk.combine(combos)], len(combos.cols))
+            return product(self._rows.T, np.vstack(values))
         if well_conditioned and sample.has_gram:
             return product(coefs.T, sample.gram[np.ix_(cols, combos.cols)] @ combos.coefs)
         sums = sample.reduce(
@@ -108,18 +112,18 @@ class Ridge:
         return product(coefs.T, sums)
 
 
-class RidgeSpace(ColumnFactor):
+class RidgeFactor(ColumnFactor):
     """A `ColumnFactor` whose inner product is ``a'Mb``. ``loads`` is ``R'`` times each column."""
 
-    def __init__(self, sample: Sample, cols: Ints, ridge: Ridge) -> None:
+    def __init__(self, sample: Sample, cols: Ints, ridge: RidgeBasis) -> None:
         super().__init__(sample, cols)
         self.ridge, self.loads = ridge, np.empty((0, len(self.cols)))
         if not ridge.pseudo.size:
             return
         # On an orthonormal basis, subtracting RR' loses no digits to the columns' collinearity.
-        plain = LinearCombination(self.cols, self.orthonormalize(self.unit(self.cols))[1])
+        plain = LinearCombination(self.cols, self.orthonormalize(self.selection(self.cols))[1])
         loads = ridge.loads(plain, self.well_conditioned)
-        places = self.inner(plain.coefs, self.unit(self.cols))
+        places = self.inner(plain.coefs, self.selection(self.cols))
         self.loads = loads @ places
         self.factor = linalg.cholesky(np.eye(len(places)) - loads.T @ loads) @ places
 
@@ -146,11 +150,11 @@ class Controls:
     ``space`` also holds the outcome and the columns ``others``, which the regressions may use.
     """
 
-    def __init__(self, sample: Sample, unpenalized: Ints, ridge: Ridge, others: Ints) -> None:
+    def __init__(self, sample: Sample, unpenalized: Ints, ridge: RidgeBasis, others: Ints) -> None:
         self.sample, self.unpenalized = sample, unpenalized
         given = positions(intercept(sample), unpenalized)
-        self.space = RidgeSpace(sample, positions(given, others, [sample.y]), ridge)
-        self.basis = self.space.orthonormalize(self.space.unit(given))[1]
+        self.space = RidgeFactor(sample, positions(given, others, [sample.y]), ridge)
+        self.basis = self.space.orthonormalize(self.space.selection(given))[1]
 
     @classmethod
     def of(
@@ -165,8 +169,8 @@ class Controls:
         selected = selected if penalty else every
         free, rest = positions(roles.keep, selected), np.setdiff1d(every, selected)
         others = union(others, roles.treatment, *(target.cols for target in targets))
-        for _ in range(ROUNDS):
-            controls = cls(sample, free, Ridge(sample, roles.keep, rest, penalty), others)
+        for _ in range(MAX_RIDGE_FITS):
+            controls = cls(sample, free, RidgeBasis(sample, roles.keep, rest, penalty), others)
             if (bias := controls.bias_bound(roles.treatment, targets)) <= MOST_BIAS:
                 break
             penalty /= min(2 * bias / MOST_BIAS, 30)  # the bias falls about as fast as the penalty
@@ -180,14 +184,17 @@ class Controls:
         errors' variance. ``M'M`` leaves less signal than ``M``, so it estimates that variance.
         """
         space, trace = self.space, self.df_left
-        squares = trace - self._shrunk_variance  # tr M'M
+        squares = trace - self._trace_gap  # tr M'M
         if not space.loads.size or squares <= 0:
             return 0.0
-        d = np.column_stack([*(target.on(space.cols) for target in targets), space.unit(treatment)])
-        y = self.net(space.unit([self.sample.y]), self.added(treatment)[1])
+        d = np.column_stack(
+            [*(target.on(space.cols) for target in targets), space.selection(treatment)]
+        )
+        y = self.net(space.selection([self.sample.y]), self.added(treatment)[1])
         left = np.hstack([y, self.net(d)])
+        # t'Mt has the mean (A + tr M) sigma^2, and t'M'Mt about tr M'M sigma^2. Solve for A.
         signals = squares * reciprocal(space.real_share(left)) - trace
-        # Noise alone gives that estimate the variance 2 tr (M - c M'M)^2. One deviation passes.
+        # Noise alone gives that estimate the variance 2 tr (M - c M'M)^2. One deviation is let off.
         c, products = trace / squares, self._pseudo_products
         noise = np.sum((products - c * square(products)) ** 2)
         noise += (self._rows - len(products)) * (1 - c) ** 2
@@ -204,29 +211,29 @@ class Controls:
     def added(self, cols: Ints) -> tuple[Bools, Floats]:
         """Which columns add to the controls and those before, and an orthonormal basis of that."""
         before = self.basis.shape[1]
-        kept, basis = self.space.orthonormalize(np.hstack([self.basis, self.space.unit(cols)]))
+        kept, basis = self.space.orthonormalize(np.hstack([self.basis, self.space.selection(cols)]))
         return kept[before:], basis[:, kept[:before].sum() :]
 
     def rescaling(self, shares: Floats, first: Floats, resid: Floats, kind: CovType) -> Floats:
-        """The factor on each standard error, given the real rows' share of its variance.
+        """The factor on each standard error, given the real rows' ``shares`` of its variance.
 
         There are two scales, of which the larger counts. One is right under the ridge's prior, and
         so includes the squared bias that the prior expects. The other is right if the ridge's
         slopes are 0; it is the larger when a lasso has taken much of a treatment.
         """
-        space, lost = self.space, self._shrunk_variance
-        if not lost or (kind.power == 1 and not kind.adjusted):  # type 3 is never too small
+        space, gap = self.space, self._trace_gap
+        if not gap or (kind.power == 1 and not kind.adjusted):  # HC3 and CR3 are never too small
             return np.ones(len(shares))
         # With slopes of 0, y'My has the mean tr M and the residual's squares the mean tr M'M.
         trace = max(self.df_left - space.real_share(first).sum(), 1e-12)
-        squares = max(trace - lost, 1e-12)
+        squares = max(trace - gap, 1e-12)
         free = self._rows - self.basis.shape[1] - first.shape[1]
-        scales: tuple[Any, Any]
+        scales: tuple[Any, Any]  # what each kind's variance must be multiplied by, in the two cases
         if kind.adjusted:
             scales = 1.0, shares * trace / squares
         elif kind.name == "nonrobust":
             scales = 1.0, shares * free / trace
-        elif kind.power:  # type 2 restores the residual's pseudo-rows, but not the weights'
+        elif kind.power:  # HC2 and CR2 restore the residual's pseudo-rows, but not the weights'
             scales = 1 / shares, trace / squares
         else:
             scales = 1 / (shares * space.real_share(resid)), free / squares
@@ -260,7 +267,7 @@ class Controls:
         return self._rows - len(self._pseudo_products) + float(np.trace(self._pseudo_products))
 
     @property
-    def _shrunk_variance(self) -> float:
+    def _trace_gap(self) -> float:
         """``tr M - tr M'M``, which is 0 without a ridge."""
         return float(np.trace(self._pseudo_products) - np.sum(self._pseudo_products**2))
 
@@ -269,14 +276,14 @@ class Controls:
         if not self.space.loads.size:
             return self.sample.partial(self.unpenalized)
         basis = self.basis[:, len(intercept(self.sample)) :]  # the columns are centred already
-        return self.sample.less(self.space.on_rows(basis, 0))
+        return self.sample.net_of(self.space.on_rows(basis, 0))
 
     def equation(
         self, effects: Regression, treatment: Ints, kind: CovType
     ) -> tuple[LinearCombination, Estimates]:
         """The residual at those effects, and the estimates of all that is not penalized."""
         sample, space, layout = self.sample, self.space, self.sample.layout
-        cols, net = space.on_rows(self.net(space.unit(positions(treatment, [sample.y]))))
+        cols, net = space.on_rows(self.net(space.selection(positions(treatment, [sample.y]))))
         resid = net[:, -1] - net[:, :-1] @ effects.params
         # The controls' slopes are those of y on the controls, less the effects times those of d.
         fitted = effects.columns.coefs[:, len(effects.contrast) : -1]
@@ -284,7 +291,7 @@ class Controls:
         shown = positions(self.unpenalized, treatment)
         rows = (cols == shown[:, None]) * 1.0
         if layout.intercept is not None:
-            constant = (cols == sample.one) - sample.view.centre[cols]
+            constant = (cols == sample.one) - sample.transform.centre[cols]
             rows = np.vstack([constant / layout.intercept_value, rows])
         names, order = ordered(layout, shown)
         values, rows = -rows[order] @ resid, rows[order]

@@ -111,8 +111,8 @@ def solve_scores(residuals: Sample, roles: Roles) -> Regression:
     """The partially linear model's estimate, from the sample that `predict_nuisances` gives."""
     space = ColumnFactor(residuals, residuals.every)
     kept, columns = np.split(residuals.every[:-1], [len(roles.keep)])
-    partialled = space.unit(positions(intercept(residuals), kept))
-    return regress_residuals(space, roles, space.unit(columns), partialled)
+    partialled = space.selection(positions(intercept(residuals), kept))
+    return regress_residuals(space, roles, space.selection(columns), partialled)
 
 
 def fit_repeats(

@@ -13,26 +13,26 @@ from econreg import parallel
 from econreg.errors import EconregError
 from econreg.inference.covariance import CovType
 from econreg.inference.estimates import Estimates, Row
-from econreg.inference.inversion import Picked
+from econreg.inference.inversion import Selected
 from econreg.inference.jackknife.common_shocks import common_shock_factors
 from econreg.procedures.treatment.controls import (
     MOST_BIAS,
     Controls,
-    Ridge,
+    RidgeBasis,
     distinct_controls,
     ridge_penalty,
-    saturating,
+    saturates,
 )
 from econreg.procedures.treatment.double_selection import refit_selected
 from econreg.procedures.treatment.effect import effect_estimates, refused_row
 from econreg.procedures.treatment.identification import collinear
 from econreg.procedures.treatment.selection import lassos, select, union
 from econreg.procedures.treatment.selection_ridge import (
-    halved,
+    at_half_penalty,
     least_squares_effects,
-    rescaled,
     selection_ridge,
-    with_faint,
+    with_common_shocks,
+    with_faint_predictors,
 )
 from econreg.sample.column_factor import ColumnFactor
 from econreg.sample.layout import Roles
@@ -44,18 +44,18 @@ from econreg.tuning.rules import Plugin
 from econreg.typing import Floats, Ints
 
 #: Up to this many multiplications (a twentieth of a second), each column gets a ridge of its own.
-SEPARATE = 2e8
+MAX_SEPARATE_WORK = 2e8
 
 #: A column's row, and ``a'a`` for its estimate ``a'y``.
-Found = dict[int, tuple[Row, float]]
+ByColumn = dict[int, tuple[Row, float]]
 
 
-def _treating(roles: Roles, cols: Ints) -> Roles:
+def _as_treatment(roles: Roles, cols: Ints) -> Roles:
     keep, controls = (each[~np.isin(each, cols)] for each in (roles.keep, roles.controls))
     return replace(roles, treatment=cols, keep=keep, controls=controls)
 
 
-def _found(cols: Ints, estimates: Estimates) -> Found:
+def _rows_and_weights(cols: Ints, estimates: Estimates) -> ByColumn:
     """The rows of some estimates, with the squared length of each one's weights on y."""
     regression = estimates.covariance.regression  # type: ignore[attr-defined]
     (used, coefs), contrasts = regression.columns, regression.contrast @ estimates.weights.T
@@ -71,10 +71,10 @@ def _found(cols: Ints, estimates: Estimates) -> Found:
     return dict(zip(cols, zip(estimates.rows(), squares, strict=True), strict=True))
 
 
-def _together(estimate: Callable[[Ints], Estimates], cols: Ints) -> Found:
-    """The columns as treatments of one regression. One's fault costs no other its estimate."""
+def _together(estimate: Callable[[Ints], Estimates], cols: Ints) -> ByColumn:
+    """The columns as treatments of one regression; if that is refused, each half in turn."""
     try:
-        return _found(cols, estimate(cols))
+        return _rows_and_weights(cols, estimate(cols))
     except EconregError as error:
         if len(cols) == 1:
             return {cols[0]: (refused_row(error), np.nan)}
@@ -97,17 +97,18 @@ def _selections(sample: Sample, roles: Roles, cols: Ints, rule: Plugin) -> dict[
     return chosen
 
 
-def _by_double_selection(sample: Sample, cols: Ints, rule: Plugin, kind: CovType) -> Found:
+def _by_double_selection(sample: Sample, cols: Ints, rule: Plugin, kind: CovType) -> ByColumn:
+    """Columns whose regressions would have the same regressors share one."""
     roles, sharing = sample.layout.roles, dict[tuple[int, ...], list[int]]()
     for col, chosen in _selections(sample, roles, cols, rule).items():
         sharing.setdefault(tuple(union(roles.keep, chosen, positions([col]))), []).append(col)
 
     def estimate(used: Ints, some: Ints) -> Estimates:
-        own, none = _treating(roles, some), some[:0]
+        own, none = _as_treatment(roles, some), some[:0]
         controls = np.intersect1d(used, own.controls)
         return refit_selected(sample, own, controls, none, none, kind).estimates
 
-    def group(used: tuple[int, ...]) -> Found:
+    def group(used: tuple[int, ...]) -> ByColumn:
         return _together(partial(estimate, positions(used)), positions(sharing[used]))
 
     found = parallel.run(group, list(sharing), "Debiasing", threads=False)
@@ -116,7 +117,7 @@ def _by_double_selection(sample: Sample, cols: Ints, rule: Plugin, kind: CovType
 
 def _with_one_ridge(
     sample: Sample, roles: Roles, cols: Ints, every: Ints, rule: Plugin, kind: CovType
-) -> Found:
+) -> ByColumn:
     """Many penalized columns, for the cost of one ridge and one jackknife.
 
     A column in the ridge is freed of its penalty by fitting it once more, so one ridge on all the
@@ -124,28 +125,33 @@ def _with_one_ridge(
     one regression, in which the columns that predict y are free.
     """
     targets, allowed = [*map(LinearCombination.of, cols)], [roles.controls != col for col in cols]
-    faint = lassos(sample, roles.keep, roles.controls, targets, halved(rule), allowed=allowed)
+    faint = lassos(
+        sample, roles.keep, roles.controls, targets, at_half_penalty(rule), allowed=allowed
+    )
     chosen = _selections(sample, roles, cols, rule)
     (outcome,) = select(sample, roles.keep, roles.controls, [LinearCombination.of(sample.y)], rule)
     penalty = ridge_penalty(sample, roles.keep, len(every) - 1)
-    ridge = Ridge(sample, roles.keep, every, penalty)
+    ridge = RidgeBasis(sample, roles.keep, every, penalty)
 
     def estimate(col: int, lasso: LinearCombination) -> Floats:
         """For the weights ``M t``: the estimate, ``t'Mt``, and then ``R't``."""
-        free = with_faint(sample, roles.keep, chosen[col], [lasso])
+        free = with_faint_predictors(sample, roles.keep, chosen[col], [lasso])
         own = Controls(sample, positions(roles.keep, free), ridge, positions([col]))
-        space, left = own.space, own.net(own.space.unit([col]))
+        space, left = own.space, own.net(own.space.selection([col]))
         # A column that is spanned, or needs a lighter ridge, is left for a fit of its own.
         if space.vanishes(left)[0] or own.bias_bound(positions([col]), []) > MOST_BIAS:
             return np.full(2 + len(space.loads), np.nan)
         t = left / space.inner(left, left)
-        return np.append(space.inner(np.hstack([space.unit([sample.y]), t]), t), space.loads @ t)
+        return np.append(
+            space.inner(np.hstack([space.selection([sample.y]), t]), t), space.loads @ t
+        )
 
     table = np.column_stack([*map(estimate, cols, faint)])
     cols, table = cols[~np.isnan(table[0])], table[:, ~np.isnan(table[0])]
     if not len(cols):
         return {}
     (params, variances), loads = table[:2], table[2:]
+    # The squared weights on the real rows, t'MMt, are t'Mt less those on the pseudo-rows.
     shrunk, axes = np.linalg.eigh(square(ridge.pseudo))
     squares = variances - shrunk @ (axes.T @ loads) ** 2
     # That counts the prior variance of the column's own copy in the ridge, which it does not have.
@@ -154,7 +160,7 @@ def _with_one_ridge(
     odds = shrunk * reciprocal((1 - shrunk) * (shrunk < 1 - 1e-10))
     contrast = axes * odds @ (axes.T @ loads)
     controls = Controls(sample, positions(roles.keep, outcome), ridge, cols[:0])
-    resid = controls.net(controls.space.unit([sample.y]))
+    resid = controls.net(controls.space.selection([sample.y]))
     shared = controls.regression(params, none := resid[:, :0], contrast[:0], resid, kind)
     columns = controls.space.on_rows(np.hstack([controls.basis, resid]), 0)
     shared = replace(shared, columns=columns, contrast=contrast)
@@ -167,26 +173,27 @@ def _with_one_ridge(
     return dict(zip(cols, zip(estimates.rows(), squares, strict=True), strict=True))
 
 
-def _by_selection_ridge(sample: Sample, cols: Ints, rule: Plugin, kind: CovType) -> Found:
-    roles, found = sample.layout.roles, Found()
+def _by_selection_ridge(sample: Sample, cols: Ints, rule: Plugin, kind: CovType) -> ByColumn:
+    """By one regression if the rows are ample; else with a ridge for each column, or for all."""
+    roles, found = sample.layout.roles, ByColumn()
     every = distinct_controls(sample, roles)
 
     def beside_all(some: Ints) -> Estimates:
-        own = _treating(roles, some)
-        no_ridge = Ridge(sample, own.keep, some[:0], 0.0)
+        own = _as_treatment(roles, some)
+        no_ridge = RidgeBasis(sample, own.keep, some[:0], 0.0)
         controls = Controls(sample, positions(own.keep, own.controls), no_ridge, some)
-        regression = rescaled(least_squares_effects(controls, own, kind), kind)
+        regression = with_common_shocks(least_squares_effects(controls, own, kind), kind)
         return effect_estimates(regression, some, kind)
 
     def alone(some: Ints) -> Estimates:
-        return selection_ridge(sample, _treating(roles, some), rule, True, kind).estimates
+        return selection_ridge(sample, _as_treatment(roles, some), rule, True, kind).estimates
 
     if not ridge_penalty(sample, roles.keep, len(every)):
         return _together(beside_all, cols)
     cost = sample.nobs * len(every) * min(sample.nobs, len(every))
-    if cost > SEPARATE and ridge_penalty(sample, roles.keep, len(every) - 1):
+    if cost > MAX_SEPARATE_WORK and ridge_penalty(sample, roles.keep, len(every) - 1):
         shared = np.intersect1d(cols, every)
-        if not saturating(sample, roles.keep, len(every) - 1):
+        if not saturates(sample, roles.keep, len(every) - 1):
             shared = np.setdiff1d(shared, collinear(sample, positions(roles.keep, roles.controls)))
         if len(shared):
             found = _with_one_ridge(sample, roles, shared, every, rule, kind)
@@ -208,8 +215,8 @@ def margins(
     squares = np.zeros(len(cols))
     if 0 < len(cols) < sample.nobs:
         space = ColumnFactor(sample, positions(keep, cols))
-        kept, basis = space.orthonormalize(space.unit(positions(keep, cols)))
-        squares = kept[len(keep) :] * reciprocal(column_squares(basis.T @ space.unit(cols)))
+        kept, basis = space.orthonormalize(space.selection(positions(keep, cols)))
+        squares = kept[len(keep) :] * reciprocal(column_squares(basis.T @ space.selection(cols)))
     return np.column_stack([slopes.coefs * squares, np.abs(scores)])
 
 
@@ -221,7 +228,8 @@ def debias(
 
     Moving y so that the estimate ``a'y`` rises by ``a'a`` raises that column's score by 1. The
     lasso would have left the column out from where its margin is gone until the score has crossed
-    to the other side of the penalty.
+    to the other side of the penalty. The interval is conditional on the estimate's lying outside
+    that stretch (Weinstein, Fithian and Benjamini 2013).
     """
     estimator = _by_double_selection if method == "double_selection" else _by_selection_ridge
     found, rows = estimator(sample, np.unique(cols), rule, kind) if len(cols) else {}, []
@@ -230,6 +238,6 @@ def debias(
         if picked and col in picked and row.bse > 0:
             margin, penalty = picked[col]
             ends = row.params - squares * (margin + np.array([0, np.copysign(2 * penalty, margin)]))
-            row = row._replace(inversion=Picked(*np.sort(ends).tolist()))
+            row = row._replace(inversion=Selected(*np.sort(ends).tolist()))
         rows.append(row)
     return rows

@@ -90,10 +90,10 @@ def _post_lasso_residuals(
     )
 
     def net(targets: Floats, selections: list[Ints]) -> Floats:
-        given = (space.unit(positions(roles.keep, cols)) for cols in selections)
+        given = (space.selection(positions(roles.keep, cols)) for cols in selections)
         return np.hstack([space.residual(targets[:, [j]], on) for j, on in enumerate(given)])
 
-    d, y = space.unit(roles.treatment), net(space.unit([sample.y]), [found.outcome])
+    d, y = space.selection(roles.treatment), net(space.selection([sample.y]), [found.outcome])
     if not roles.instrumented:
         return space, np.hstack([net(d, found.treatments), y])
     # The instrument is the first stage's fit net of the controls, whose part also leaves d.
@@ -112,7 +112,7 @@ def partialling_out(
     check_identified(sample, roles, controls, instruments)
     space, residuals = _post_lasso_residuals(sample, roles, found)
     fitted = positions(intercept(sample), roles.keep, np.intersect1d(space.cols, roles.controls))
-    regression = regress_residuals(space, roles, residuals, space.unit(fitted))
+    regression = regress_residuals(space, roles, residuals, space.selection(fitted))
     last = effect_estimates(regression, roles.treatment, kind)
     steps = found.steps(roles, sample.layout)
     return Effect(last, last, regression.resid, regression.rank, controls, instruments, steps)
@@ -136,8 +136,12 @@ def cross_fitted(
         # Like the effects, kept terms are projected out over all the rows: the other folds know
         # nothing of a held-out cluster's dummy or trend.
         own = ~np.isin(space.cols, roles.keep)
-        combos = sample.partial(roles.keep).lift(LinearCombination(space.cols[own], coefs[own]))
-        constants = (training.view.centre - sample.view.centre)[combos.cols] @ combos.coefs
+        combos = sample.partial(roles.keep).unprojected(
+            LinearCombination(space.cols[own], coefs[own])
+        )
+        constants = (training.transform.centre - sample.transform.centre)[
+            combos.cols
+        ] @ combos.coefs
         residuals = partial(_linear_residuals, combos=combos, constants=constants)
         return cross_fit.Nuisances(residuals, len(constants), len(combos.cols))
 

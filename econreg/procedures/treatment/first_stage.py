@@ -20,12 +20,12 @@ def first_stage(
 ) -> pd.DataFrame:
     """For each treatment, the F test of the instruments and their partial R-squared.
 
-    Several treatments also get Sanderson and Windmeijer's F, which is of what the instruments
-    explain of each beyond what they explain of the others.
+    Several treatments also get the F of Sanderson and Windmeijer (2016), which is of what the
+    instruments explain of each beyond what they explain of the others.
     """
     given = positions(intercept(sample), roles.keep, controls)
     space = ColumnFactor(sample, positions(given, instruments, roles.treatment))
-    x, d = space.unit(positions(given, instruments)), space.unit(roles.treatment)
+    x, d = space.selection(positions(given, instruments)), space.selection(roles.treatment)
     kept, basis = space.orthonormalize(x)
     tested = np.eye(len(kept))[len(given) :][kept[len(given) :]]
     added = basis[:, basis.shape[1] - len(tested) :]

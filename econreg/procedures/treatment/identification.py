@@ -24,7 +24,7 @@ def _involved(space: ColumnFactor, spanned: Floats, spanning: Floats) -> Ints:
 def collinear(sample: Sample, cols: Ints) -> Ints:
     """The columns that the others span."""
     space = ColumnFactor(sample, cols)
-    x = space.unit(space.cols)
+    x = space.selection(space.cols)
     kept = space.orthonormalize(x)[0]
     return _involved(space, x[:, ~kept], x[:, kept])
 
@@ -36,7 +36,9 @@ def refuse_spanned(sample: Sample, roles: Roles, controls: Ints, usable: Bools) 
     layout, at = sample.layout, int(np.argmin(usable))
     col, before = roles.treatment[at], positions(controls, roles.treatment[:at])
     space = ColumnFactor(sample, positions(before, [col]))
-    involved = np.intersect1d(before, _involved(space, space.unit([col]), space.unit(before)))
+    involved = np.intersect1d(
+        before, _involved(space, space.selection([col]), space.selection(before))
+    )
     parts = ["the absorbed effects"] if layout.effects else []
     for role, among in (("controls", controls), ("other treatments", roles.treatment)):
         if names := [layout.names[each] for each in np.intersect1d(involved, among)]:
@@ -58,12 +60,12 @@ def identified(space: ColumnFactor, roles: Roles, controls: Ints, instruments: I
 
     Without instruments there is only the check that nothing spans a treatment.
     """
-    sample, given, d = space.sample, space.unit(controls), space.unit(roles.treatment)
+    sample, given, d = space.sample, space.selection(controls), space.selection(roles.treatment)
     usable = space.orthonormalize(np.hstack([given, d]))[0][len(controls) :]
     refuse_spanned(sample, roles, controls, usable)
     if not len(instruments):
         return d
-    kept, basis = space.orthonormalize(np.hstack([given, space.unit(instruments)]))
+    kept, basis = space.orthonormalize(np.hstack([given, space.selection(instruments)]))
     added = basis[:, kept[: len(controls)].sum() :]
     loads = space.inner(added, d)
     least = 1e-13 * (loads**2).sum(axis=0) + 1e-20 * space.inner(d, d).diagonal()

@@ -83,7 +83,7 @@ def union(*selections: Ints) -> Ints:
 def residual(sample: Sample, target: LinearCombination, on: Ints) -> LinearCombination:
     """What least squares on some columns leaves of a target."""
     space = ColumnFactor(sample, positions(target.cols, on))
-    left = space.residual(target.on(space.cols)[:, None], space.unit(on))
+    left = space.residual(target.on(space.cols)[:, None], space.selection(on))
     return LinearCombination(space.cols, left[:, 0])
 
 

@@ -1,4 +1,10 @@
-"""Double selection that keeps the other controls too, under a light ridge."""
+"""Double selection that keeps the other controls too, under a light ridge.
+
+It minimizes ``|y - d a - X b - Z c|^2 + penalty |c|^2``. ``X`` holds the controls of double
+selection (Belloni, Chernozhukov and Hansen 2014) and those that predict ``d`` at half the penalty;
+``Z`` holds the rest. Dropping ``Z`` would add up the biases of many faint confounders (Wüthrich and
+Zhu 2023). The estimator and its constants, the half among them, are ours, from simulations.
+"""
 
 from __future__ import annotations
 
@@ -15,7 +21,7 @@ from econreg.procedures.treatment.controls import (
     Controls,
     distinct_controls,
     ridge_penalty,
-    saturating,
+    saturates,
 )
 from econreg.procedures.treatment.effect import Effect, RidgeUse, effect_estimates
 from econreg.procedures.treatment.identification import (
@@ -34,13 +40,13 @@ from econreg.tuning.rules import Level, Plugin
 from econreg.typing import Floats, Ints
 
 
-def halved(level: Level | None) -> Plugin:
+def at_half_penalty(level: Level | None) -> Plugin:
     """The plug-in rule with half its penalty."""
     rule = plugin_for(level)
     return replace(rule, c=rule.c / 2, first_c=rule.first_c and rule.first_c / 2)
 
 
-def with_faint(
+def with_faint_predictors(
     sample: Sample, keep: Ints, selected: Ints, faint: Sequence[LinearCombination]
 ) -> Ints:
     """The selected controls, and those of the lassos ``faint`` up to half of the free rows.
@@ -63,8 +69,8 @@ def all_controls(
     """Every control. Those selected, or predicting a target at half the penalty, go unpenalized."""
     every = distinct_controls(sample, roles)
     if ridge_penalty(sample, roles.keep, len(every)):
-        faint = lassos(sample, roles.keep, roles.controls, targets, halved(level))
-        selected = with_faint(sample, roles.keep, selected, faint)
+        faint = lassos(sample, roles.keep, roles.controls, targets, at_half_penalty(level))
+        selected = with_faint_predictors(sample, roles.keep, selected, faint)
     return Controls.of(sample, roles, selected, others, every, targets)
 
 
@@ -72,7 +78,7 @@ def check_all_controls(controls: Controls, roles: Roles, instruments: Ints) -> N
     """Refuse effects that only the ridge would identify, unless any treatment would need it to."""
     sample, cols = controls.sample, union(controls.unpenalized, controls.space.ridge.basis.cols)
     count = len(np.setdiff1d(cols, roles.keep)) + len(roles.treatment) + len(instruments) - 1
-    if controls.space.loads.size and saturating(sample, roles.keep, count):
+    if controls.space.loads.size and saturates(sample, roles.keep, count):
         return
     space = ColumnFactor(sample, positions(cols, instruments, roles.treatment))
     identified(space, roles, cols, instruments[:0])
@@ -93,19 +99,17 @@ def least_squares_effects(controls: Controls, roles: Roles, kind: CovType) -> Re
     usable, first = controls.added(roles.treatment)
     check_room(sample, controls.basis.shape[1] + first.shape[1])
     refuse_spanned(sample, roles, controls.unpenalized, usable)
-    d, resid = space.unit(roles.treatment), space.unit([sample.y])
-    contrast, params = (
-        np.asarray(np.linalg.inv(space.inner(first, d)).T, float),
-        np.zeros(len(usable)),
-    )
+    d, resid = space.selection(roles.treatment), space.selection([sample.y])
+    contrast = np.asarray(np.linalg.inv(space.inner(first, d)).T, float)
+    params = np.zeros(len(usable))
     for _ in range(2):  # the second round removes the rounding of an ill-conditioned basis
         params = params + space.inner(first, resid)[:, 0] @ contrast
-        resid = controls.net(space.unit([sample.y]) - d @ params[:, None])
+        resid = controls.net(space.selection([sample.y]) - d @ params[:, None])
     regression = controls.regression(params, first, contrast, resid, kind)
     return without_rounding(regression, space.floor @ np.abs(resid[:, 0]))
 
 
-def rescaled(regression: Regression, kind: CovType) -> Regression:
+def with_common_shocks(regression: Regression, kind: CovType) -> Regression:
     """The regression, with the default variance allowing for shocks common to a cluster."""
     if not kind.adjusted:
         return regression
@@ -113,12 +117,12 @@ def rescaled(regression: Regression, kind: CovType) -> Regression:
     return replace(regression, contrast=regression.contrast * factors)
 
 
-def finished(
+def ridge_effect(
     controls: Controls, roles: Roles, regression: Regression, kind: CovType, selected: Ints,
     instruments: Ints, pooled: Floats | None = None,
 ) -> Effect:  # fmt: skip
     """The effects of a regression, with its equation and what was selected for it."""
-    regression = rescaled(regression, kind)
+    regression = with_common_shocks(regression, kind)
     estimates = effect_estimates(regression, roles.treatment, kind)
     resid, last = controls.equation(regression, roles.treatment, kind)
     ridge = controls.space.ridge
@@ -126,7 +130,7 @@ def finished(
         controls.unpenalized[len(roles.keep) :], len(ridge.pseudo), ridge.penalty, pooled
     )
     left = max(round(controls.df_left) - len(roles.treatment), 1)
-    rank = regression.rank + regression.df_resid - left
+    rank = regression.rank + regression.df_resid - left  # the ridge counts by its effective rank
     return Effect(estimates, last, resid, rank, selected, instruments, rest=rest)
 
 
@@ -135,13 +139,11 @@ def selection_ridge(
 ) -> Effect:
     """The effects of exogenous treatments."""
     found = select_each(sample, roles, level, standardize)
-    selected, targets = (
-        found.controls(roles),
-        [LinearCombination.of(col) for col in roles.treatment],
-    )
+    selected = found.controls(roles)
+    targets = [LinearCombination.of(col) for col in roles.treatment]
     controls = all_controls(sample, roles, selected, targets, level, roles.treatment)
     regression = least_squares_effects(controls, roles, kind)
     if controls.space.loads.size:
         check_all_controls(controls, roles, selected[:0])
-    effect = finished(controls, roles, regression, kind, selected, selected[:0])
+    effect = ridge_effect(controls, roles, regression, kind, selected, selected[:0])
     return replace(effect, steps=found.steps(roles, sample.layout))

@@ -3,8 +3,8 @@
 Net of the controls, the instruments are made orthonormal, and ``s(t)`` is their product with a
 column ``t``. A first stage is a function ``g`` of ``s(d)``, and the estimate would set ``g's(e)``
 to 0 for the error ``e = y - d b``. But ``g`` has seen the errors of ``d``, which are correlated
-with ``e``. By Stein's lemma that moment has the mean ``tr(JC)``, where ``J`` is the derivative of
-``g`` and ``C`` the covariance of ``s(d)`` with ``s(e)``. So the estimate solves
+with ``e``. By the lemma of Stein (1981) that moment has the mean ``tr(JC)``, where ``J`` is the
+derivative of ``g`` and ``C`` the covariance of ``s(d)`` with ``s(e)``. So the estimate solves
 ``g's(e) = tr(JC)``, whose variance is ``g' Var s(e) g + tr(JCJC)``.
 
 The lemma needs a ``g`` without jumps, so ``g`` is the lasso's own fit and not its refit. It is 0
@@ -35,7 +35,11 @@ from econreg.procedures.treatment.selection import (
     select_each,
     union,
 )
-from econreg.procedures.treatment.selection_ridge import all_controls, check_all_controls, finished
+from econreg.procedures.treatment.selection_ridge import (
+    all_controls,
+    check_all_controls,
+    ridge_effect,
+)
 from econreg.sample.column_factor import ColumnFactor, independent
 from econreg.sample.layout import Roles
 from econreg.sample.sample import Sample
@@ -52,12 +56,12 @@ WEAK, STRONG = 30, 200
 
 #: What the lasso leaves of the instruments counts once it is this many standard deviations above
 #: what noise would give. Noise passes about as seldom as it passes the plug-in lasso.
-NOISE = 3.0
+NOISE_DEVIATIONS = 3.0
 
 #: Instruments are used together only if their leverage inflates the jackknife by at most this, so
 #: that they take at most three quarters of what the controls leave. Past that, too little is left
 #: to estimate ``C`` from.
-MOST_INFLATION = 4.0
+MAX_INFLATION = 4.0
 
 
 def with_few_kept(roles: Roles) -> Roles:
@@ -76,8 +80,8 @@ class ReducedForm:
 
     Attributes
     ----------
-    basis, sure
-        The orthonormal instruments, of which so many come first and span the unpenalized ones.
+    basis, n_kept
+        The orthonormal instruments, of which the first ``n_kept`` span the unpenalized ones.
     sums
         ``s`` of each treatment, and of ``y - d pilot``.
     """
@@ -85,8 +89,8 @@ class ReducedForm:
     def __init__(self, controls: Controls, roles: Roles, instruments: Ints) -> None:
         space, others = controls.space, np.setdiff1d(instruments, roles.kept_instruments)
         usable, self.basis = controls.added(positions(roles.kept_instruments, others))
-        self.controls, self.sure = controls, int(usable[: len(roles.kept_instruments)].sum())
-        d, y = space.unit(roles.treatment), space.unit([controls.sample.y])
+        self.controls, self.n_kept = controls, int(usable[: len(roles.kept_instruments)].sum())
+        d, y = space.selection(roles.treatment), space.selection([controls.sample.y])
         loads = space.inner(self.basis, d)
         unit = reciprocal(np.linalg.norm(loads, axis=0))
         pilot = np.linalg.lstsq(loads * unit, space.inner(self.basis, y)[:, 0], rcond=None)[0]
@@ -128,16 +132,16 @@ class FirstStage(NamedTuple):
 
 def _lasso_stage(form: ReducedForm, roles: Roles, j: int, lasso: LinearCombination) -> FirstStage:
     """Least squares on the unpenalized instruments, plus the lasso's fit on the others."""
-    space, sure = form.controls.space, np.arange(len(form.sums)) < form.sure
-    fit, derivative = form.sums[:, j] * sure, np.diag(sure.astype(float))
+    space, kept = form.controls.space, np.arange(len(form.sums)) < form.n_kept
+    fit, derivative = form.sums[:, j] * kept, np.diag(kept.astype(float))
     active = np.isin(lasso.cols, roles.instruments)
     if not active.any():
         return FirstStage(fit, derivative)
-    loads = space.inner(form.basis, space.unit(lasso.cols[active])) * ~sure[:, None]
+    loads = space.inner(form.basis, space.selection(lasso.cols[active])) * ~kept[:, None]
     # A lasso's slopes move with d as those of least squares on the columns that it selects.
     given = positions(roles.keep, roles.kept_instruments, lasso.cols[~active])
     own = ColumnFactor(space.sample, positions(given, lasso.cols[active]))
-    usable, basis = own.orthonormalize(own.unit(positions(given, lasso.cols[active])))
+    usable, basis = own.orthonormalize(own.selection(positions(given, lasso.cols[active])))
     slopes = basis[np.searchsorted(own.cols, lasso.cols[active]), usable[: len(given)].sum() :]
     moves = loads @ slopes
     # The covariances count only the real rows of the instruments, and the lasso sees them whole.
@@ -147,9 +151,13 @@ def _lasso_stage(form: ReducedForm, roles: Roles, j: int, lasso: LinearCombinati
 
 
 def _pooled_stage(stage: FirstStage, sums: Floats, cov: Floats, free: Floats) -> FirstStage:
-    """Add a James-Stein share of what the lasso leaves, in the directions ``free``."""
+    """Add a James-Stein share of what the lasso leaves, in the directions ``free``.
+
+    For that remainder ``r``, the share is ``1 - least / r'r``. Noise of covariance ``N`` gives
+    ``r'r`` the mean ``tr N`` and the variance ``2 tr N^2``, which set ``least``.
+    """
     left, noise = free @ (sums - stage.fit), free @ cov @ free
-    least = np.trace(noise) + NOISE * np.sqrt(2 * np.sum(noise**2))
+    least = np.trace(noise) + NOISE_DEVIATIONS * np.sqrt(2 * np.sum(noise**2))
     if left @ left <= least + 1e-20 * sums @ sums:
         return stage
     share = 1 - least / (left @ left)
@@ -183,8 +191,9 @@ def _first_stages(
                 refuse_unidentified(sample, roles, np.zeros(len(lassos), bool))
             raise no_instrument(sample, roles.treatment[0])
         covs, sandwich = form.covariances(kind)
+        # ``pinned`` projects on the instruments that a single row or cluster determines.
         inflation, pinned = sandwich.crowding()
-        if inflation <= MOST_INFLATION and 2 * np.trace(pinned) < len(pinned):
+        if inflation <= MAX_INFLATION and 2 * np.trace(pinned) < len(pinned):
             break
     # An instrument for one row or cluster only repeats that unit's own treatment.
     free, stages = np.eye(len(pinned)) - pinned, []
@@ -227,7 +236,12 @@ class _Moments(NamedTuple):
 def _inference(
     moments: _Moments, inverse: Floats, change: Floats
 ) -> tuple[Floats, tuple[WeakInstruments | None, ...]]:
-    """For each effect, the factor by which ``tr(JCJC)`` raises its variance, and its test."""
+    """For each effect, the factor by which ``tr(JCJC)`` raises its variance, and its test.
+
+    The test takes the moment's variance at the value tested, as Anderson and Rubin (1949) do. At a
+    distance ``t`` from the estimate, that variance is a quadratic in ``t``: ``at_estimate`` is its
+    constant, and ``far_off`` its leading coefficient.
+    """
     error, factors, tests = np.append(-change, 1.0), [], list[WeakInstruments | None]()
     spread = inverse @ moments.fits.T @ np.einsum("abxy,a,b", moments.covs[0], error, error)
     spread = spread @ moments.fits @ inverse.T
@@ -267,11 +281,10 @@ def selection_ridge_iv(
     found = select_each(sample, roles, level, standardize)
     selected, used = found.controls(roles), found.instruments(roles)
     pairs = zip(roles.treatment, found.first_lassos, strict=True)
-    targets = [
-        index for pair in pairs if len((index := _instrument_index(sample, roles, *pair)).cols)
-    ]
+    indexes = (_instrument_index(sample, roles, col, lasso) for col, lasso in pairs)
+    targets = [index for index in indexes if len(index.cols)]
     every = union(roles.instruments, roles.kept_instruments)
-    most = 1 - 1 / MOST_INFLATION
+    most = 1 - 1 / MAX_INFLATION
     if len(every) > most * (sample.nobs - sample.df_absorbed):
         every = used
     controls = all_controls(sample, roles, selected, targets, level, union(roles.treatment, every))
@@ -279,19 +292,21 @@ def selection_ridge_iv(
     refuse_spanned(sample, roles, controls.unpenalized, controls.added(roles.treatment)[0])
     if len(every) > most * (sample.nobs - sample.df_absorbed - controls.basis.shape[1]):
         every = used
-    form, by, covs, stages = _first_stages(controls, roles, found.first_lassos, used, every)
+    form, kind_used, covs, stages = _first_stages(controls, roles, found.first_lassos, used, every)
     fits, derivatives, pooled = (np.array(part) for part in zip(*stages, strict=True))
     _check_stages(form, roles, fits.T)
     in_use = every if pooled.any() and len(used) < len(stages) else used
-    if form.sure:
+    if form.n_kept:
         # A first stage that is never 0 can be given a length of 1, which no longer depends on the
         # errors. So nothing is corrected where the instruments are just enough.
         frame = np.linalg.qr(fits.T * reciprocal(np.linalg.norm(fits, axis=1)))[0]
         derivatives = derivatives - frame @ (frame.T @ derivatives)
+    # g's(t) - tr(JC) for each treatment's g, and each column t of the reduced form.
     moments = fits @ form.sums - np.einsum("jxy,jayx->ja", derivatives, covs[0, :-1])
     inverse = np.linalg.inv(moments[:, :-1])
     change = inverse @ moments[:, -1]
-    nested = kind.clustered(sample.layout) and not by.adjusted
+    # With instruments that are dummies for the clusters, C had to be taken over rows.
+    nested = kind.clustered(sample.layout) and not kind_used.adjusted
     covs = covs if kind.adjusted or nested else form.covariances(kind)[0]
     factors, tests = _inference(_Moments(fits.T, derivatives, covs), inverse, change)
     error, first, contrast = np.append(-change, 1.0), form.basis, fits.T @ inverse.T
@@ -301,7 +316,7 @@ def selection_ridge_iv(
     else:
         contrast, resid = contrast * np.sqrt(factors), form.resid @ error
     regression = controls.regression(form.pilot + change, first, contrast, resid, kind)
-    effect = finished(controls, roles, regression, kind, selected, in_use, pooled)
+    effect = ridge_effect(controls, roles, regression, kind, selected, in_use, pooled)
     estimates = replace(effect.estimates, inversions=tests)
     own = dict(zip(estimates.names, tests, strict=True))
     last = replace(effect.last, inversions=tuple(map(own.get, effect.last.names)))

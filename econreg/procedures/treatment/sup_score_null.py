@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from econreg.inference.multiplier import correlation_root, largest_sums
-from econreg.sample.cluster_sums import Grouping, cell_products, sum_scores
+from econreg.sample.cluster_sums import Grouping, cell_products, sum_scores, two_way_sum
 from econreg.sample.dependence import variance_left
 from econreg.sample.passes import Totals
 from econreg.sample.sample import Sample
@@ -18,19 +18,23 @@ from econreg.solvers.products import column_squares, inner, product, square
 from econreg.typing import Floats, Ints
 
 #: Up to this many rows, each draw repeats the partialling and the studentizing on the rows.
-ALWAYS_SIMULATED_ROWS, DRAWS = 5000, 1999
+ALWAYS_SIMULATED_ROWS = 5000
 
-#: So does a larger sample of few clusters, on up to `MOST_ROWS` rows, real or standing in.
-#: With `MANY` clusters, and ten for each control, a studentized sum is within 2% of normal.
-MOST_ROWS, MANY = 100_000, 200
+#: So does a larger sample of few clusters, on up to this many rows, real or standing in.
+MAX_SIMULATED_ROWS = 100_000
+
+#: With this many clusters, and ten for each control, a studentized sum is within 2% of normal.
+MANY_CLUSTERS = 200
+
+DRAWS = 1999
 
 #: The share of the errors' variance that a cluster has in common; simulations chose it.
-COMMON = 0.3
+COMMON_SHARE = 0.3
 
 #: Without clusters, a variance is at least this share of what errors of one variance would give.
 #: With skewed errors, a dummy's few rows often miss the large ones: its sum is then far from 0 and
 #: its own variance small. Simulations of judges' dummies chose the share.
-POOLED = 0.8
+MIN_POOLED_SHARE = 0.8
 
 #: A cluster of up to this many rows is squared by its pairs of rows, which one product sums.
 FEW_ROWS = 12
@@ -38,7 +42,7 @@ FEW_ROWS = 12
 
 def each_way(parts: Sequence[Floats]) -> Floats:
     """The variances, of which the largest counts: with two clusters, each one's and both."""
-    return np.array(parts if len(parts) == 1 else [*parts[:2], parts[0] + parts[1] - parts[2]])
+    return np.array(parts if len(parts) == 1 else [*parts[:2], two_way_sum(*parts)])
 
 
 class _Rows(NamedTuple):
@@ -71,7 +75,10 @@ def _gather(sample: Sample, cols: Ints, groupings: list[Grouping | None]) -> _Ro
 
 
 def _stand_ins(sample: Sample, cols: Ints, groupings: list[Grouping], width: int) -> _Rows:
-    """For each cell of the clusters, ``width`` rows with its cross-products, which draw alike."""
+    """For each cell of the clusters, ``width`` rows with the same cross-products.
+
+    Normal errors give the same distribution of sums on these rows as on the real ones.
+    """
     cells = groupings[-1]
 
     def values(chunk: Chunk) -> Floats:
@@ -100,7 +107,7 @@ def _partial_out(sample: Sample, rows: _Rows, errors: Floats) -> None:
             Totals(at, errors * root, size).table()
             for at, size in zip(rows.levels, sizes, strict=True)
         ]
-        for table, at in zip(sample.effects.solve(sums), rows.levels, strict=True):
+        for table, at in zip(sample.absorber.solve(sums), rows.levels, strict=True):
             errors -= root * table[at]
     elif sample.layout.intercept is not None:
         kept = np.hstack([kept, root / np.linalg.norm(root)])
@@ -121,20 +128,20 @@ def _squared_sums(z: Floats, errors: Floats, codes: Ints) -> Floats:
     return total
 
 
-def _simulated(sample: Sample, rows: _Rows, ways: list[Grouping]) -> Floats:
+def _simulated(sample: Sample, rows: _Rows, clusters: list[Grouping]) -> Floats:
     """Draws of the statistic on some rows, a few at a time."""
-    rng, own = np.random.default_rng(0), np.sqrt(1 - COMMON * len(ways))
+    rng, own = np.random.default_rng(0), np.sqrt(1 - COMMON_SHARE * len(clusters))
 
     def some(count: int) -> Floats:
         errors = rng.standard_normal((len(rows.z), count)) * own
-        for way, codes in sorted(zip(ways, rows.codes, strict=False), key=lambda w: w[0].size):
-            common = np.sqrt(COMMON) * rng.standard_normal((way.size, count))
+        for way, codes in sorted(zip(clusters, rows.codes, strict=False), key=lambda w: w[0].size):
+            common = np.sqrt(COMMON_SHARE) * rng.standard_normal((way.size, count))
             errors += common[codes] * rows.root[:, None]
         _partial_out(sample, rows, errors)
         variances = each_way([_squared_sums(rows.z, errors, at) for at in rows.codes]).max(axis=0)
-        if not ways:
+        if not clusters:
             pooled = np.outer(column_squares(rows.z), column_squares(errors)) / len(errors)
-            variances = np.maximum(variances, POOLED * pooled)
+            variances = np.maximum(variances, MIN_POOLED_SHARE * pooled)
         ratios = np.abs(product(rows.z.T, errors)) * reciprocal(np.sqrt(variances))
         return (ratios.T / np.sqrt(rows.shown)).max(axis=1)
 
@@ -142,11 +149,11 @@ def _simulated(sample: Sample, rows: _Rows, ways: list[Grouping]) -> Floats:
     return np.concatenate([some(len(batch)) for batch in batches])
 
 
-def _spread(sample: Sample, cols: Ints, groupings: list[Grouping | None]) -> Floats:
+def _covariance_of_sums(sample: Sample, cols: Ints, groupings: list[Grouping | None]) -> Floats:
     """The covariance of the instruments' sums under the working model."""
-    ways = [None, *filter(None, groupings[:2])]
-    own, *common = sum_scores(sample, lambda chunk: chunk.take(cols), len(cols), square, ways)
-    return (1 - COMMON * len(common)) * own + COMMON * sum(common)
+    clusters = [None, *filter(None, groupings[:2])]
+    own, *common = sum_scores(sample, lambda chunk: chunk.take(cols), len(cols), square, clusters)
+    return (1 - COMMON_SHARE * len(common)) * own + COMMON_SHARE * sum(common)
 
 
 def _shown_by_residuals(sample: Sample, cols: Ints, groupings: list[Grouping | None]) -> Floats:
@@ -156,11 +163,11 @@ def _shown_by_residuals(sample: Sample, cols: Ints, groupings: list[Grouping | N
     variance, while an instrument's sum has ``z'M'Mz``.
     """
     left = np.max([variance_left(sample, cols, each) for each in groupings[:2]], axis=0)
-    if sample.view.kept is None:
+    if sample.transform.kept is None:
         return left
     kept, loads = sample.reduce(
         lambda c: (square(c.kept), inner(c.kept, c.take(cols))),
-        len(cols) + len(sample.view.kept.cols),
+        len(cols) + len(sample.transform.kept.cols),
     )
     rows = 1 - (2 * np.trace(kept) - np.sum(kept**2)) / (sample.nobs - sample.df_absorbed)
     taken = 2 * column_squares(loads) - np.einsum("ij,ij->j", loads, kept @ loads)
@@ -169,17 +176,19 @@ def _shown_by_residuals(sample: Sample, cols: Ints, groupings: list[Grouping | N
 
 def null_draws(sample: Sample, cols: Ints, groupings: list[Grouping | None]) -> Floats:
     """Draws of the statistic for the instruments ``cols``, in a sample net of its controls."""
-    ways = list(filter(None, groupings[:2]))
-    controls = 0 if sample.view.gamma is None else len(sample.view.gamma)
-    width, coarsest = len(cols) + controls + 1, sorted(ways, key=lambda way: way.size)[:1]
-    few = bool(ways) and coarsest[0].size < max(MANY, 10 * controls)
-    cells = groupings[-1].size if groupings[-1] else sample.nobs
-    stand_ins = min(cells * width, MOST_ROWS) if few else 0
-    if sample.nobs <= max(ALWAYS_SIMULATED_ROWS, stand_ins):
-        return _simulated(sample, _gather(sample, cols, groupings), ways)
+    clusters = list(filter(None, groupings[:2]))
+    controls = 0 if sample.transform.gamma is None else len(sample.transform.gamma)
+    width, coarsest = len(cols) + controls + 1, sorted(clusters, key=lambda way: way.size)[:1]
+    few = bool(clusters) and coarsest[0].size < max(MANY_CLUSTERS, 10 * controls)
+    stand_ins = (groupings[-1].size if groupings[-1] else sample.nobs) * width
+    if sample.nobs <= ALWAYS_SIMULATED_ROWS or (
+        few and sample.nobs <= min(stand_ins, MAX_SIMULATED_ROWS)
+    ):
+        return _simulated(sample, _gather(sample, cols, groupings), clusters)
     # Where two clusters have too many cells, the fewer clusters alone give a cautious answer.
-    some = list(filter(None, groupings)) if cells * width <= MOST_ROWS else coarsest
-    if few and some[-1].size * width <= MOST_ROWS:
+    some = list(filter(None, groupings)) if stand_ins <= MAX_SIMULATED_ROWS else coarsest
+    if few and some[-1].size * width <= MAX_SIMULATED_ROWS:
         return _simulated(sample, _stand_ins(sample, cols, some, width), some[:2])
-    root = correlation_root(_spread(sample, cols, groupings))
+    # Otherwise the studentized sums are jointly normal.
+    root = correlation_root(_covariance_of_sums(sample, cols, groupings))
     return largest_sums(root / np.sqrt(_shown_by_residuals(sample, cols, groupings)), 0, 9999)

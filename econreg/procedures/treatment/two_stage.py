@@ -23,9 +23,9 @@ def two_stage(sample: Sample, roles: Roles, controls: Ints, instruments: Ints) -
     exogenous = positions(intercept(sample), controls)
     space = ColumnFactor(sample, positions(exogenous, roles.treatment, instruments, [sample.y]))
     fitted = identified(space, roles, controls, instruments)
-    kept, basis = space.orthonormalize(np.hstack([space.unit(exogenous), fitted]))
-    x = space.unit(positions(exogenous, roles.treatment))
-    return with_room(estimate(space, space.unit([sample.y])[:, 0], x, basis, kept))
+    kept, basis = space.orthonormalize(np.hstack([space.selection(exogenous), fitted]))
+    x = space.selection(positions(exogenous, roles.treatment))
+    return with_room(estimate(space, space.selection([sample.y])[:, 0], x, basis, kept))
 
 
 def regress(sample: Sample, roles: Roles, controls: Ints, instruments: Ints) -> Regression:
