@@ -169,5 +169,4 @@ def _build(
         rows: Rows = MemoryRows(block, usable.index, usable.rows, usable.table.guard(block.x))
     else:
         rows = partitions.with_counts(found.counts, len(layout.names))
-    effects = {term: recipe.groups[term] for term in model.effects}
-    return Design(rows, layout, RecipeCoder(replace(recipe, groups=effects, times=None), shape))
+    return Design(rows, layout, RecipeCoder(recipe.for_prediction(), shape))

@@ -70,10 +70,6 @@ class Recipe:
         factors = (self.factors[place] for place in self.places(terms))
         return list(dict.fromkeys(name for factor in factors for name in factor.columns))
 
-    def name(self, term: Term) -> str:
-        """Return a term's name."""
-        return ":".join(self.factors[place].name for place in term)
-
     def reads(self, terms: list[Term]) -> Reads:
         """Return what some terms or products need of the data."""
         places = self.places(terms)

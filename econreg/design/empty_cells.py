@@ -16,7 +16,7 @@ import pandas as pd
 
 from econreg.design.coding import Recipe
 from econreg.design.usable_rows import UsableRows
-from econreg.formula.factors import Term
+from econreg.formula.factors import Term, term_name
 from econreg.frames.label_checks import unseen_levels
 from econreg.typing import Bools, Ints
 
@@ -89,6 +89,6 @@ def in_empty_cells(usable: UsableRows, refuse: bool) -> Bools:
         places, cells = _cross([_code(usable, place, recipe.levels) for place in term])
         absent = set(empty)
         if refuse and (new := [cell for cell in cells if cell in absent]):
-            raise unseen_levels(recipe.name(term), new)
+            raise unseen_levels(term_name(recipe.factors, term), new)
         marked |= np.array([cell in absent for cell in cells])[places]
     return marked

@@ -118,6 +118,7 @@ def _write(recipe: Recipe, product: Term, values: list[np.ndarray], target: Floa
 
 
 def _known(usable: UsableRows, term: Term, levels: Levels) -> Ints:
+    """Return codes among the levels that were learned, which must include every label."""
     labels = usable.group(term)
     codes = labels.among(levels)
     if codes is not labels.codes and codes.min() == UNSEEN:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import itertools
 from collections import Counter
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 from econreg.design.coding import Recipe, place_of
@@ -19,7 +20,6 @@ from econreg.formula.factors import Factor, Term
 from econreg.formula.model_terms import ModelTerms
 from econreg.frames.frame import shown
 from econreg.frames.label_checks import check_spelling
-from econreg.frames.labels import Levels
 from econreg.frames.periods import read_times
 from econreg.limits import check_size, check_terms
 from econreg.sample.layout import Layout
@@ -43,6 +43,7 @@ def _final_terms(model: ModelTerms, recipe: Recipe, found: DataSummary) -> list[
 
 
 def _check_width(model: ModelTerms, recipe: Recipe, arranged: Arranged, rows: int | None) -> None:
+    """Refuse a design that its factors or splines make too large, naming the widest term."""
     if not recipe.levels and not recipe.widths:
         return
     sizes = [sum(count_columns(each, recipe) for each in products) for _, products in arranged]
@@ -59,13 +60,11 @@ def _check_width(model: ModelTerms, recipe: Recipe, arranged: Arranged, rows: in
 def complete_recipe(
     model: ModelTerms, recipe: Recipe, found: DataSummary, rows: int | None
 ) -> Arranged:
-    """Complete the recipe. ``rows`` is how many are held at once, if they all are."""
-    options = model.registry.options
+    """Choose the columns and their coding. ``rows`` is the count, unless the data is Dask's."""
     for place, seen in found.levels.items():
-        given = options.get(place, (None, None))[1]
-        factor = recipe.factors[place]
+        factor, given = recipe.factors[place], model.registry.levels.get(place)
         # A partition where a column is wholly missing cannot tell that it is a factor.
-        seen = Levels(seen.values, seen.kind, seen.order, factor.column in found.filled)
+        seen = replace(seen, gap=factor.column in found.filled)
         recipe.levels[place] = order_levels(factor, seen, given, found.nobs)
     recipe.widths = {place: widths[0] for place, widths in found.widths.items()}
     recipe.groups = found.groups
@@ -75,7 +74,7 @@ def complete_recipe(
     recipe.products = [product for _, products in arranged for product in products]
     for key in dict.fromkeys(itertools.chain.from_iterable(recipe.products)):
         if (place := place_of(key)) in recipe.levels:
-            name, contrast = recipe.factors[place].name, options.get(place, (None, None))[0]
+            name, contrast = recipe.factors[place].name, model.registry.contrasts.get(place)
             recipe.codings[key] = code_factor(name, recipe.levels[place], contrast, key < 0)
     recipe.empty = empty_cells(recipe, found.cells, found.not_dummies)
     return arranged
@@ -123,7 +122,7 @@ def _role_columns(model: ModelTerms, role: str, names: list[str], spans: Spans) 
     columns: set[int] = set()
     for term, pieces in model.roles[role]:
         span: Any = spans.get(frozenset(term), ())
-        if pieces is not None:
+        if pieces is not None:  # one column of the term, with its factors in any order
             spellings = {":".join(order) for order in itertools.permutations(pieces[:6])}
             own = [names[j] for j in span]
             span = [j for j in span if names[j] in spellings]
@@ -161,7 +160,7 @@ def _bases(model: ModelTerms, recipe: Recipe) -> Iterator[int]:
     bases, at = {}, 0
     for key in recipe.codings:
         if key < 0:
-            contrast = model.registry.options.get(~key, (None, None))[0]
+            contrast = model.registry.contrasts.get(~key)
             if model.effects or getattr(contrast, "reference", None) is not None:
                 bases[key] = base_level(recipe.factors[~key].name, recipe.levels[~key], contrast)
     for product in recipe.products if bases else ():

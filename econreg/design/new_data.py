@@ -18,7 +18,7 @@ from econreg.design.pickling import portable
 from econreg.design.usable_rows import UsableRows
 from econreg.errors import EconregError, check_choice, nearest
 from econreg.formula.across_rows import check_same_frame
-from econreg.formula.factors import Term
+from econreg.formula.factors import Term, term_name
 from econreg.frames.conversion import as_frame
 from econreg.frames.frame import Frame, is_dask
 from econreg.frames.label_checks import unseen_levels
@@ -95,7 +95,7 @@ def _code(usable: UsableRows, unseen: str) -> tuple[Floats, tuple[Ints, ...]] | 
     for (term, levels), each in zip(wanted, codes, strict=True):
         known &= each != UNSEEN
         if unseen == "raise" and not known.all():
-            _check_seen(recipe.name(term), usable.group(term), levels, each)
+            _check_seen(term_name(recipe.factors, term), usable.group(term), levels, each)
     known &= ~in_empty_cells(usable, refuse=unseen == "raise")
     if not known.any():
         return None

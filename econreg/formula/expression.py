@@ -17,8 +17,8 @@ import pandas as pd
 
 from econreg.errors import EconregError
 from econreg.formula import transforms
+from econreg.formula.code_analysis import compared_columns, may_overflow, reach_of
 from econreg.formula.functions import STANDARD
-from econreg.formula.row_dependence import compared_columns, may_overflow, reach_of
 from econreg.limits import refusing
 
 Span = tuple[Any, ...]  # where a piece of code starts and ends

@@ -54,13 +54,19 @@ class Factor(NamedTuple):
         return self.expression.columns if self.expression else (str(self.column),)
 
 
+def term_name(factors: list[Factor], term: Term) -> str:
+    """Return a term's name, such as ``x:C(g)``."""
+    return ":".join(factors[place].name for place in term)
+
+
 class Registry:
     """Numbers each distinct factor, binding its names to columns or to the caller's values."""
 
     def __init__(self, table: Frame, scope: Mapping[str, Any]) -> None:
         self.table, self.scope = table, scope
         self.factors: list[Factor] = []
-        self.options: dict[int, tuple[Any, Any]] = {}  # the contrast and levels given to C()
+        self.contrasts: dict[int, Any] = {}  # as given to C()
+        self.levels: dict[int, Any] = {}  # the same
         self.power_of: dict[int, int] = {}  # a power that only polynomial() asked for -> its base
         self._columns: dict[str, int] = {}
         self._codes: dict[str, int] = {}
@@ -113,9 +119,10 @@ class Registry:
 
     def name(self, term: Term) -> str:
         """Return a term's name."""
-        return ":".join([self.factors[place].name for place in term])
+        return term_name(self.factors, term)
 
     def _bind(self, name: str, tree: ast.expr) -> int:
+        """Make the factor for some code: a column, ``C()`` of something, or an expression."""
         if any(isinstance(node, ast.BitXor) for node in ast.walk(tree)):
             raise EconregError(f"In {name}, ^ is not a power. Write ** instead, as in I(x**2).")
         if (column := self._as_column(tree)) is not None:
@@ -130,7 +137,7 @@ class Registry:
                         ast.Name("C", ast.Load()), [ast.Constant(None), *args], keywords
                     )
                     box = self._expression(call, name, rows=False).evaluate([])
-                    self.options[place] = (box.contrast, box.levels)
+                    self.contrasts[place], self.levels[place] = box.contrast, box.levels
                 return place
         return self.add(Factor(name, expression=self._expression(tree, name)))
 

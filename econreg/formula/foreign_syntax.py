@@ -76,12 +76,12 @@ def refusal_of_hash(formula: str) -> EconregError:
 
 def refuse_stata(text: str, columns: Container[str], names: Mapping[str, object]) -> None:
     """Refuse a term in another language's notation, which Python would misread or not read."""
-    instead = None
+    instead, advice = None, ""
     if (match := _PREFIXED.fullmatch(text)) and match[2] in columns:
         if isinstance(names.get(match[1]), pd.DataFrame) and match[1] not in columns:
             instead = match[2]
         elif match[1] not in columns or not hasattr(pd.Series, match[2]):  # d.values is Python
-            instead = _unprefixed(text)
+            instead, advice = _unprefixed(text), _PANEL if text[0] in "LFDlfd" else ""
     elif (match := re.fullmatch(r"([a-z]+\.[a-z]+)\((.+)\)", text)) and match[1] in _DOTTED:
         instead = _DOTTED[match[1]].format(match[2])
     elif match := re.fullmatch(r"(\w+)\s*%in%\s*(\w+)", text):
@@ -91,9 +91,7 @@ def refuse_stata(text: str, columns: Container[str], names: Mapping[str, object]
     ):
         instead = " + ".join(map(_unprefixed, words))
     if instead is not None:
-        lagged = _PREFIXED.fullmatch(text) and instead.endswith(")") and text[0] in "LFDlfd"
-        more = _PANEL if lagged else ""
-        raise EconregError(f"{text!r} is not a valid term. Write {instead} instead.{more}")
+        raise EconregError(f"{text!r} is not a valid term. Write {instead} instead.{advice}")
 
 
 def advice_for_function(name: str, term: str) -> str:

@@ -18,7 +18,7 @@ import numpy as np
 import pandas as pd
 import patsy
 
-from econreg.formula import row_dependence
+from econreg.formula import code_analysis
 from econreg.formula.expression import (
     Expression,
     Span,
@@ -116,7 +116,7 @@ class Tracer:
     def _visit(self, node: ast.expr) -> Traced:
         if isinstance(node, ast.Name) and node.id in self.scope:
             return Traced(self.scope[node.id])
-        if not row_dependence.columns_in(node):
+        if not code_analysis.columns_in(node):
             return Traced(eval(compiled(node), self.scope))
         steps, traced = self._steps, self._operate(node)
         if steps == self._steps and self._is_statistic(node, traced.value):
@@ -129,14 +129,14 @@ class Tracer:
 
     def _is_statistic(self, node: ast.expr, value: Any) -> bool:
         """Whether a value sums up a column. ``len(x)`` does not count: it follows the frame."""
-        if isinstance(node, ast.Call) and row_dependence.called(node) in _QUANTILES:
+        if isinstance(node, ast.Call) and code_analysis.called(node) in _QUANTILES:
             return not self._by_row(value)
         counts = isinstance(value, int) and value == len(self.index)
         return pd.api.types.is_scalar(value) and not counts
 
     def _operate(self, node: ast.expr) -> Traced:
         match node:
-            case ast.Compare(left=left, ops=[op]) if row_dependence.tests_itself(node):
+            case ast.Compare(left=left, ops=[op]) if code_analysis.tests_itself(node):
                 inner = self._visit(left)
                 gaps = pd.isna(inner.value)
                 return Traced(gaps if isinstance(op, ast.NotEq) else ~gaps, inner.hidden)
@@ -152,18 +152,18 @@ class Tracer:
             case ast.Attribute(value=owner, attr=name):
                 inner = self._visit(owner)
                 return Traced(getattr(inner.value, name), self._gaps(inner))
-            case ast.Subscript(value=owner, slice=key) if not row_dependence.columns_in(key):
+            case ast.Subscript(value=owner, slice=key) if not code_analysis.columns_in(key):
                 inner = self._visit(owner)
                 item = ast.Subscript(ast.Name("_", ast.Load()), key, ast.Load())
                 return Traced(eval(compiled(item), {**self.scope, "_": inner.value}), inner.hidden)
-            case ast.List(elts=parts) | ast.Tuple(elts=parts) if _written_out(parts):
+            case ast.List(elts=parts) | ast.Tuple(elts=parts) if _no_stars(parts):
                 items = tuple(map(self._visit, parts))
                 values = [item.value for item in items]
                 hidden = _union(item.hidden for item in items)
                 return Traced(
                     values if isinstance(node, ast.List) else tuple(values), hidden, items
                 )
-            case ast.Call() if _written_out(node.args) and all(k.arg for k in node.keywords):
+            case ast.Call() if _no_stars(node.args) and all(k.arg for k in node.keywords):
                 return self._call(node)
         self._steps += 1  # it may hold a transform
         return Traced(eval(compiled(node), self.scope))
@@ -175,7 +175,7 @@ class Tracer:
             # In x.notna() & (x > 1) and in x.isna() | (x > 1), the test for gaps settles the row.
             for node, side in zip(nodes, sides, strict=True):
                 tests = self._by_row(side.value) and np.asarray(side.value).dtype == bool
-                if tests and row_dependence.handles_gaps(node):
+                if tests and code_analysis.handles_gaps(node):
                     undecided = np.asarray(side.value) != isinstance(op, ast.BitOr)
                     hidden = hidden & (
                         undecided if side.hidden is None else undecided | side.hidden
@@ -184,18 +184,18 @@ class Tracer:
         return Traced(without_overflow(function, *values) if guarded else function(*values), hidden)
 
     def _call(self, node: ast.Call) -> Traced:
-        method = row_dependence.is_method(node)
+        method = code_analysis.is_method(node)
         owner = self._visit(node.func.value if method else node.func)  # type: ignore[attr-defined]
         args = [self._visit(arg) for arg in node.args]
         keywords = {str(each.arg): self._visit(each.value) for each in node.keywords}
-        name, given = row_dependence.called(node), [*args, *keywords.values()]
+        name, given = code_analysis.called(node), [*args, *keywords.values()]
         plain = (lambda value: value) if method or name == "I" else _for_numpy
         values = [plain(arg.value) for arg in args]
         options = {key: plain(each.value) for key, each in keywords.items()}
         if name == "_step":
             return self._step(values[0], values[1:], options, _union(map(self._gaps, given)))
         function = getattr(owner.value, name) if method else owner.value
-        reach = row_dependence.method_reach(node) if method else function_reach(function)
+        reach = code_analysis.method_reach(node) if method else function_reach(function)
         value, hidden = function(*values, **options), _union(each.hidden for each in given)
         if reach == "choice" and name in ("where", "mask", "select") and args:
             return Traced(value, self._choose(name, owner if method else None, given))
@@ -245,6 +245,7 @@ class Tracer:
     def _step(
         self, step: int, args: list[Any], options: dict[str, Any], gaps: Bools | None
     ) -> Traced:
+        """Apply a stateful transform to the rows without gaps, or note what it must learn from."""
         self._steps += 1
         expression, rows = self.expression, np.ones(len(self.index), bool)
         rows = rows if gaps is None else ~gaps
@@ -263,5 +264,5 @@ class Tracer:
         return Traced(pd.Series(value, self.index) if value.ndim == 1 else value)
 
 
-def _written_out(nodes: list[ast.expr]) -> bool:
+def _no_stars(nodes: list[ast.expr]) -> bool:
     return not any(isinstance(node, ast.Starred) for node in nodes)

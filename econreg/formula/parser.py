@@ -153,6 +153,7 @@ class Parser:
         return self._checked(total) if self._depth == 0 else total
 
     def _checked(self, operand: Sum) -> Sum:
+        """Refuse a number as an operand, except the 0 and 1 that stand for the intercept."""
         if operand.number not in (None, "0", "1"):
             raise EconregError(
                 f"The number {operand.number} cannot be a term. Put arithmetic inside I(), as in "
@@ -211,7 +212,7 @@ class Parser:
             )
         sizes = range(1, min(degree, len(terms)) + 1)
         if all(len(term) == 1 for term in terms):
-            count = sum(math.comb(len(terms), size) for size in sizes[:64])  # 2**64 is enough
+            count = sum(math.comb(len(terms), size) for size in sizes[:64])  # 64 passes any limit
             check_terms(count, f"**{degree} on {len(terms):,} variables")
             places = [term[0] for term in terms]
             return Sum(unique(t for size in sizes for t in itertools.combinations(places, size)))
