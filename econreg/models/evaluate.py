@@ -14,7 +14,7 @@ from econreg.models.base import Model
 from econreg.sample.folds import Scheme
 from econreg.sample.transform import Chunk, LinearCombination
 from econreg.tuning.criteria import pool, schemes
-from econreg.tuning.rules import CV
+from econreg.tuning.rules import CV, check_cv
 from econreg.typing import Floats
 
 #: A model, alone or with the options of its ``fit``.
@@ -111,7 +111,7 @@ def evaluate(models: Iterable[Entry] | Mapping[str, Entry], cv: CV = CV()) -> pd
         raise EconregError(f"cv must be an er.CV, such as er.CV(folds=5), not {cv!r}.")
     entries = _entries(models)
     for model, _ in entries.values():
-        cv.check(model._sample)
+        check_cv(cv, model._sample)
     marks = {label: _fingerprint(model) for label, (model, _) in entries.items()}
     first, mark = next(iter(marks.items()))
     for label, other in marks.items():

@@ -121,7 +121,19 @@ class Diagnostics:
         return [(self.reset, self.textbook_reset), (self.quadratic, self.textbook_quadratic)]
 
     def lines(self) -> list[tuple[str, str]]:
-        """A label and a finding for each."""
+        """List the findings, as a summary prints them.
+
+        Returns
+        -------
+        list of tuple
+            A label and a finding for each test, and for collinearity.
+
+        Examples
+        --------
+        >>> import econreg as er
+        >>> er.ols("price ~ sqrft", er.datasets.load("hprice1")).fit().diagnostics().lines()[-1]
+        ('Collinearity', 'condition number 1; largest VIF 1 (sqrft)')
+        """
         collinearity = f"condition number {self.condition_number:.3g}"
         if len(self.vif):
             collinearity += f"; largest VIF {self.vif.iloc[0]:.3g} ({self.vif.index[0]})"
@@ -135,7 +147,19 @@ class Diagnostics:
         return [*tests, ("Collinearity", collinearity)]
 
     def notes(self) -> list[str]:
-        """What it means if a default test and its textbook form disagree at 5%."""
+        """Say what it means if a default test and its textbook form disagree at 5%.
+
+        Returns
+        -------
+        list of str
+            The notes; none if the forms agree.
+
+        Examples
+        --------
+        >>> import econreg as er
+        >>> er.ols("lwage ~ IQ", er.datasets.load("wage2")).fit().diagnostics().notes()
+        []
+        """
         notes = []
         for rejects, meaning in ((False, ONLY_TEXTBOOK), (True, ONLY_DEFAULT)):
             names = [

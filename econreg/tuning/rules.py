@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import numbers
+from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias
@@ -25,8 +26,29 @@ def read_grid(name: str, values: Any) -> Floats:
     return grid
 
 
+class _Rule(ABC):
+    @abstractmethod
+    def _words(self) -> str: ...
+
+    def describe(self) -> str:
+        """Put the rule in words.
+
+        Returns
+        -------
+        str
+            The text that summaries print.
+
+        Examples
+        --------
+        >>> import econreg as er
+        >>> er.CV(folds=5, rule="1se").describe()
+        '5-fold CV, one-standard-error rule'
+        """
+        return self._words()
+
+
 @dataclass(frozen=True)
-class Theory:
+class Theory(_Rule):
     """The penalty ``2 sigma sqrt(2 ln(pn) / n)``; for the root-lasso, ``sqrt(2 ln(pn) / n)``.
 
     Parameters
@@ -54,12 +76,12 @@ class Theory:
         if self.sigma is not None:
             check_number("sigma", self.sigma)
 
-    def describe(self) -> str:
+    def _words(self) -> str:
         return "theory" if self.sigma is None else f"theory, sigma = {self.sigma:g}"
 
 
 @dataclass(frozen=True)
-class Plugin:
+class Plugin(_Rule):
     """The plug-in penalty, just above the largest score that noise is likely to give.
 
     Parameters
@@ -122,10 +144,27 @@ class Plugin:
 
     @classmethod
     def hdm(cls, **changes: Any) -> Plugin:
-        """The recipe of R's hdm: half the slack in the first fit, and up to 15 fits."""
+        """The recipe of R's hdm: half the slack in the first fit, and up to 15 fits.
+
+        Parameters
+        ----------
+        **changes
+            Any arguments of `Plugin`.
+
+        Returns
+        -------
+        Plugin
+            The rule.
+
+        Examples
+        --------
+        >>> import econreg as er
+        >>> er.Plugin.hdm().max_fits
+        15
+        """
         return cls(**{"first_c": 0.55, "max_fits": 15, **changes})
 
-    def describe(self) -> str:
+    def _words(self) -> str:
         settings = [
             (self.loadings, f"{self.loadings} loadings"),
             (self.within, "within effects"),
@@ -139,7 +178,7 @@ class Plugin:
 
 
 @dataclass(frozen=True)
-class CV:
+class CV(_Rule):
     """Cross-validation. Folds keep clusters whole; with ``time`` they train on the past only.
 
     Parameters
@@ -189,32 +228,23 @@ class CV:
             if getattr(self, name) is not None:
                 object.__setattr__(self, name, tuple(read_grid(name, getattr(self, name)).tolist()))
 
-    def check(self, sample: Sample) -> None:
-        """Refuse settings that do not suit this sample."""
-        if self.splits is not None:
-            sample.layout.require_memory("splits=", "With Dask use er.CV(folds=).")
-        if self.gap and (self.splits is not None or not sample.periods):
-            raise EconregError(
-                "gap= is for folds in time. Build the model with time=, without splits=."
-            )
-
-    def describe(self) -> str:
+    def _words(self) -> str:
         folds = f"{self.folds}-fold CV" if self.splits is None else "CV on given splits"
         return f"{folds}, one-standard-error rule" if self.rule == "1se" else folds
 
 
 @dataclass(frozen=True)
-class LeaveOneOut:
+class LeaveOneOut(_Rule):
     """Leave-one-out (``"loo"``) or generalized (``"gcv"``) cross-validation, in closed form."""
 
     name: str = "loo"
 
-    def describe(self) -> str:
+    def _words(self) -> str:
         return "leave-one-out CV" if self.name == "loo" else "generalized CV"
 
 
 @dataclass(frozen=True)
-class IC:
+class IC(_Rule):
     """An information criterion: minus twice the log-likelihood, plus a charge for k parameters.
 
     Parameters
@@ -249,12 +279,12 @@ class IC:
     def name(self) -> str:
         return self.kind
 
-    def describe(self) -> str:
+    def _words(self) -> str:
         return "AICc" if self.kind == "aicc" else self.kind.upper()
 
 
 @dataclass(frozen=True)
-class Bound:
+class Bound(_Rule):
     """The constraint form: the weakest penalty at which the penalty's value is at most ``t``.
 
     Parameters
@@ -280,7 +310,7 @@ class Bound:
     def __post_init__(self) -> None:
         check_number("t", self.t, closed=True)
 
-    def describe(self) -> str:
+    def _words(self) -> str:
         return f"bound, t = {self.t:g}"
 
 
@@ -292,6 +322,16 @@ def default_cv(sample: Sample) -> CV:
     """Ten folds, or as many as the periods, clusters or rows allow."""
     most = sample.periods - 1 if sample.periods else sample.n_clusters or sample.nobs
     return CV(folds=max(min(10, most), 2))
+
+
+def check_cv(rule: CV, sample: Sample) -> None:
+    """Refuse settings that do not suit this sample."""
+    if rule.splits is not None:
+        sample.layout.require_memory("splits=", "With Dask use er.CV(folds=).")
+    if rule.gap and (rule.splits is not None or not sample.periods):
+        raise EconregError(
+            "gap= is for folds in time. Build the model with time=, without splits=."
+        )
 
 
 def read_level(
@@ -309,7 +349,7 @@ def read_level(
             f"{model} cannot use {argument}={given!r}. It can use a number, or {options}.{hint}"
         )
     if isinstance(given, CV):
-        given.check(sample)
+        check_cv(given, sample)
     if isinstance(given, Rule):
         return given
     if name in ("loo", "gcv"):
