@@ -182,7 +182,7 @@ class _Screened(_Solver):
             goals = np.maximum(lams[start:] * (sigma if self.root else 1.0), self.floor)
             # The gradient is linear in the level until the next column enters, so it foretells
             # which will. Go as far as few enough of them do.
-            for count in (48, 24, 16, 10):
+            for count in (48, 24, 16, 10):  # these sizes, from timing, affect only the speed
                 goal = goals[:count][-1]
                 pressure = np.abs(self.latest[-1] + slope * (goal - level)) / (goal * self.weights)
                 if np.count_nonzero(pressure > ENTRY_PRESSURE) < 150 + 2 * self.state[0]:

@@ -8,7 +8,6 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -110,33 +109,21 @@ def _irregular(size: int) -> Floats:
 class Gram(Problem):
     """A problem held as cross-products.
 
-    ``form_g`` forms ``G`` when it is first needed, once for all outcomes.
     ``exact`` may return a factor of ``[Z, y]`` taken from the rows, for when squaring the
     condition number would cost too many digits.
     """
 
     def __init__(
-        self, form_g: Callable[[], Floats], diag: Floats, c: Floats, yy: float, inverse: Floats,
-        height: int,
-    ) -> None:  # fmt: skip
-        self.form_g, self.diag, self.c, self.yy = form_g, diag, c, float(yy)
-        self.inverse, self.height, self.shared = inverse, height, Cache()
-
-    @classmethod
-    def of(cls, g: Floats, c: Floats, yy: float, inverse: Floats | None = None) -> Self:
-        """The problem whose ``G`` is at hand."""
-        inverse = np.ones(len(c)) if inverse is None else inverse
-        return cls(partial(np.ascontiguousarray, g), g.diagonal().copy(), c, yy, inverse, len(g))
-
-    @property
-    def g(self) -> Floats:
-        if "g" not in self.shared:
-            self.shared["g"] = self.form_g()
-        return self.shared["g"]
+        self, g: Floats, c: Floats, yy: float, inverse: Floats | None = None, height: int = 0
+    ) -> None:
+        self.g, self.diag = np.ascontiguousarray(g), g.diagonal().copy()
+        self.c, self.yy = c, float(yy)
+        self.inverse = np.ones(len(c)) if inverse is None else inverse
+        self.height, self.shared = height or len(g), Cache()
 
     def with_outcome(self, c: Floats, yy: float) -> Gram:
         """The same columns, with another outcome."""
-        other = Gram(self.form_g, self.diag, c, yy, self.inverse, self.height)
+        other = Gram(self.g, c, yy, self.inverse, self.height)
         other.shared, other.rounding = self.shared, self.rounding
         return other
 
@@ -266,7 +253,7 @@ def from_factor(f: Floats, target: Floats, rest: float) -> Problem:
     """The problem ``|target - Fb|^2 + rest``, held in whichever way is the smaller."""
     if 2 * len(f) < f.shape[1]:
         return Columns.plain(f, target, rest)
-    return Gram.of(product(f.T, f), target @ f, float(target @ target) + rest)
+    return Gram(product(f.T, f), target @ f, float(target @ target) + rest)
 
 
 def refit(problem: Problem, cols: Ints) -> Floats:

@@ -147,15 +147,9 @@ def _scale_block(matrix: Floats, cols: Ints, unit: Floats, loads: Floats, out: F
             target[j] *= unit[i] * unit[j]
 
 
-def scaled_block(
-    matrix: Floats, cols: Ints, unit: Floats, loads: Floats | None = None, reuse: bool = False
-) -> Floats:
-    """``(matrix[cols][:, cols] - loads'loads) * outer(unit, unit)``, without the temporaries.
-
-    With ``reuse`` and rising ``cols``, the result takes the memory of ``matrix``.
-    """
-    size = len(cols)
-    out = matrix.ravel()[: size**2].reshape(size, size) if reuse else np.empty((size, size))
+def scaled_block(matrix: Floats, cols: Ints, unit: Floats, loads: Floats | None = None) -> Floats:
+    """``(matrix[cols][:, cols] - loads'loads) * outer(unit, unit)``, without the temporaries."""
+    out = np.empty((len(cols), len(cols)))
     loads = np.empty((0, len(cols))) if loads is None else np.ascontiguousarray(loads)
     _scale_block(frozen(matrix), frozen(cols), frozen(unit), frozen(loads), out)
     return out

@@ -107,7 +107,7 @@ def _of_gram(problem: Gram) -> Spectrum:
 def _of_columns(problem: Columns) -> Spectrum:
     every = np.arange(len(problem.diag))
     if len(every) <= problem.height:
-        return _of_gram(Gram.of(problem.cross(every), problem.c, problem.yy))
+        return _of_gram(Gram(problem.cross(every), problem.c, problem.yy))
     if not _evenly_scaled(problem):
         z = problem.take(every)
         return _graded(z, problem.y, _rank(z))

@@ -95,7 +95,7 @@ def _from_products(
     inverse = _inverse(design, squares, total.diagonal()[:p], weight)
     rounding = 1e-14 * total[p, p] + (design.sample.floor[target.cols] @ np.abs(target.coefs)) ** 2
     xy *= (xy[p] > rounding) / weight
-    xx = scaled_block(train, np.arange(p), inverse / np.sqrt(weight), loads[:, :p], reuse=True)
+    xx = scaled_block(train, np.arange(p), inverse / np.sqrt(weight), loads[:, :p])
     on_unpenalized = (restored - basis @ loads).T
 
     def loss(coefs: Floats) -> Floats:
@@ -103,7 +103,7 @@ def _from_products(
         resid = np.hstack([resid, resid @ on_unpenalized])
         return design.family.deviance_from_products(resid, test)
 
-    return TrainingFold(Gram.of(xx, xy[:p] * inverse, xy[p], inverse), loss, float(test[one, one]))
+    return TrainingFold(Gram(xx, xy[:p] * inverse, xy[p], inverse), loss, float(test[one, one]))
 
 
 def _from_columns(design: StandardizedDesign, codes: Ints, split: Split) -> TrainingFold | None:

@@ -96,10 +96,8 @@ class StandardizedDesign:
         """The problem with an outcome of 0, whose columns all targets share."""
         sample, n, p = self.sample, self.sample.nobs, len(self.cols)
         if self.by_gram:
-            unit = self.inverse / np.sqrt(n)
-            fresh = partial(scaled_block, sample.gram, self.cols, unit)
-            diag = sample.gram.diagonal()[self.cols] * unit**2
-            return Gram(fresh, diag, np.zeros(p), 0.0, self.inverse, n)
+            g = scaled_block(sample.gram, self.cols, self.inverse / np.sqrt(n))
+            return Gram(g, np.zeros(p), 0.0, self.inverse, n)
         chunk, diag = sample.whole(), (self.rms * self.inverse) ** 2
         if self._needs_no_copy:
             basis = np.column_stack([chunk.kept, chunk.root / np.sqrt(n)][: 1 + sample.centred])

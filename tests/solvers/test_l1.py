@@ -28,7 +28,7 @@ def problems(design, n, p):
     y = np.round(z[:, :4] @ [1, -2, 1, 0.5] + rng.standard_normal(n))
     z, y = z - z.mean(axis=0), (y - y.mean()) / np.sqrt(n)
     z /= np.linalg.norm(z, axis=0)
-    return z, y, [Gram.of(z.T @ z, z.T @ y, y @ y), Columns.plain(z, y)]
+    return z, y, [Gram(z.T @ z, z.T @ y, y @ y), Columns.plain(z, y)]
 
 
 def breach(z, y, coefs, lams, ridge=0.0):
