@@ -20,8 +20,8 @@ from econreg.models.linear import OLS, PCR, Ridge, Shrinkage
 from econreg.models.sparse import ElasticNet, Lasso, Lava, Lp, SqrtLasso
 from econreg.models.treatment import DoubleLasso, IVLasso
 from econreg.procedures.treatment.cross_fit import CrossFit
-from econreg.results.compare import compare
-from econreg.results.saving import load
+from econreg.report.compare import compare
+from econreg.results.loading import load
 from econreg.tuning.rules import CV, IC, Bound, Plugin, Theory
 
 __version__ = "0.3.0"

@@ -15,13 +15,17 @@ class EconregError(ValueError):
     Examples
     --------
     >>> import econreg as er
-    >>> issubclass(er.EconregError, ValueError)
+    >>> homes = er.datasets.load("hprice1")
+    >>> try:
+    ...     er.ols("price ~ sqft", homes)
+    ... except er.EconregError as error:
+    ...     print("sqrft" in str(error))
     True
     """
 
 
 class ConvergenceError(EconregError):
-    """A solver stopped short of its tolerance.
+    """A solver stopped short of its tolerance. No result is returned.
 
     Examples
     --------
@@ -33,6 +37,19 @@ class ConvergenceError(EconregError):
 
 class UnavailableError(EconregError, AttributeError):
     """A result has no such quantity, because none would be valid."""
+
+
+class NoDataError(EconregError):
+    """A result that was saved without its rows was asked for something that needs them."""
+
+    def __init__(self, what: str = "This") -> None:
+        super().__init__(what)
+
+    def __str__(self) -> str:
+        return (
+            f"{self.args[0]} needs the data, and this result was saved without it. Fit the model "
+            "again, or save it with data=True."
+        )
 
 
 class UnknownOptionError(EconregError, TypeError):

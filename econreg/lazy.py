@@ -36,3 +36,8 @@ class lazy(Generic[T]):
             return self  # type: ignore[return-value]
         value: T = instance.__dict__.setdefault(self.compute.__name__, self.compute(instance))
         return value
+
+
+def computed(instance: Any, name: str) -> bool:
+    """Whether a `lazy` attribute has its value yet."""
+    return name in vars(instance)

@@ -26,14 +26,6 @@ CHECKS = {
     "RT01",  # something is returned, and there is no Returns
     "EX01",  # no Examples
 }
-NOT_YET_CHECKED = (
-    "econreg.inference",
-    "econreg.plot",
-    "econreg.procedures",
-    "econreg.results",
-    "econreg.saving",
-    "econreg.tuning",
-)
 
 
 def is_ours(member):
@@ -81,7 +73,6 @@ def test_every_page_is_complete():
         f"{found.__module__}.{found.__qualname__}": found
         for path in PATHS
         for found in public_callables(pkgutil.resolve_name(path))
-        if not found.__module__.startswith(NOT_YET_CHECKED)
     }
     assert "econreg.models.sparse.Lasso.fit" in pages
     report = [f"{name}: {fault}" for name, found in pages.items() for fault in faults(found)]

@@ -53,6 +53,8 @@ class Penalty(ABC):
     rules: ClassVar[tuple[str, ...]] = (*SEARCHES, "bound")
     #: Whether the level counts components, so that a small one is strong.
     counts_components: ClassVar[bool] = False
+    #: False for an estimator that has no level to choose or report.
+    shrinks: ClassVar[bool] = True
 
     def __init_subclass__(cls) -> None:
         inherited = getattr(super(cls, cls), "key", None)
@@ -62,7 +64,9 @@ class Penalty(ABC):
     @property
     def settings(self) -> dict[str, Any]:
         """The arguments that rebuild it. Loadings and ridge's matrix are saved elsewhere."""
-        names = [field.name for field in fields(self) if field.repr] if is_dataclass(self) else []
+        if not is_dataclass(self):
+            return {}
+        names = [field.name for field in fields(self) if field.repr]
         return {name: getattr(self, name) for name in names if name not in ("loadings", "matrix")}
 
     @property

@@ -91,6 +91,8 @@ class MinimumNormPenalty(SpectralPenalty):
     key = "min_norm"
     title = "Minimum-norm least squares"
     short_title = "Min-norm OLS"
+    phrase = "minimum-norm"
+    shrinks = False
 
 
 class ShrinkagePenalty(SpectralPenalty):

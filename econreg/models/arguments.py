@@ -11,8 +11,8 @@ import patsy
 from numpy.typing import ArrayLike
 from scipy import sparse
 
-from econreg.errors import EconregError, listing, nearest
-from econreg.results.penalized import all_names
+from econreg.errors import EconregError, listing
+from econreg.tuning.data_units import read_by_column
 from econreg.tuning.rules import Rule
 from econreg.tuning.standardized import StandardizedDesign
 from econreg.typing import Floats
@@ -52,43 +52,6 @@ def passed_on(arguments: Mapping[str, Any], *own: str) -> dict[str, Any]:
     Passing them on together means that an argument added to a signature cannot be lost on the way.
     """
     return {name: value for name, value in arguments.items() if name not in ("self", "cls", *own)}
-
-
-def read_by_column(
-    name: str, given: Any, projected: StandardizedDesign, fill: float | None = None
-) -> Floats:
-    """Return a value for each penalized column, from the argument called ``name``.
-
-    The user may give them by name, in the order of the penalized columns, or in the order of all
-    the coefficients. ``fill`` is the value of a column that is not named; without it, all must be.
-    """
-    layout, every = projected.sample.layout, all_names(projected.sample)
-    wanted = [layout.names[col] for col in projected.cols]
-    if isinstance(given, dict) or (
-        isinstance(given, pd.Series) and not given.index.equals(pd.RangeIndex(len(given)))
-    ):
-        given = pd.Series(given)
-        for unknown in given.index.difference(every):
-            raise EconregError(
-                f"{name} names {unknown!r}, which is not a column.{nearest(unknown, every)}"
-            )
-        if fill is None and len(missing := pd.Index(wanted).difference(given.index)):
-            raise EconregError(f"{name} has no value for {listing(list(missing))}.")
-        given = given[~given.index.duplicated()].reindex(wanted, fill_value=fill)
-    try:
-        values = np.array(given, float)
-    except (TypeError, ValueError):
-        values = np.array(np.nan)
-    if values.shape == (len(every),):
-        values = values[pd.Index(every).get_indexer(wanted)]
-    elif values.shape == (len(layout.names),):
-        values = values[projected.cols]
-    if values.shape != (len(wanted),) or np.isnan(values).any():
-        raise EconregError(
-            f"{name} must hold a number for each of the {len(wanted):,} penalized columns "
-            f"({listing(wanted)}), in that order or by name."
-        )
-    return values
 
 
 def read_loadings(given: Any, projected: StandardizedDesign) -> Floats | None:

@@ -18,13 +18,14 @@ from econreg.errors import EconregError, UnavailableError, UnknownOptionError
 from econreg.limits import refusing
 from econreg.models.arguments import Column, Data, Formula, Missing, Namespace, Terms, passed_on
 from econreg.models.pages import PARAMETERS, formula_page, with_parameters
+from econreg.options import check_options
 from econreg.parallel import serial_blas
-from econreg.results.base import LiveData
-from econreg.results.foreign_names import MODEL_ATTRIBUTES, check_options
-from econreg.results.penalized import all_names
+from econreg.results.foreign_names import MODEL_ATTRIBUTES
+from econreg.results.recording import LiveData
 from econreg.sample.dependence import with_serial_clusters
 from econreg.sample.sample import Sample
 from econreg.sample.transform import LinearCombination
+from econreg.tuning.data_units import coefficient_names
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -172,7 +173,7 @@ class Model:
     @property
     def exog_names(self) -> list[str]:
         """The names of the coefficients that a fit reports."""
-        return list(all_names(self._sample))
+        return list(coefficient_names(self._layout))
 
     @property
     def _source(self) -> LiveData:

@@ -18,6 +18,7 @@ from econreg.estimators.spectral import (
     SpectralPenalty,
 )
 from econreg.inference.covariance import CovType
+from econreg.inference.room import check_room, checked_least_squares
 from econreg.models.arguments import (
     Column,
     Data,
@@ -31,9 +32,9 @@ from econreg.models.arguments import (
 )
 from econreg.models.base import Model, public
 from econreg.models.penalized import PenalizedModel
-from econreg.results.foreign_names import check_options
+from econreg.options import check_options
 from econreg.results.linear import LinearResults, PCRResults, RidgeResults
-from econreg.results.regression import OLSResults, check_room, checked_least_squares
+from econreg.results.regression import OLSResults
 from econreg.sample.sample import Sample
 from econreg.sample.transform import LinearCombination, positions
 from econreg.solvers.spectral import decompose
@@ -113,8 +114,8 @@ class OLS(Model):
                         "The columns are collinear, so the minimum-norm fit takes no cov_type or "
                         "use_t."
                     )
-                return LinearResults(self._source, projected, choice)
-        return OLSResults(self._source, self._cols, kind)
+                return LinearResults._of(self._source, projected, choice)
+        return OLSResults._of(self._source, self._cols, kind)
 
     def _residual(self, sample: Sample, **options: Any) -> LinearCombination:
         check_options("OLS.fit", options, ("cov_type", "method", "cov_kwds", "use_t"))
@@ -184,7 +185,7 @@ class Ridge(PenalizedModel):
         >>> round(er.Ridge(homes.price, homes.sqrft).fit(lam=3).df_model, 2)
         0.25
         """
-        return RidgeResults(self._source, *self._choose(self._sample, lam=lam))
+        return RidgeResults._of(self._source, *self._choose(self._sample, lam=lam))
 
 
 class Shrinkage(PenalizedModel):
@@ -230,7 +231,7 @@ class Shrinkage(PenalizedModel):
         >>> round(er.Shrinkage(homes.price, homes[["sqrft", "bdrms"]]).fit(lam=3).df_model, 2)
         0.5
         """
-        return LinearResults(self._source, *self._choose(self._sample, lam=lam))
+        return LinearResults._of(self._source, *self._choose(self._sample, lam=lam))
 
 
 class PCR(PenalizedModel):
@@ -301,4 +302,4 @@ class PCR(PenalizedModel):
         >>> er.PCR(homes.price, homes[["sqrft", "bdrms"]]).fit(n_components="loo").n_components
         2
         """
-        return PCRResults(self._source, *self._choose(self._sample, n_components=n_components))
+        return PCRResults._of(self._source, *self._choose(self._sample, n_components=n_components))

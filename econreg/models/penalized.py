@@ -12,17 +12,16 @@ from numpy.typing import ArrayLike
 from econreg.errors import UnknownOptionError, check_count, check_number
 from econreg.estimators.l1 import LassoPenalty
 from econreg.estimators.penalty import Penalty
-from econreg.models.arguments import ByColumn, PenaltyLevel, read_by_column
+from econreg.models.arguments import ByColumn, PenaltyLevel
 from econreg.models.base import Model, public
-from econreg.results.base import index_of
-from econreg.results.foreign_names import check_options
+from econreg.options import check_options
 from econreg.results.path import PathResults
-from econreg.results.penalized import in_data_units
 from econreg.sample.sample import Sample
 from econreg.sample.transform import LinearCombination
 from econreg.solvers.problem import reciprocal, refit
 from econreg.solvers.spectral import decompose
 from econreg.tuning.choose import Choice, choose
+from econreg.tuning.data_units import coefficient_names, in_data_units, read_by_column
 from econreg.tuning.risk import risk
 from econreg.tuning.rules import Level, Plugin, Theory, read_grid, read_level
 from econreg.tuning.standardized import StandardizedDesign
@@ -126,12 +125,14 @@ class PenalizedModel(Model):
         path = penalty.path(
             projected.problem, self._grid(projected, penalty, lams, n_lams, min_ratio)
         )
-        names, values = in_data_units(projected, path.coefs)
-        columns, rows = index_of(names), pd.Index(path.lams, name="lam")
+        names, values = coefficient_names(self._layout), in_data_units(projected, path.coefs)
+        columns, rows = pd.Index(names), pd.Index(path.lams, name="lam")
         params = pd.DataFrame(values, rows, columns, copy=False)
         penalized = tuple(map(self._layout.names.__getitem__, projected.cols.tolist()))
-        spreads = pd.Series(projected.rms, index_of(penalized))
-        return PathResults(penalty.title, path.lams, params, path.optimality, spreads)
+        spreads = pd.Series(projected.rms, pd.Index(penalized))
+        return PathResults(
+            penalty.title, path.lams, params, path.optimality, spreads, penalty.counts_components
+        )
 
     @public
     def bias_variance(

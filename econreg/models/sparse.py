@@ -83,7 +83,9 @@ class Lasso(PenalizedModel):
         >>> er.Lasso(homes.price, homes[["sqrft", "bdrms"]]).fit(lam=50).selected
         ['sqrft']
         """
-        return SparseResults(self._source, *self._choose(self._sample, lam=lam, loadings=loadings))
+        return SparseResults._of(
+            self._source, *self._choose(self._sample, lam=lam, loadings=loadings)
+        )
 
 
 class SqrtLasso(Lasso):
@@ -184,7 +186,7 @@ class ElasticNet(_TwoPenalties):
         >>> er.ElasticNet(homes.price, homes[["sqrft", "bdrms"]]).fit(lam2=1).selected
         ['sqrft', 'bdrms']
         """
-        return SparseResults(
+        return SparseResults._of(
             self._source, *self._choose(self._sample, lam=lam, lam2=lam2, loadings=loadings)
         )
 
@@ -231,7 +233,7 @@ class Lava(_TwoPenalties):
         >>> er.Lava(homes.price, homes[["sqrft", "bdrms"]]).fit(lam=50, lam2=1).selected
         ['sqrft']
         """
-        return LavaResults(
+        return LavaResults._of(
             self._source, *self._choose(self._sample, lam=lam, lam2=lam2, loadings=loadings)
         )
 
@@ -295,4 +297,4 @@ class Lp(PenalizedModel):
         ['sqrft']
         """
         results = SparseResults if self.p <= 1 else PenalizedResults
-        return results(self._source, *self._choose(self._sample, lam=lam))
+        return results._of(self._source, *self._choose(self._sample, lam=lam))

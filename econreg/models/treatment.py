@@ -134,7 +134,7 @@ class DoubleLasso(Model):
         """
         source, kind = self._source, CovType.read(self._layout, cov_type, cov_kwds, use_t)
         settings = read_method(method), self._level(lam), self.standardize, kind
-        return self._results(
+        return self._results._of(
             source, treatment_effect(self._sample, self._layout.roles, *settings), *settings
         )
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from econreg.errors import EconregError
+from econreg.errors import EconregError, counted
 from econreg.report.cells import clean
 from econreg.report.format import rounded
 from econreg.report.text import wrap
@@ -103,4 +103,4 @@ def penalty_axis(ax: Axes, lams: Floats, counts: bool, symbol: str = "λ") -> No
 
 
 def describe_penalty(lam: float, counts: bool, symbol: str = "λ") -> str:
-    return f"{lam:,.0f} component{'s' * int(lam != 1)}" if counts else f"{symbol} = {rounded(lam)}"
+    return counted(int(lam), "component") if counts else f"{symbol} = {rounded(lam)}"

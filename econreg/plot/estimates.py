@@ -12,9 +12,9 @@ from econreg.errors import EconregError, check_number
 from econreg.inference.estimates import EstimateTable
 from econreg.parallel import serial_blas
 from econreg.plot import canvas
+from econreg.report.entries import at_level, choose_terms, read_entries
 from econreg.report.format import pick
 from econreg.report.labels import Labels
-from econreg.results.entries import at_level, choose_terms, read_entries
 from econreg.results.treatment import DoubleLassoResults
 
 if TYPE_CHECKING:
@@ -32,8 +32,14 @@ def coefficients(
     ----------
     results, names, terms, labels
         As for `econreg.compare`, but one result will do, and by default the intercept is left out.
+    ax
+        The axes to draw on. By default, new ones.
     alpha
         One less the level of the intervals.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
 
     Examples
     --------
@@ -52,7 +58,7 @@ def coefficients(
     if names is None and len(entries) > 1:
         names = [f"({number}) {entry.estimator}" for number, entry in enumerate(entries, 1)]
     ax = _whiskers(ax, [label(term) for term in shown], tables, names, alpha)
-    label.check((name for e in entries for name in (*e.terms, *e.groups, *e.known())), stacklevel=3)
+    label.check((name for e in entries for name in (*e.terms, *e.groups, *e.known)), stacklevel=3)
     if left_out:
         ax.set_ylabel(f"{len(shown):,} of {len(shown) + left_out:,} coefficients")
     return ax
@@ -68,10 +74,16 @@ def sensitivity(
     ----------
     source
         A double-lasso or IV result, or the table from its ``sensitivity()``.
+    ax
+        The axes to draw on. By default, new ones.
     terms, labels
         The treatments to show, by default all, and text for treatments and specifications.
     alpha
         One less the level of the intervals.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
 
     Examples
     --------
@@ -137,7 +149,7 @@ def _whiskers(
     ax.tick_params(axis="y", length=0)
     ax.locator_params(axis="x", nbins=5)
     intervals = any(table["lower"].notna().any() for table in tables)
-    ax.set_xlabel("Estimate" + f", with {100 * (1 - alpha):g}% interval" * intervals)
+    ax.set_xlabel(f"Estimate, with {100 * (1 - alpha):g}% interval" if intervals else "Estimate")
     if names:
         canvas.legend(ax, list(zip(handles, names, strict=True)))
     return ax

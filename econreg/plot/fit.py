@@ -26,6 +26,17 @@ def residuals(result: Any, ax: Axes | None = None) -> Axes:
     A bend suggests a missing nonlinear term, which ``quadratic_test()`` tests; a slope shows
     shrinkage. The curve is unweighted. More than 10,000 rows are drawn as a density.
 
+    Parameters
+    ----------
+    result
+        Any result that has its rows.
+    ax
+        The axes to draw on. By default, new ones.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+
     Examples
     --------
     >>> import econreg as er
@@ -57,7 +68,8 @@ def residuals(result: Any, ax: Axes | None = None) -> Axes:
         if rank < 3:
             curve = np.polynomial.Polynomial.fit(fit, resid, 1)
         (line,) = ax.plot(*curve.linspace(), color=canvas.RED, linewidth=2, path_effects=_halo())
-        canvas.legend(ax, [(line, "Quadratic fit" + ", unweighted" * bool(result._layout.weights))])
+        name = "Quadratic fit, unweighted" if result._layout.weights else "Quadratic fit"
+        canvas.legend(ax, [(line, name)])
     ax.set_xlabel(f"Fitted {canvas.fitted(result._layout.endog, 50)}", **canvas.LITERAL)
     ax.set_ylabel("Residual")
     return ax
@@ -79,6 +91,17 @@ def _halo() -> list[Any]:
 def scree(result: Any, ax: Axes | None = None) -> Axes:
     """Plot each principal component's share of the regressors' variance, and the running total.
 
+    Parameters
+    ----------
+    result
+        A result of ``er.pcr``.
+    ax
+        The axes to draw on. By default, new ones.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+
     Examples
     --------
     >>> import econreg as er
@@ -92,9 +115,10 @@ def scree(result: Any, ax: Axes | None = None) -> Axes:
     from matplotlib.ticker import PercentFormatter
 
     shares, used = result.scree.to_numpy(), result.n_components
-    numbers, dots = np.arange(1.0, len(shares) + 1), len(shares) <= 40
-    (each,) = ax.plot(numbers, shares, color=canvas.BLUE, marker="o" * dots, markersize=4)
-    (total,) = ax.plot(numbers, shares.cumsum(), "-.", color=canvas.RED, marker="s" * dots, ms=4)
+    numbers = np.arange(1.0, len(shares) + 1)
+    circle, square = ("o", "s") if len(shares) <= 40 else ("", "")
+    (each,) = ax.plot(numbers, shares, color=canvas.BLUE, marker=circle, markersize=4)
+    (total,) = ax.plot(numbers, shares.cumsum(), "-.", color=canvas.RED, marker=square, ms=4)
     mark = ax.axvline(used, **canvas.CHOSEN)
     canvas.penalty_axis(ax, numbers, counts=True)
     ax.set(xlabel="Component", ylabel="Share of the regressors' variance", ylim=(0, 1.04))

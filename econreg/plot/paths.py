@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from econreg.errors import EconregError, check_number
-from econreg.estimators.spectral import PCRPenalty
 from econreg.plot import canvas
 from econreg.report.format import pick
 from econreg.report.labels import Labels
@@ -35,6 +34,8 @@ def path(
     source
         What ``fit_path`` returns, or a penalized result, which gives its model's path at its own
         loadings and ``lam2``.
+    ax
+        The axes to draw on. By default, new ones.
     lam
         The penalty to mark. By default, a result's own.
     terms, labels
@@ -42,6 +43,10 @@ def path(
         marked penalty are named, and up to 1,000 others are grey.
     standardized
         Whether to multiply each coefficient by its regressor's standard deviation.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
 
     Examples
     --------
@@ -52,12 +57,12 @@ def path(
     """
     label = Labels(labels)
     lam = None if lam is None else check_number("lam", lam, closed=True)
-    if isinstance(source, PenalizedResults) and source._estimator != "min_norm":
+    if isinstance(source, PenalizedResults) and source._penalty.shrinks:
         lam = source.lam if lam is None else lam
         source = _path_of(source, lam)
     if not isinstance(source, PathResults):
         raise canvas.refusal("path", "a penalized result or what fit_path() returns", source)
-    counts, names = source.title == PCRPenalty.title, source.spreads.index
+    counts, names = source.counts_components, source.spreads.index
     order = np.argsort(source.lams * (1 if counts else -1))
     lams, raw = source.lams[order], source.params[names].to_numpy()[order]
     scaled = raw * source.spreads.to_numpy()
@@ -96,7 +101,7 @@ def _path_of(result: PenalizedResults, lam: float) -> PathResults:
     shaping = {name: getattr(result, name) for name in model._shaping}
     found: PathResults = model.fit_path(**shaping)
     low, high = found.lams.min(), found.lams.max()
-    if low <= lam <= high or result._estimator == "pcr":
+    if low <= lam <= high or found.counts_components:
         return found
     # A search may have gone past the end of the default grid.
     grid = np.geomspace(max(high, 2 * lam), min(low, lam / 2), 100) if lam else [*found.lams, 0]

@@ -22,6 +22,17 @@ def cv(result: Any, ax: Axes | None = None) -> Axes:
     The band reaches one standard error to either side. With two penalties there is a curve for
     each ``lam2``.
 
+    Parameters
+    ----------
+    result
+        A penalized result whose penalty came from a search.
+    ax
+        The axes to draw on. By default, new ones.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+
     Examples
     --------
     >>> import econreg as er
@@ -37,7 +48,7 @@ def cv(result: Any, ax: Axes | None = None) -> Axes:
             "'bic'."
         )
     score = next(name for name in table if name not in ("lam", "lam2", "se"))
-    table, counts = table[np.isfinite(table[score])], result._estimator == "pcr"
+    table, counts = table[np.isfinite(table[score])], result._penalty.counts_components
     along, symbol, own, others = "lam", "λ", table, []
     if "lam2" in table and table["lam2"].is_unique and len(table) > 1:
         along, symbol = "lam2", "λ₂"  # lam had a rule of its own
@@ -78,8 +89,14 @@ def bias_variance(table: Any, ax: Axes | None = None, *, kind: str = "coefficien
     ----------
     table
         What a model's ``bias_variance()`` returns.
+    ax
+        The axes to draw on. By default, new ones.
     kind
         ``"coefficients"`` or ``"prediction"``. The two are best at different penalties.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
 
     Examples
     --------
@@ -90,7 +107,7 @@ def bias_variance(table: Any, ax: Axes | None = None, *, kind: str = "coefficien
     'Error of the predictions'
     """
     predicts = check_choice("kind", kind, ("coefficients", "prediction")) == "prediction"
-    prefix = "prediction_" * predicts
+    prefix = "prediction_" if predicts else ""
     columns = [prefix + name for name in ("mse", "bias2", "variance", "beats_ols")]
     if not isinstance(table, pd.DataFrame) or table.empty or not set(columns) <= set(table):
         raise canvas.refusal("bias_variance", "the table of a model's bias_variance()", table)

@@ -30,6 +30,16 @@ def rounded(value: float) -> str:
     return f"{float(f'{value:.3g}'):g}"
 
 
+def share(value: float) -> str:
+    """An R-squared, or nothing where it is undefined."""
+    return f"{value:.3f}" if np.isfinite(value) else ""
+
+
+def with_sizes(sizes: Mapping[str, int]) -> str:
+    """``firm (24), year (5)``."""
+    return ", ".join(f"{name} ({size:,})" for name, size in sizes.items())
+
+
 def pvalue(value: float) -> str:
     return f"{value:.3f}"
 

@@ -2,72 +2,54 @@
 
 from __future__ import annotations
 
-import inspect
 import os
-from collections.abc import Callable, Iterator, Mapping
+from abc import abstractmethod
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
-from functools import cache, lru_cache, partial, wraps
-from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn, ParamSpec, TypeVar
+from functools import partial, wraps
+from typing import TYPE_CHECKING, Any, ClassVar, NoReturn, ParamSpec, Self, TypeVar
 
 import numpy as np
 import pandas as pd
 
-from econreg.errors import EconregError, UnavailableError, check_choice, check_number, printable
+from econreg.errors import (
+    EconregError,
+    NoDataError,
+    UnavailableError,
+    check_choice,
+    check_number,
+    printable,
+)
 from econreg.inference.cov_types import CovType
 from econreg.inference.hypotheses import TestResult
 from econreg.lazy import lazy
+from econreg.options import names_options
 from econreg.parallel import serial_blas
-from econreg.procedures.specification import Diagnostics, QuadraticTest, SpecificationTests
+from econreg.procedures.specification import Diagnostics, QuadraticTest
 from econreg.report import format as show
+from econreg.report.description import Described, Description, sample_caveats, term_columns
 from econreg.report.labels import Labels
+from econreg.report.methods_text import methods, write_specification_tests
+from econreg.report.summary import Style, summary_table
 from econreg.report.table import Panel, Table
-from econreg.results.citation import Citation, cite
-from econreg.results.equation import Equation, identified
-from econreg.results.foreign_names import attribute_advice, check_options
-from econreg.results.summary import Style, sample_caveats, sample_facts
-from econreg.sample.absorber import Islands
-from econreg.sample.column_factor import ColumnFactor
-from econreg.sample.layout import Coder, Layout
+from econreg.results.citation import Citation
+from econreg.results.foreign_names import attribute_advice
+from econreg.results.recording import DEFAULT_ERRORS, FittedRows, fitted_rows
+from econreg.sample.layout import Layout
 from econreg.sample.sample import Sample
-from econreg.sample.transform import LinearCombination, positions
-from econreg.typing import Floats, Ints
+from econreg.sample.transform import Chunk
+from econreg.saving import files
+from econreg.saving.equation import identified
+from econreg.saving.record import FitRecord, Section
+from econreg.saving.rows import SavedRows
+from econreg.saving.sections import Fit
+from econreg.typing import Floats
 
 P = ParamSpec("P")
 T = TypeVar("T")
 
-
-_indexed = lru_cache(maxsize=8)(lambda names: pd.Index(names))
-
-
-def index_of(names: tuple[str, ...]) -> pd.Index:
-    """pandas is slow to index text, and a specification is often fitted again."""
-    return _indexed(names).copy(deep=True)
-
-
-class NoDataError(EconregError):
-    """A result that was saved without its rows was asked for something that needs them."""
-
-    def __init__(self, what: str = "This") -> None:
-        super().__init__(what)
-
-    def __str__(self) -> str:
-        return (
-            f"{self.args[0]} needs the data, and this result was saved without it. Fit the model "
-            "again, or save it with data=True."
-        )
-
-
-def names_options(method: Callable[P, T]) -> Callable[P, T]:
-    """Refuse an option that a method or function does not have, with what to write instead."""
-    valid = cache(lambda: tuple(n for n in inspect.signature(method).parameters if n != "self"))
-
-    @wraps(method)
-    def checked(*args: P.args, **options: P.kwargs) -> T:
-        if options:
-            check_options(method.__name__, options, valid())
-        return method(*args, **options)
-
-    return checked
+#: Every class of results that can be saved, under its ``kind`` in files.
+KINDS: dict[str, type[Results]] = {}
 
 
 def uses_data(method: Callable[P, T]) -> Callable[P, T]:
@@ -80,7 +62,7 @@ def uses_data(method: Callable[P, T]) -> Callable[P, T]:
             with serial_blas():
                 return method(*args, **options)
         except NoDataError:
-            given = " with these arguments" * bool(args[1:] or options)
+            given = " with these arguments" if args[1:] or options else ""
             raise NoDataError(method.__name__ + given) from None
 
     return named
@@ -95,56 +77,80 @@ class ModelInfo:
     formula: str | None
 
 
-class LiveData(NamedTuple):
-    """What a result is of."""
-
-    model: Any
-    sample: Sample
-    coder: Coder
-
-
-class Fit(NamedTuple):
-    """Sums of squares: of the residual, about the mean (or 0), and within the effects."""
-
-    ssr: float
-    total: float
-    within: float
-
-
-class Results:
+class Results(Described):
     """A fitted equation.
+
+    Results come from a model's ``fit`` or from `econreg.load`, and never change.
+
+    Parameters
+    ----------
+    record
+        All that is known of the fit without its rows.
+    rows
+        The rows, unless the fit was saved without them.
+    model
+        The model that was fitted.
 
     Attributes
     ----------
     model
         The model, or for a refit an object with its ``endog_names`` and ``exog_names``.
-    nobs : int
-        The rows used.
+
+    Examples
+    --------
+    >>> import econreg as er
+    >>> er.lasso("price ~ lotsize + sqrft", er.datasets.load("hprice1")).fit().nobs
+    88
     """
 
-    title: str
-    _names: tuple[str, ...]
-    _values: Floats
-    _kind = CovType("jackknife")
+    #: The name of this class in saved files, and the sections of its record.
+    _saved_as: ClassVar[str]
+    _sections: ClassVar[tuple[type[Section], ...]]
+    #: What the specification tests test.
+    _subject: ClassVar[str] = "the mean of the outcome"
 
-    def __init__(self, source: LiveData, resid: LinearCombination, tested: Ints) -> None:
-        self.model, self._coder = source.model, source.coder
-        self._rows: Sample | None = source.sample
-        self._layout: Layout = source.sample.layout
-        self.nobs: int = source.sample.nobs
-        self._resid, self._tested = resid, tested
-        self._equation = Equation.of(source.sample, resid)
+    def __init_subclass__(
+        cls, saved_as: str = "", sections: tuple[type[Section], ...] = ()
+    ) -> None:
+        cls._saved_as, cls._sections = saved_as, sections
+        if saved_as:
+            KINDS[saved_as] = cls
+
+    def __init__(self, record: FitRecord, rows: FittedRows | None, model: Any = None) -> None:
+        self._record, self._fit, self._fitted_rows = record, record[Fit], rows
+        self._layout: Layout = record.layout
+        self._model = model
+
+    @classmethod
+    def _loaded(cls, record: FitRecord, data: SavedRows | None) -> Self:
+        """The result that a file holds."""
+        return cls(record, data and cls._restored_rows(record, data))
+
+    @classmethod
+    def _restored_rows(cls, record: FitRecord, data: SavedRows) -> FittedRows:
+        fit, sample = record[Fit], data.sample
+        resid, kind = fit.equation.residual(sample), cls._errors(record)
+        return fitted_rows(sample, resid, fit.tested_columns, kind, cls._subject)
+
+    @staticmethod
+    def _errors(record: FitRecord) -> CovType:
+        """The covariance that further tests and refits use, unless they are given another."""
+        return DEFAULT_ERRORS
+
+    @property
+    def _rows(self) -> FittedRows:
+        if self._fitted_rows is None:
+            raise NoDataError
+        return self._fitted_rows
 
     @property
     def _sample(self) -> Sample:
-        if self._rows is None:
-            raise NoDataError
-        return self._rows
+        return self._rows.sample
 
     if not TYPE_CHECKING:
 
         def __setattr__(self, name: str, value: Any) -> None:
-            if name[0] != "_" and (name in vars(self) or hasattr(type(self), name)):
+            if name[0] != "_" and hasattr(type(self), name):
                 raise AttributeError(f"Results do not change, so {name} cannot be set. Fit again.")
             object.__setattr__(self, name, value)
 
@@ -154,26 +160,50 @@ class Results:
             return object.__getattribute__(self, name)
 
     @property
+    def model(self) -> Any:
+        """The model. A refit or a loaded result has only its names and its formula."""
+        layout = self._layout
+        return self._model or ModelInfo(layout.endog, list(self._fit.names), layout.formula)
+
+    @property
+    def title(self) -> str:
+        """The estimator's name."""
+        return self._fit.title
+
+    @property
+    def nobs(self) -> int:
+        """The rows used."""
+        return self._layout.nobs
+
+    @property
     def params(self) -> pd.Series:
         """The coefficients, in the data's own units."""
-        return self._series(self._values)
+        return self._series(self._fit.coefficients)
 
     @lazy
     def _index(self) -> pd.Index:
-        return index_of(self._names)
+        return pd.Index(self._fit.names)
 
     def _series(self, values: Floats) -> pd.Series:
         return pd.Series(values, self._index.view(), copy=True)
 
+    def _square(self, matrix: Floats) -> pd.DataFrame:
+        return pd.DataFrame(matrix, self._index.view(), self._index.view(), copy=True)
+
+    def _named(self, cols: Any) -> list[str]:
+        return [self._layout.names[col] for col in cols]
+
     @property
+    @abstractmethod
     def df_model(self) -> float:
         """The degrees of freedom of the fit, without the intercept and absorbed effects."""
-        raise NotImplementedError
 
     def _by_row(self, name: str) -> Any:
-        sample, (cols, coefs) = self._sample, self._resid
+        # The residual is formed from centred columns. The equation's own x'b would lose the digits
+        # that a large mean, such as a timestamp's, shares with the intercept.
+        sample, (cols, coefs) = self._sample, self._rows.resid
 
-        def values(chunk: Any) -> Floats:
+        def values(chunk: Chunk) -> Floats:
             resid = chunk.within(cols) @ coefs
             return resid if name == "resid" else chunk.block.y[chunk.rows] - resid
 
@@ -192,66 +222,31 @@ class Results:
         """The outcome less `fittedvalues`."""
         return self._by_row("resid")
 
-    @lazy
-    def _fit(self) -> Fit:
-        sample, resid = self._sample, self._resid
-        y = positions([sample.y])
-
-        def squares(chunk: Any) -> Floats:
-            return np.array([np.sum(chunk.combine(resid) ** 2), np.sum(chunk.take(y) ** 2)])
-
-        ssr = within = noise = 0.0
-        if sample.holds_gram:
-            gram, (cols, coefs) = sample.gram, resid
-            ssr, within = float(coefs @ sample.cross(cols) @ coefs), gram[sample.y, sample.y]
-            noise = 1e-4 * (np.abs(coefs) @ np.sqrt(gram[cols, cols])) ** 2
-        if ssr <= noise:  # cancellation among the cross-products would cost digits
-            ssr, within = sample.reduce(squares, len(resid.cols))
-        within *= within > sample.floor[sample.y] ** 2
-        total = sample.total_squares if self._layout.effects or self._spans_constant else within
-        return Fit(float(ssr), float(total), float(within))
-
-    @lazy
-    def _spans_constant(self) -> bool:
-        """Whether a model without an intercept has one in all but name, as ``0 + C(g)`` does."""
-        sample, cols = self._sample, self._tested
-        if sample.centred or len(cols) >= min(sample.nobs, 1000):
-            return False
-        space = ColumnFactor(sample, positions(cols, [sample.one]))
-        return not space.orthonormalize(space.unit(space.cols))[0][-1]
-
     @property
     def ssr(self) -> float:
         """The sum of squared residuals, under weights that have a mean of 1."""
-        return self._fit.ssr
+        return self._fit.sums_of_squares().residual
 
     @property
     def rsquared(self) -> float:
         """R-squared, with absorbed effects counted as fit; NaN for a constant outcome."""
-        return 1 - self.ssr / self._fit.total if self._fit.total else np.nan
+        total = self._fit.sums_of_squares().total
+        return 1 - self.ssr / total if total else np.nan
 
     @property
     def rsquared_within(self) -> float:
         """R-squared of what the absorbed effects leave."""
-        return 1 - self.ssr / self._fit.within if self._fit.within else np.nan
+        within = self._fit.sums_of_squares().within
+        return 1 - self.ssr / within if within else np.nan
 
-    @lazy
-    def _df_absorbed(self) -> int:
-        return self._sample.df_absorbed
-
-    @lazy
+    @property
     def llf(self) -> float:
-        """The Gaussian log-likelihood, as statsmodels defines it."""
-        logs = (
-            self._sample.reduce(lambda c: np.log(c.weights).sum(), 1) if self._layout.weights else 0
-        )
-        if not self.ssr:
-            return np.inf
-        return float(logs - self.nobs * (np.log(2 * np.pi * self.ssr / self.nobs) + 1)) / 2
+        """The log-likelihood, as statsmodels defines it."""
+        return self._fit.log_likelihood()
 
     @property
     def _df_fitted(self) -> float:
-        return self.df_model + self._df_absorbed
+        return self.df_model + self._fit.df_absorbed()
 
     @property
     def aic(self) -> float:
@@ -265,7 +260,7 @@ class Results:
 
     @names_options
     def predict(self, data: Any = None, *, unseen: str = "raise", exog: Any = None) -> pd.Series:
-        """Predict a value for each row of ``data``; NaN where an input is missing.
+        """Predict a value for each row of ``data``.
 
         Parameters
         ----------
@@ -277,92 +272,158 @@ class Results:
             levels of two effects that its rows do not connect.
         exog
             statsmodels' name for ``data``.
+
+        Returns
+        -------
+        pandas.Series
+            Under the index of ``data``, with NaN where an input is missing.
+
+        Examples
+        --------
+        >>> import econreg as er
+        >>> homes = er.datasets.load("hprice1")
+        >>> fit = er.lasso("price ~ lotsize + sqrft", homes).fit()
+        >>> fit.predict({"lotsize": [9000], "sqrft": [2000]}).round().tolist()
+        [292.0]
         """
         data = exog if data is None else data
         check_choice("unseen", unseen, ("raise", "nan"))
         if data is not None:
-            names = list(self._layout.effects)
-            function = partial(identified, self._equation, self._islands, names, unseen)
-            return self._coder.apply(data, function, None, unseen)
-        if self._rows is None:
+            fit, names = self._fit, list(self._layout.effects)
+            function = partial(identified, fit.equation, fit.islands(), names, unseen)
+            return self._record.coder.apply(data, function, None, unseen)
+        if self._fitted_rows is None:
             raise NoDataError("predict() without new rows")
         return self.fittedvalues
 
-    @lazy
-    def _islands(self) -> tuple[Islands, ...]:
-        return self._sample.effects.islands
-
-    @lazy
-    def _specification(self) -> SpecificationTests:
-        keep = positions(self._layout.keep, self._layout.treatment)
-        return SpecificationTests(
-            self._sample, self._tested, keep, self._resid, self._subject, self._kind
-        )
-
-    @property
-    def _subject(self) -> str:
-        return "the mean of the outcome"
-
     @uses_data
     def reset_test(self, power: int = 3, cov_type: str | None = None, seed: int = 0) -> TestResult:
-        """Ramsey's RESET: whether powers 2 to ``power`` of the fit add to the regression.
+        """Ramsey's RESET: whether powers of the fit add to the regression.
 
-        The default is a cross-fitted score test, averaged over random splits that ``seed`` draws.
-        ``cov_type="nonrobust"`` gives the textbook F test, and any other covariance its Wald test.
+        Parameters
+        ----------
+        power
+            The highest power.
+        cov_type
+            By default it is a cross-fitted score test. ``"nonrobust"`` gives the textbook F test,
+            and any other covariance its Wald test.
+        seed
+            Draws the random splits that the default test averages over.
+
+        Returns
+        -------
+        TestResult
+
+        Examples
+        --------
+        >>> import econreg as er
+        >>> homes = er.datasets.load("hprice1")
+        >>> fit = er.ols("price ~ lotsize + sqrft + bdrms", homes).fit()
+        >>> round(fit.reset_test(cov_type="nonrobust").statistic, 3)
+        4.668
         """
-        if (power, cov_type, seed) == (3, None, 0) and "_diagnostics" in self.__dict__:
-            return self._diagnostics.reset
-        return self._specification.reset(power, cov_type, seed)
+        if (power, cov_type, seed) == (3, None, 0) and self._fit.diagnostics.done:
+            return self._fit.diagnostics().reset
+        return self._rows.tests.reset(power, cov_type, seed)
 
     @uses_data
     def quadratic_test(self, cov_type: str | None = None, seed: int = 0) -> QuadraticTest:
-        """The link test: whether the squared fit adds to the fit. The options are RESET's."""
-        if (cov_type, seed) == (None, 0) and "_diagnostics" in self.__dict__:
-            return self._diagnostics.quadratic
-        return self._specification.quadratic(cov_type, seed)
+        """The link test: whether the squared fit adds to the fit.
 
-    @lazy
-    def _diagnostics(self) -> Diagnostics:
-        return self._specification.diagnostics()
+        Parameters
+        ----------
+        cov_type, seed
+            As for `reset_test`.
+
+        Returns
+        -------
+        QuadraticTest
+
+        Examples
+        --------
+        >>> import econreg as er
+        >>> homes = er.datasets.load("hprice1")
+        >>> fit = er.ols("price ~ lotsize + sqrft + bdrms", homes).fit()
+        >>> round(fit.quadratic_test(cov_type="nonrobust").pvalue, 3)
+        0.003
+        """
+        if (cov_type, seed) == (None, 0) and self._fit.diagnostics.done:
+            return self._fit.diagnostics().quadratic
+        return self._rows.tests.quadratic(cov_type, seed)
 
     @uses_data
     def diagnostics(self) -> Diagnostics:
-        """Both specification tests, the condition number and the largest inflation factors."""
-        return replace(self._diagnostics, vif=self._diagnostics.vif.copy())
+        """Both specification tests, the condition number and the largest inflation factors.
 
-    @lazy
-    def _singletons(self) -> int:
-        return self._sample.groups.singletons.rows
+        Returns
+        -------
+        Diagnostics
+
+        Examples
+        --------
+        >>> import econreg as er
+        >>> homes = er.datasets.load("hprice1")
+        >>> fit = er.ols("price ~ lotsize + sqrft + bdrms", homes).fit()
+        >>> fit.diagnostics().vif.round(1).to_dict()
+        {'sqrft': 1.4, 'bdrms': 1.4, 'lotsize': 1.0}
+        """
+        found = self._fit.diagnostics()
+        return replace(found, vif=found.vif.copy())
 
     @names_options
     def tidy(self, alpha: float = 0.05) -> pd.DataFrame:
-        """A row for each coefficient: ``term``, ``estimate`` and what else is known of it."""
-        return pd.DataFrame({"term": self._names, "estimate": self._values})
+        """The coefficients as a frame, in the style of R's broom.
 
-    def _facts(self) -> list[tuple[str, str]]:
-        """What the summary says of this kind of fit."""
-        return []
+        Parameters
+        ----------
+        alpha
+            One less the level of the intervals, for a fit that has them.
 
-    def _caveats(self) -> list[str]:
-        """Sentences that whoever reads the estimates needs, in any table.
+        Returns
+        -------
+        pandas.DataFrame
+            ``term`` and ``estimate``; and where they are valid, ``std_error``, ``statistic``,
+            ``p_value``, ``conf_low``, ``conf_high`` and ``df``.
 
-        The summary and `compare` both print them, so they must not refer to the layout of either.
+        Examples
+        --------
+        >>> import econreg as er
+        >>> homes = er.datasets.load("hprice1")
+        >>> er.lasso("price ~ lotsize + sqrft", homes).fit().tidy().shape
+        (3, 2)
         """
-        return sample_caveats(self._layout)
+        columns = {"term": self._fit.names, "estimate": self._fit.coefficients}
+        return pd.DataFrame(columns | self._tidy_columns(alpha))
 
-    @property
-    def _clustered_errors(self) -> bool | None:
-        """Whether the standard errors use the clusters; ``None`` if there are no such errors."""
-        return None
+    def _tidy_columns(self, alpha: float) -> dict[str, Any]:
+        return {}
 
+    def _describe(self) -> Description:
+        layout, fit = self._layout, self._fit
+        description = Description(fit.title, fit.title, layout, fit.names, fit.names)
+        description.caveats += sample_caveats(layout)
+        description.facts.append(("R-squared", f"{self.rsquared:.3f}"))
+        # An instrumented fit does not minimize the residual, so its R-squared compares with none.
+        if not layout.instruments:
+            description.rows["R²"] = show.share(self.rsquared)
+        if layout.effects:
+            description.singletons = fit.singletons()
+            description.facts.append(("Within R-squared", f"{self.rsquared_within:.3f}"))
+        if layout.effects and not layout.instruments:
+            description.rows["Within R²"] = show.share(self.rsquared_within)
+        subject = " of the reduced form" if layout.instruments else ""
+        write_specification_tests(description.inference, subject)
+        return description
+
+    def _coefficient_rows(self, names: list[str], alpha: float) -> pd.DataFrame:
+        return pd.DataFrame({"params": self.params[names]})
+
+    @abstractmethod
     def _body(self, style: Style) -> tuple[list[Panel], list[str]]:
         """The summary's coefficients, and the notes that belong to the summary alone."""
-        raise NotImplementedError
 
     def _pick(self, terms: Any, names: tuple[str, ...]) -> list[str]:
-        layout = self._layout
-        groups = {term: [layout.names[c] for c in cols] for term, cols in layout.terms.items()}
-        return show.pick(terms, names, groups)
+        return show.pick(terms, names, term_columns(self._layout))
 
     @uses_data
     def summary(
@@ -381,29 +442,37 @@ class Results:
             Text to print in place of the names of coefficients and of the outcome.
         stars, title
             Whether to mark significance, and a heading.
+
+        Returns
+        -------
+        Table
+            It prints as text, and has ``as_latex``, ``as_html``, ``as_markdown`` and ``as_csv``.
+
+        Examples
+        --------
+        >>> import econreg as er
+        >>> homes = er.datasets.load("hprice1")
+        >>> fit = er.lasso("price ~ lotsize + sqrft", homes).fit()
+        >>> "Floor area" in fit.summary(labels={"sqrft": "Floor area"}).as_text()
+        True
         """
-        chosen, label = None if terms is None else self._pick(terms, self._names), Labels(labels)
-        df = getattr(self, "df_resid", np.inf)
-        style = Style(check_number("alpha", alpha, 0, 1), chosen, label, bool(stars), df)
-        facts = [("Dep. Variable", style.label(self._layout.endog))]
-        facts += [
-            *sample_facts(self._layout, self._singletons, self._clustered_errors is not False),
-            ("R-squared", f"{self.rsquared:.3f}"),
-        ]
-        if self._layout.effects:
-            facts.append(("Within R-squared", f"{self.rsquared_within:.3f}"))
+        chosen = None if terms is None else self._pick(terms, self._fit.names)
+        style = Style(check_number("alpha", alpha, 0, 1), chosen, Labels(labels), bool(stars))
         panels, notes = self._body(style)
-        tests = Panel(self._diagnostics.lines(), title="Diagnostics", facts=True)
-        panels = [Panel(facts + self._facts(), facts=True), *panels, tests]
-        label.check(self._known_names(), stacklevel=4)
-        notes = [*self._caveats(), *notes, *self._diagnostics.notes(), *self._layout.notes]
-        return Table(panels, title or f"{self.title} results", list(dict.fromkeys(notes)))
+        description = self._describe()
+        table = summary_table(description, panels, notes, self._fit.diagnostics(), style, title)
+        style.label.check(description.known_names(), stacklevel=4)
+        return table
 
-    def _known_names(self) -> Iterator[str]:
-        """Every name in the model, shown or not."""
-        layout = self._layout
-        yield from (*layout.names, *layout.terms, *layout.effects, *layout.clusters)
+    def _saved_rows(self) -> SavedRows:
+        return SavedRows(self._sample)
 
+    def _contents(self, data: bool) -> files.Contents:
+        if not self._saved_as:
+            raise EconregError(f"save has no format for a {type(self).__name__}. Use pickle.")
+        return files.Contents(self._saved_as, self._record, self._saved_rows() if data else None)
+
+    @serial_blas()
     def save(self, path: str | os.PathLike[str], data: bool = False) -> None:
         """Write this result to a JSON file, which `econreg.load` opens.
 
@@ -414,14 +483,41 @@ class Results:
         data
             Whether to include the rows. Without them the loaded result still prints and predicts,
             but has no residuals and can run no new test or refit.
+
+        Examples
+        --------
+        >>> import tempfile
+        >>> import econreg as er
+        >>> homes = er.datasets.load("hprice1")
+        >>> fit = er.lasso("price ~ lotsize + sqrft", homes).fit()
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     fit.save(f"{folder}/fit.json", data=True)
         """
-        from econreg.results.saving import save
+        if not isinstance(data, bool | np.bool_):
+            raise EconregError("data must be True or False: whether to save the rows too.")
+        if data and self._fitted_rows is None:
+            raise NoDataError("save(data=True)")
+        files.write(path, self._contents(data))
 
-        save(self, path, data)
-
+    @serial_blas()
     def cite(self) -> Citation:
-        """BibTeX for the package and the methods that this fit used, and a methods paragraph."""
-        return cite(self)
+        """A methods paragraph, and BibTeX for the package and the methods that this fit used.
+
+        Returns
+        -------
+        Citation
+
+        Examples
+        --------
+        >>> import econreg as er
+        >>> homes = er.datasets.load("hprice1")
+        >>> "tibshirani1996" in er.lasso("price ~ sqrft", homes).fit().cite().bibtex
+        True
+        """
+        description = self._describe()
+        if not description.estimation.sentences:
+            raise EconregError(f"{type(self).__name__} does not say how it was estimated.")
+        return Citation(*methods(description.estimation, self._layout, description.inference))
 
     def __repr__(self) -> str:
         outcome = printable(self._layout.endog)

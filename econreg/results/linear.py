@@ -9,61 +9,46 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from econreg.errors import EconregError, check_number, listing, nearest
-from econreg.inference.cov_types import CovType
-from econreg.inference.estimates import coefficients
-from econreg.inference.regression import least_squares
-from econreg.lazy import lazy
-from econreg.results.base import LiveData, names_options, uses_data
-from econreg.results.penalized import PenalizedResults, all_names, in_data_units
-from econreg.sample.transform import positions
+from econreg.errors import EconregError, check_number
+from econreg.estimators.spectral import RidgePenalty
+from econreg.procedures.spread import LinearEstimator
+from econreg.report.description import Description
+from econreg.results.base import uses_data
+from econreg.results.penalized import PENALIZED, PenalizedResults
+from econreg.results.recording import FittedRows
+from econreg.saving.record import Later, Section
+from econreg.saving.rows import SavedRows
+from econreg.saving.sections import Components, Fit, RidgeMatrix, Spread
 from econreg.solvers.problem import reciprocal
-from econreg.solvers.products import column_squares
-from econreg.solvers.spectral import Spectrum, decompose
-from econreg.tuning.choose import Choice
-from econreg.tuning.standardized import StandardizedDesign
+from econreg.solvers.spectral import decompose
+from econreg.tuning.data_units import Solved, read_by_column
 from econreg.typing import Floats
 
-#: The most coefficients for which a square matrix is formed.
+#: The most coefficients for which a square matrix is formed: it then takes 800 MB.
 MOST_SQUARE = 10_000
-
-
-def read_by_column(
-    name: str, given: Any, projected: StandardizedDesign, fill: float | None = None
-) -> Floats:
-    """Values for the penalized columns: by name, for just those, or for every coefficient."""
-    layout, every = projected.sample.layout, all_names(projected.sample)
-    wanted = [layout.names[col] for col in projected.cols]
-    if isinstance(given, dict) or (
-        isinstance(given, pd.Series) and not given.index.equals(pd.RangeIndex(len(given)))
-    ):
-        given = pd.Series(given)
-        for unknown in given.index.difference(every):
-            raise EconregError(
-                f"{name} names {unknown!r}, which is not a column.{nearest(unknown, every)}"
-            )
-        if fill is None and len(missing := pd.Index(wanted).difference(given.index)):
-            raise EconregError(f"{name} has no value for {listing(list(missing))}.")
-        given = given[~given.index.duplicated()].reindex(wanted, fill_value=fill)
-    try:
-        values = np.array(given, float)
-    except (TypeError, ValueError):
-        values = np.array(np.nan)
-    if values.shape == (len(every),):
-        values = values[pd.Index(every).get_indexer(wanted)]
-    elif values.shape == (len(layout.names),):
-        values = values[projected.cols]
-    if values.shape != (len(wanted),) or np.isnan(values).any():
-        raise EconregError(
-            f"{name} must hold a number for each of the {len(wanted):,} penalized columns "
-            f"({listing(wanted)}), in that order or by name."
-        )
-    return values
+#: A matrix that a summary does not need is saved up to this many entries, about 5 MB of JSON.
+MOST_SAVED = 250_000
 
 
 @dataclass(frozen=True)
 class Posterior:
-    """A normal posterior: ``mean``, ``cov``, and the ``sigma`` that it is conditional on."""
+    """A normal posterior. Like results, it has ``params``, ``bse`` and ``cov_params()``.
+
+    Attributes
+    ----------
+    mean, cov
+        Its mean and covariance.
+    sigma
+        The errors' standard deviation, on which it is conditional.
+
+    Examples
+    --------
+    >>> import econreg as er
+    >>> homes = er.datasets.load("hprice1")
+    >>> fit = er.ridge("price ~ sqrft", homes).fit(lam=1)
+    >>> fit.posterior().conf_int().loc["sqrft"].round(3).tolist()
+    [0.054, 0.086]
+    """
 
     mean: pd.Series
     cov: pd.DataFrame
@@ -71,16 +56,48 @@ class Posterior:
 
     @property
     def sd(self) -> pd.Series:
+        """The standard deviations."""
         return pd.Series(np.sqrt(np.diag(self.cov)), self.mean.index)
 
-    params = property(lambda self: self.mean)
+    params = property(lambda self: self.mean, doc="The mean.")
     bse = sd
 
     def cov_params(self) -> pd.DataFrame:
+        """The covariance.
+
+        Returns
+        -------
+        pandas.DataFrame
+
+        Examples
+        --------
+        >>> import econreg as er
+        >>> homes = er.datasets.load("hprice1")
+        >>> er.ridge("price ~ sqrft", homes).fit(lam=1).posterior().cov_params().shape
+        (2, 2)
+        """
         return self.cov
 
     def conf_int(self, alpha: float = 0.05) -> pd.DataFrame:
-        """Credible intervals."""
+        """Credible intervals.
+
+        Parameters
+        ----------
+        alpha
+            One less their level.
+
+        Returns
+        -------
+        pandas.DataFrame
+            The lower ends in column 0 and the upper in column 1.
+
+        Examples
+        --------
+        >>> import econreg as er
+        >>> homes = er.datasets.load("hprice1")
+        >>> er.ridge("price ~ sqrft", homes).fit(lam=1).posterior().conf_int(0.1).shape
+        (2, 2)
+        """
         reach = -special.ndtri(check_number("alpha", alpha, 0, 1) / 2) * self.sd
         return pd.DataFrame({0: self.mean - reach, 1: self.mean + reach})
 
@@ -89,209 +106,218 @@ class Posterior:
         return repr(pd.concat([self.mean.rename("mean"), self.sd.rename("sd"), ends], axis=1))
 
 
-class LinearResults(PenalizedResults):
+class LinearResults(PenalizedResults, saved_as="linear", sections=(*PENALIZED, Spread)):
     """Ridge, shrinkage, principal components, or minimum-norm least squares.
 
     ``bse`` and ``cov_params()`` give the sampling spread around a biased centre, for a fixed
     penalty. They assume errors of one variance, or with clusters use the jackknife of OLS.
+
+    Examples
+    --------
+    >>> import econreg as er
+    >>> homes = er.datasets.load("hprice1")
+    >>> er.shrinkage("price ~ sqrft", homes).fit(lam=1).bse.round(4).to_dict()
+    {'Intercept': 13.6946, 'sqrft': 0.0059}
     """
 
     _no_inference = (
         "Its bse is a spread around a biased centre; see bias(). Use er.double_lasso for inference."
     )
 
-    @lazy
-    def _filter(self) -> tuple[Spectrum, Floats]:
-        projected, choice = self._parts
-        spectrum = choice.penalty.spectrum(projected.problem)  # type: ignore[attr-defined]
-        return spectrum, choice.penalty.shares(spectrum, choice.path.lams)[0]  # type: ignore[attr-defined]
+    @classmethod
+    def _own_sections(cls, rows: FittedRows, solved: Solved, fit: Fit) -> tuple[Section, ...]:
+        estimator = LinearEstimator(rows.sample, solved, fit.sums_of_squares)
+        covariance = Later(estimator.covariance) if len(fit.names) ** 2 <= MOST_SAVED else None
+        return (Spread(Later(estimator.sigma), Later(estimator.standard_deviations), covariance),)
 
-    @lazy
+    @property
+    def _estimator(self) -> LinearEstimator:
+        return LinearEstimator(self._sample, self._solved, self._fit.sums_of_squares)
+
+    @property
     def sigma(self) -> float:
         """The errors' standard deviation: that of OLS if it has 5 degrees of freedom or more."""
-        projected, (spectrum, shares) = self._parts[0], self._filter
-        df, ssr = float(projected.df_left - len(shares)), self.ssr
-        if df >= 5:
-            ssr = max(ssr - self.nobs * np.sum(((1 - shares) * spectrum.score) ** 2), 0.0)
-        else:
-            df += float(np.sum((1 - shares) ** 2))
-        return float(np.sqrt(ssr / df)) if df > 1e-6 else np.nan
-
-    def _unpenalized_factor(self) -> Floats:
-        """Rows whose cross-products are the unit covariance of OLS on the unpenalized terms."""
-        sample, layout = self._parts[0].sample, self._layout
-        kept = sample.view.kept
-        rows = np.zeros((1 + (0 if kept is None else kept.coefs.shape[1]), sample.y))
-        if kept is not None:
-            rows[1:, kept.cols] = kept.coefs.T
-        if layout.intercept is None:
-            return rows
-        constant = -rows @ sample.view.centre[: sample.y] + np.eye(len(rows))[0] / np.sqrt(
-            self.nobs
-        )
-        return np.insert(rows, layout.intercept_at, constant / layout.intercept_value, axis=1)
-
-    def _shrink(self, b: Floats) -> Floats:
-        """The expected penalized coefficients, for rows of true ones."""
-        projected, (spectrum, shares) = self._parts[0], self._filter
-        loads = projected.problem.times(np.arange(b.shape[1]), b) @ spectrum.directions
-        return spectrum.coefs(loads * shares)
-
-    @lazy
-    def _factor(self) -> Floats:
-        """Rows whose cross-products are the covariance of ``params``."""
-        projected, (spectrum, shares) = self._parts[0], self._filter
-        used = shares > 0
-        rows = (spectrum.directions[:, used] * shares[used]).T / np.sqrt(self.nobs)
-        return self.sigma * np.vstack(
-            [in_data_units(projected, rows, 0.0)[1], self._unpenalized_factor()]
-        )
-
-    @lazy
-    def _clustered(self) -> Floats:
-        """The estimates are a fixed linear function of OLS's, so its covariance carries over."""
-        projected, size = self._parts[0], len(self._names)
-        if len(self._filter[1]) >= projected.df_left:
-            return np.full((size, size), np.nan)
-        cols = positions(projected.keep, projected.cols)
-        regression = least_squares(self._sample, cols)
-        ols = coefficients(regression, cols, CovType("jackknife"))
-        unit = np.diag(reciprocal(projected.inverse))
-        change = in_data_units(projected, self._shrink(unit) - unit, 0.0)[1]
-        at = self._index.get_indexer([self._layout.names[col] for col in projected.cols])
-        return ols.covariance.matrix(
-            (ols.weights + change.T @ ols.weights[at]) * regression.estimable
-        )
-
-    @lazy
-    def _bse(self) -> Floats:
-        if self._layout.clusters and len(self._names) > self.nobs:
-            return np.full(len(self._names), np.nan)
-        if self._layout.clusters:
-            return np.sqrt(self._clustered.diagonal())
-        return np.sqrt(column_squares(self._factor))
+        return self._record[Spread].sigma()
 
     @property
     def bse(self) -> pd.Series:
         """Standard deviations of the coefficients; NaN where the errors' cannot be estimated."""
-        return self._series(self._bse)
-
-    def _square(self, matrix: Floats) -> pd.DataFrame:
-        return pd.DataFrame(matrix, self._index.view(), self._index.view(), copy=True)
+        return self._series(self._record[Spread].standard_deviations())
 
     def _check_square(self) -> None:
-        if len(self._names) > MOST_SQUARE:
+        if len(self._fit.names) > MOST_SQUARE:
             raise EconregError(
-                f"A covariance of {len(self._names):,} coefficients is too large (the limit is "
+                f"A covariance of {len(self._fit.names):,} coefficients is too large (the limit is "
                 f"{MOST_SQUARE:,}). bse gives its diagonal."
             )
 
-    @lazy
-    def _covariance(self) -> Floats:
-        return self._clustered if self._layout.clusters else self._factor.T @ self._factor
-
     @uses_data
     def cov_params(self) -> pd.DataFrame:
-        """The covariance of the coefficients."""
+        """The covariance of the coefficients, around their biased centre.
+
+        Returns
+        -------
+        pandas.DataFrame
+
+        Examples
+        --------
+        >>> import econreg as er
+        >>> homes = er.datasets.load("hprice1")
+        >>> er.ridge("price ~ lotsize + sqrft", homes).fit(lam=1).cov_params().shape
+        (3, 3)
+        """
         self._check_square()
-        return self._square(self._covariance)
+        return self._square((self._record[Spread].covariance or self._estimator.covariance)())
 
     @uses_data
     def bias(self, beta: Any) -> pd.Series:
         """The bias of each coefficient, if the true ones are ``beta``.
 
-        ``beta`` is in the data's units: by name, or in the order of ``params`` or of the penalized
-        columns. The bias does not depend on the unpenalized coefficients.
+        Parameters
+        ----------
+        beta
+            In the data's units: by name, or in the order of ``params`` or of the penalized
+            columns. The bias does not depend on the unpenalized coefficients.
+
+        Returns
+        -------
+        pandas.Series
+
+        Examples
+        --------
+        >>> import econreg as er
+        >>> homes = er.datasets.load("hprice1")
+        >>> fit = er.shrinkage("price ~ sqrft", homes).fit(lam=1)
+        >>> round(float(fit.bias({"sqrft": 0.14})["sqrft"]), 3)
+        -0.07
         """
-        projected = self._parts[0]
-        b = read_by_column("beta", beta, projected)[None] * reciprocal(projected.inverse)
-        return self._series(in_data_units(projected, self._shrink(b) - b, 0.0)[1][0])
+        design = self._solved.design
+        b = read_by_column("beta", beta, design)[None] * reciprocal(design.inverse)
+        return self._series(self._estimator.bias(b)[0])
 
-    @names_options
-    def tidy(self, alpha: float = 0.05) -> pd.DataFrame:
-        return super().tidy().assign(std_error=self._bse)
+    def _tidy_columns(self, alpha: float) -> dict[str, Any]:
+        return {"std_error": self.bse.to_numpy()}
 
-    def _frame(self) -> pd.DataFrame:
-        return super()._frame().assign(**{"std dev": self.bse})
+    def _columns(self) -> dict[str, pd.Series]:
+        return super()._columns() | {"std dev": self.bse}
+
+    def _coefficient_rows(self, names: list[str], alpha: float) -> pd.DataFrame:
+        return super()._coefficient_rows(names, alpha).assign(bse=self.bse[names])
+
+    def _describe(self) -> Description:
+        description, clustered = super()._describe(), bool(self._layout.clusters)
+        description.legend = []
+        if self.bse.isna().all():
+            note = "A coefficient's std dev is unknown: no residual is left to estimate it from."
+        else:
+            description.clustered = clustered
+            kind = "by the cluster jackknife" if clustered else "for errors of one variance"
+            note = (
+                f"A coefficient's std dev is its sampling spread around a biased centre, {kind}; "
+                "it gives no test or interval."
+            )
+        description.caveats.insert(0, note)
+        return description
+
+
+def _matrix(solved: Solved) -> Floats | None:
+    penalty = solved.choice.penalty
+    return penalty.matrix if isinstance(penalty, RidgePenalty) else None
+
+
+class RidgeResults(LinearResults, saved_as="ridge", sections=(*PENALIZED, Spread, RidgeMatrix)):
+    """A ridge fit.
+
+    Examples
+    --------
+    >>> import econreg as er
+    >>> homes = er.datasets.load("hprice1")
+    >>> round(er.ridge("price ~ lotsize + sqrft", homes).fit(lam=1).df_model, 2)
+    0.99
+    """
+
+    @classmethod
+    def _own_sections(cls, rows: FittedRows, solved: Solved, fit: Fit) -> tuple[Section, ...]:
+        return (*super()._own_sections(rows, solved, fit), RidgeMatrix(_matrix(solved) is not None))
 
     @property
-    def _clustered_errors(self) -> bool | None:
-        return None if np.isnan(self._bse).all() else bool(self._layout.clusters)
-
-    def _caveats(self) -> list[str]:
-        kind = "by the cluster jackknife" if self._layout.clusters else "for errors of one variance"
-        note = (
-            f"A coefficient's std dev is its sampling spread around a biased centre, {kind}; it "
-            "gives no test or interval."
-        )
-        if np.isnan(self._bse).all():
-            note = "A coefficient's std dev is unknown: no residual is left to estimate it from."
-        return [note, *super()._caveats()]
-
-
-class RidgeResults(LinearResults):
-    """A ridge fit."""
-
-    @lazy
     def _has_matrix(self) -> bool:
-        return getattr(self._parts[1].penalty, "matrix", None) is not None
+        return self._record[RidgeMatrix].has_matrix
+
+    def _saved_rows(self) -> SavedRows:
+        return SavedRows(self._sample, penalty_matrix=_matrix(self._solved))
 
     @uses_data
     def posterior(self, sigma: float | None = None) -> Posterior:
         """The posterior under the prior whose mode is ridge: ``b ~ N(0, sigma^2 / (n lam))``.
 
-        The unpenalized terms have flat priors. ``sigma`` is by default that of this result.
+        The unpenalized terms have flat priors.
+
+        Parameters
+        ----------
+        sigma
+            The errors' standard deviation. By default, that of this result.
+
+        Returns
+        -------
+        Posterior
+
+        Examples
+        --------
+        >>> import econreg as er
+        >>> homes = er.datasets.load("hprice1")
+        >>> fit = er.ridge("price ~ sqrft", homes).fit(lam=1)
+        >>> fit.posterior().mean.equals(fit.params)
+        True
         """
         self._check_square()
-        projected, choice = self._parts
         sigma = self.sigma if sigma is None else check_number("sigma", sigma)
-        live, matrix = np.flatnonzero(projected.rms), choice.penalty.matrix  # type: ignore[attr-defined]
-        root = np.eye(len(live)) if matrix is None else matrix[:, live] * projected.inverse[live]
-        precision = self.nobs * (projected.problem.cross(live) + self.lam * root.T @ root)
-        unit = precision.diagonal() ** -0.5
-        values, vectors = np.linalg.eigh(precision * np.outer(unit, unit))
-        if values.min(initial=1.0) < 1e-13:
-            raise EconregError(
-                "The posterior is improper: neither the data nor the prior bounds some "
-                "combination of coefficients. Use a larger penalty, or an M of full rank."
-            )
-        rows = np.zeros((len(live), len(projected.cols)))
-        rows[:, live] = (vectors / np.sqrt(values)).T * unit
-        factor = np.vstack([in_data_units(projected, rows, 0.0)[1], self._unpenalized_factor()])
-        return Posterior(self.params, self._square(sigma**2 * factor.T @ factor), sigma)
+        covariance = self._estimator.posterior_covariance(_matrix(self._solved))
+        return Posterior(self.params, self._square(sigma**2 * covariance), sigma)
 
 
-class PCRResults(LinearResults):
-    """Least squares on the first ``n_components`` principal components."""
+class PCRResults(LinearResults, saved_as="pcr", sections=(*PENALIZED, Spread, Components)):
+    """Least squares on the first ``n_components`` principal components.
 
-    def __init__(self, source: LiveData, projected: StandardizedDesign, choice: Choice) -> None:
-        super().__init__(source, projected, choice)
-        self._variances = 1 / decompose(projected.problem).cost
+    Examples
+    --------
+    >>> import econreg as er
+    >>> homes = er.datasets.load("hprice1")
+    >>> fit = er.pcr("price ~ lotsize + sqrft + bdrms", homes).fit(n_components=2)
+    >>> fit.explained_variance_ratio.round(2).to_dict()
+    {'PC1': 0.54, 'PC2': 0.31}
+    """
+
+    @classmethod
+    def _own_sections(cls, rows: FittedRows, solved: Solved, fit: Fit) -> tuple[Section, ...]:
+        variances = 1 / decompose(solved.design.problem).cost
+        estimator = LinearEstimator(rows.sample, solved, fit.sums_of_squares)
+        small = len(solved.design.cols) * solved.choice.lam <= MOST_SAVED
+        axes = Later(estimator.principal_axes, variances) if small else None
+        return (*super()._own_sections(rows, solved, fit), Components(variances, axes))
 
     @property
     def n_components(self) -> int:
         """The number of components used."""
         return int(self.lam)
 
+    @property
+    def _variances(self) -> Floats:
+        return self._record[Components].variances
+
+    def _axes(self) -> tuple[Floats, Floats]:
+        axes = self._record[Components].axes
+        return axes() if axes else self._estimator.principal_axes(self._variances)
+
     def _by_component(self, values: Floats) -> pd.Series:
         return pd.Series(values, [f"PC{k + 1}" for k in range(len(values))], copy=True)
-
-    @lazy
-    def _axes(self) -> tuple[Floats, Floats]:
-        """The components, each signed to make its largest loading positive, and their slopes."""
-        spectrum, k = self._filter[0], self.n_components
-        spread = np.sqrt(self._variances[:k])
-        axes = spectrum.coefs(np.eye(k, len(self._variances)) * spread[:, None])
-        leading = np.argmax(np.round(np.abs(axes), 9), axis=1) if k else []
-        signs = np.sign(axes[np.arange(k), leading])
-        return axes.T * signs, spectrum.score[:k] / spread * signs
 
     @property
     @uses_data
     def components(self) -> pd.DataFrame:
         """The unit vector of each component used, in a column, over the scaled regressors."""
-        names = [self._layout.names[col] for col in self._cols]
-        return pd.DataFrame(self._axes[0], names, self.rotated_params.index, copy=True)
+        names = self._named(self._layout.roles.controls)
+        return pd.DataFrame(self._axes()[0], names, self.explained_variance.index, copy=True)
 
     @property
     def explained_variance(self) -> pd.Series:
@@ -312,16 +338,17 @@ class PCRResults(LinearResults):
     @uses_data
     def rotated_params(self) -> pd.Series:
         """The coefficients on the components."""
-        return self._by_component(self._axes[1])
+        return self._by_component(self._axes()[1])
 
     @property
     def rotated_variances(self) -> pd.Series:
         """Their variances, if the errors have one variance; they are then uncorrelated."""
         return self.sigma**2 / self.nobs / self.explained_variance
 
-    def _levels(self) -> list[tuple[str, str]]:
-        return [
-            super()._levels()[0],
+    def _describe(self) -> Description:
+        description = super()._describe()
+        description.facts += [
             ("Components", f"{self.n_components:,} of {len(self._variances):,}"),
             ("Variance explained", f"{self.explained_variance_ratio.sum():.1%}"),
         ]
+        return description

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,10 +13,27 @@ from econreg.typing import Floats
 
 @dataclass(frozen=True, repr=False)
 class PathResults:
-    """``params`` has a row for each of ``lams``, in the data's units.
+    """Coefficients at each of many penalties.
 
-    ``spreads`` holds the root mean square of each penalized column, by which coefficients are
-    standardized, and ``optimality`` each row's largest breach of the optimality conditions.
+    Attributes
+    ----------
+    title, lams
+        The estimator and the penalties.
+    params
+        A row of coefficients for each penalty, in the data's units.
+    optimality
+        Each row's largest breach of the optimality conditions.
+    spreads
+        The root mean square of each penalized column, by which coefficients are standardized.
+    counts_components
+        Whether ``lams`` are numbers of principal components.
+
+    Examples
+    --------
+    >>> import econreg as er
+    >>> homes = er.datasets.load("hprice1")
+    >>> er.lasso("price ~ lotsize + sqrft", homes).fit_path(n_lams=20).params.shape
+    (20, 3)
     """
 
     title: str
@@ -23,12 +41,33 @@ class PathResults:
     params: pd.DataFrame
     optimality: Floats
     spreads: pd.Series
+    counts_components: bool = False
 
-    def plot(self, ax: Any = None, **options: Any) -> Any:
-        """Draw the path on matplotlib axes, and return them. See `econreg.plot.path`."""
+    def plot(
+        self, ax: Any = None, lam: float | None = None, *, terms: Any = None,
+        labels: Mapping[str, str] | None = None, standardized: bool = True,
+    ) -> Any:  # fmt: skip
+        """Plot the penalized coefficients against the penalty.
+
+        Parameters
+        ----------
+        ax, lam, terms, labels, standardized
+            As for `econreg.plot.path`.
+
+        Returns
+        -------
+        matplotlib.axes.Axes
+
+        Examples
+        --------
+        >>> import econreg as er
+        >>> homes = er.datasets.load("hprice1")
+        >>> er.lasso("price ~ lotsize + sqrft", homes).fit_path().plot().get_xscale()
+        'log'
+        """
         from econreg import plot
 
-        return plot.path(self, ax=ax, **options)
+        return plot.path(self, ax, lam, terms=terms, labels=labels, standardized=standardized)
 
     def __repr__(self) -> str:
         penalties, coefficients = self.params.shape

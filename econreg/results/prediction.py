@@ -10,18 +10,35 @@ import pandas as pd
 
 from econreg.errors import EconregError, check_number
 from econreg.frames.conversion import as_frame
-from econreg.frames.frame import align
+from econreg.frames.frame import align, is_dask
 from econreg.inference.hypotheses import t_critical
 from econreg.limits import refusing
-from econreg.typing import Floats
+from econreg.sample.passes import CHUNK
+from econreg.sample.sample import Sample
+from econreg.saving.record import FitRecord
+from econreg.saving.sections import Fit, Inference, LeastSquares
+from econreg.typing import Floats, Ints
 
 
 @dataclass(frozen=True)
 class Prediction:
     """Predicted means with their standard errors.
 
-    ``scale`` is the residual variance of a row of mean weight, and ``weights`` are those of the
-    predicted rows, as multiples of that mean.
+    Attributes
+    ----------
+    frame
+        Each row's ``mean``, its standard error ``se``, and their ``df``.
+    scale, weights
+        The residual variance of a row of mean weight, and the predicted rows' weights as
+        multiples of that mean.
+
+    Examples
+    --------
+    >>> import econreg as er
+    >>> homes = er.datasets.load("hprice1")
+    >>> fit = er.ols("price ~ sqrft", homes).fit()
+    >>> fit.get_prediction({"sqrft": [2000]}).se_mean.round(1).tolist()
+    [6.8]
     """
 
     frame: pd.DataFrame
@@ -30,14 +47,37 @@ class Prediction:
 
     @property
     def predicted_mean(self) -> pd.Series:
+        """The predictions."""
         return self.frame["mean"]
 
     @property
     def se_mean(self) -> pd.Series:
+        """Their standard errors."""
         return self.frame["se"]
 
     def conf_int(self, obs: bool = False, alpha: float = 0.05) -> Floats:
-        """Intervals for the mean or, with ``obs``, for a row of variance ``scale / weights``."""
+        """Intervals for each row's mean, or for its outcome.
+
+        Parameters
+        ----------
+        obs
+            Whether they are for the outcome, whose error has the variance ``scale / weights``.
+        alpha
+            One less their level.
+
+        Returns
+        -------
+        numpy.ndarray
+            The lower and the upper end for each row.
+
+        Examples
+        --------
+        >>> import econreg as er
+        >>> homes = er.datasets.load("hprice1")
+        >>> fit = er.ols("price ~ sqrft", homes).fit()
+        >>> fit.get_prediction({"sqrft": [2000]}).conf_int(obs=True).round().tolist()
+        [[164.0, 419.0]]
+        """
         mean, se, df = self.frame.to_numpy().T
         with np.errstate(divide="ignore", invalid="ignore"):  # a weight of 0 bounds nothing
             variance = se**2 + (np.divide(self.scale, self.weights) if obs else 0.0)
@@ -45,6 +85,24 @@ class Prediction:
         return np.column_stack([mean - reach, mean + reach])
 
     def summary_frame(self, alpha: float = 0.05) -> pd.DataFrame:
+        """The means, their standard errors and both intervals, under statsmodels' names.
+
+        Parameters
+        ----------
+        alpha
+            One less the level of the intervals.
+
+        Returns
+        -------
+        pandas.DataFrame
+
+        Examples
+        --------
+        >>> import econreg as er
+        >>> homes = er.datasets.load("hprice1")
+        >>> er.ols("price ~ sqrft", homes).fit().get_prediction().summary_frame().shape
+        (88, 6)
+        """
         ends = np.hstack([self.conf_int(False, alpha), self.conf_int(True, alpha)]).T
         names = ("mean_ci_lower", "mean_ci_upper", "obs_ci_lower", "obs_ci_upper")
         columns = {"mean": self.predicted_mean.to_numpy(), "mean_se": self.se_mean.to_numpy()}
@@ -72,3 +130,48 @@ def weights_of_rows(
     if (weights < 0).any() or np.isinf(weights).any():
         raise EconregError("The weights of the rows to predict must be finite and not negative.")
     return weights
+
+
+def predict_with_errors(
+    record: FitRecord, sample: Sample, scale: float, data: Any, weights: Any, unseen: str
+) -> Prediction:
+    """Least squares' predictions ``x'b``, each with the standard error of that contrast."""
+    layout, estimates, equation = record.layout, record[Inference].estimates, record[Fit].equation
+    if is_dask(data):
+        raise EconregError(
+            "get_prediction() needs a pandas frame of rows. For a Dask frame use predict(), "
+            "which stays lazy."
+        )
+    dropped = {layout.names[col] for col in record[LeastSquares].dropped}
+    place = {name: col for col, name in enumerate(layout.names)}
+    at = [i for i, name in enumerate(estimates.names) if name in place and name not in dropped]
+    cols, ones = (
+        [place[estimates.names[i]] for i in at],
+        np.array(estimates.names) == layout.intercept,
+    )
+    constant = layout.intercept_value * ones @ estimates.weights
+
+    def spread(x: Floats) -> Floats:
+        weights = x[:, cols] @ estimates.weights[at] + constant
+        covariance = estimates.covariance
+        return np.column_stack([np.sqrt(covariance.variances(weights)), covariance.df(weights)])
+
+    def predicted(x: Floats, codes: tuple[Ints, ...]) -> Floats:
+        batches = np.array_split(x, 1 + len(x) * len(cols) // max(CHUNK, 8 * len(cols) ** 2))
+        return np.column_stack([equation(x, codes), np.vstack([*map(spread, batches)])])
+
+    names, unit = ["mean", "se", "df"], sample.view.unit
+    if data is not None:
+        frame = record.coder.apply(data, predicted, names, unseen)
+        column = layout.weights if layout.weights_in_data else None
+        given = weights_of_rows(weights, data, frame.index, column)
+    elif not sample.rows.in_memory:
+        raise EconregError("With a Dask frame, give get_prediction() a pandas frame of rows.")
+    else:
+        block = sample.whole().block
+        frame = pd.DataFrame(
+            predicted(block.x, ()), sample.rows.series(lambda block: block.y, "y").index, names
+        )
+        given = block.weights if weights is None else weights_of_rows(weights, None, frame.index)
+    # `scale` is the variance of a row of mean weight, so weights count relative to that mean.
+    return Prediction(frame, scale, 1.0 if given is None else given * unit)

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from typing import Any
+from collections.abc import Callable
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
 
-from econreg.errors import EconregError, check_number, listing
-from econreg.frames.frame import is_dask
+from econreg.errors import EconregError, NoDataError, check_number, listing
 from econreg.inference.cov_types import CovType
 from econreg.inference.estimates import Estimates, EstimateTable, coefficients, estimate_table
 from econreg.inference.hypotheses import (
@@ -21,42 +21,54 @@ from econreg.inference.hypotheses import (
     wald,
 )
 from econreg.inference.inversion import WeakInstruments, intervals, pvalues
-from econreg.inference.regression import Regression, beside_constant, least_squares, to_the_end
-from econreg.lazy import lazy
+from econreg.inference.regression import beside_constant, least_squares, to_the_end
+from econreg.inference.room import checked_least_squares
+from econreg.lazy import computed
+from econreg.options import names_options
 from econreg.report import format as show
+from econreg.report.describe_errors import describe_errors
+from econreg.report.description import Description
+from econreg.report.entries import at_level
+from econreg.report.methods_text import write_least_squares
+from econreg.report.summary import Style, covariance_note, inference_panel, reasons, stata_notes
 from econreg.report.table import Panel
-from econreg.results.base import LiveData, NoDataError, Results, names_options, uses_data
-from econreg.results.prediction import Prediction, weights_of_rows
-from econreg.results.summary import (
-    Style,
-    covariance_caveats,
-    covariance_note,
-    inference_panel,
-    reasons,
-    stata_notes,
-)
-from econreg.sample.passes import CHUNK
+from econreg.results.base import Results, uses_data
+from econreg.results.prediction import Prediction, predict_with_errors
+from econreg.results.recording import FittedRows, LiveData, fitted_rows, record_fit
 from econreg.sample.sample import Sample
-from econreg.sample.transform import LinearCombination, positions
+from econreg.sample.transform import positions
+from econreg.saving.record import FitRecord, Later
+from econreg.saving.replay import replaying
+from econreg.saving.rows import SavedRows
+from econreg.saving.sections import Fit, Inference, LeastSquares
 from econreg.typing import Floats, Ints
 
 
 class InferenceResults(Results):
     """A fit whose coefficients have standard errors.
 
-    Attributes
-    ----------
-    df_resid : int
-        The rows less all that was fitted. Tests and intervals use `df_inference`.
+    Examples
+    --------
+    >>> import econreg as er
+    >>> wages = er.datasets.load("wage2")
+    >>> er.ols("lwage ~ educ + exper", wages).fit().bse.round(4).to_dict()
+    {'Intercept': 0.1143, 'educ': 0.0067, 'exper': 0.0033}
     """
 
-    def __init__(
-        self, source: LiveData, resid: LinearCombination, tested: Ints, estimates: Estimates,
-        kind: CovType, rank: int,
-    ) -> None:  # fmt: skip
-        super().__init__(source, resid, tested)
-        self._estimates, self._kind, self._rank = estimates, kind, rank
-        self._names, self._values = estimates.names, estimates.values
+    #: Whether a summary says how to get the numbers of a Stata command.
+    _has_stata_command: ClassVar[bool] = True
+
+    @staticmethod
+    def _errors(record: FitRecord) -> CovType:
+        return record[Inference].cov_type
+
+    @property
+    def _kind(self) -> CovType:
+        return self._record[Inference].cov_type
+
+    @property
+    def _estimates(self) -> Estimates:
+        return self._record[Inference].estimates
 
     @property
     def cov_type(self) -> str:
@@ -70,21 +82,25 @@ class InferenceResults(Results):
 
     @property
     def df_model(self) -> float:
-        return self._rank - (self._layout.intercept is not None) - self._spans_constant
+        """The rank of the regressors, without the constant and absorbed effects."""
+        constant = (self._layout.intercept is not None) + self._fit.implicit_constant()
+        return self._record[Inference].rank - constant
 
     @property
     def _df_fitted(self) -> float:
-        return self._rank + self._df_absorbed * bool(self._layout.effects)
+        absorbed = self._fit.df_absorbed() if self._layout.effects else 0
+        return self._record[Inference].rank + absorbed
 
     @property
     def df_resid(self) -> int:
+        """The rows less all that was fitted. Tests and intervals use `df_inference`."""
         return int(self.nobs - self._df_fitted)
 
     @property
     def rsquared_adj(self) -> float:
-        constant = (
-            self._layout.intercept is not None or self._layout.effects or self._spans_constant
-        )
+        """R-squared, with each sum of squares divided by its degrees of freedom."""
+        layout = self._layout
+        constant = layout.intercept is not None or layout.effects or self._fit.implicit_constant()
         return 1 - (1 - self.rsquared) * (self.nobs - bool(constant)) / self.df_resid
 
     @property
@@ -104,39 +120,86 @@ class InferenceResults(Results):
 
     @property
     def tvalues(self) -> pd.Series:
-        return self._series(t_statistics(self._values, self._estimates.bse))
+        """Each coefficient over its standard error."""
+        return self._series(t_statistics(self._estimates.values, self._estimates.bse))
 
     @property
     def pvalues(self) -> pd.Series:
-        estimates = self._estimates
-        return self._series(
-            pvalues(self._values, estimates.bse, estimates.df, estimates.inversions)
-        )
+        """Two-sided p-values for the hypothesis that a coefficient is 0."""
+        each = self._estimates
+        return self._series(pvalues(each.values, each.bse, each.df, each.inversions))
 
     def cov_params(self) -> pd.DataFrame:
-        """The covariance of the coefficients."""
-        return pd.DataFrame(
-            self._estimates.matrix, self._index.view(), self._index.view(), copy=True
-        )
+        """The covariance of the coefficients.
+
+        Returns
+        -------
+        pandas.DataFrame
+
+        Examples
+        --------
+        >>> import econreg as er
+        >>> wages = er.datasets.load("wage2")
+        >>> er.ols("lwage ~ educ + exper", wages).fit().cov_params().shape
+        (3, 3)
+        """
+        return self._square(self._estimates.matrix)
 
     def _interval(self, critical: Floats) -> pd.DataFrame:
-        estimates = self._estimates
-        ends = intervals(self._values, estimates.bse, estimates.df, estimates.inversions, critical)
+        each = self._estimates
+        ends = intervals(each.values, each.bse, each.df, each.inversions, critical)
         return pd.DataFrame(ends, self._index.view())
 
     @names_options
     def conf_int(self, alpha: float = 0.05) -> pd.DataFrame:
-        """Confidence intervals: the lower ends in column 0 and the upper in column 1."""
+        """Confidence intervals.
+
+        Parameters
+        ----------
+        alpha
+            One less their level.
+
+        Returns
+        -------
+        pandas.DataFrame
+            The lower ends in column 0 and the upper in column 1.
+
+        Examples
+        --------
+        >>> import econreg as er
+        >>> wages = er.datasets.load("wage2")
+        >>> fit = er.ols("lwage ~ educ + exper", wages).fit()
+        >>> fit.conf_int().loc["educ"].round(3).tolist()
+        [0.065, 0.091]
+        """
         return self._interval(t_critical(check_number("alpha", alpha, 0, 1), self._estimates.df))
 
     @uses_data
     def t_test(self, hypotheses: Any) -> Contrasts:
-        """Test each of some linear hypotheses, such as ``"educ = 0.1, exper = tenure"``."""
-        rows, null, labels = read_hypotheses(hypotheses, self._names)
-        covariance, weights = self._estimates.covariance, rows @ self._estimates.weights
-        sd = np.sqrt(covariance.variances(weights))
-        tests = tuple(map(self._own_test, rows))
-        return Contrasts(labels, rows @ self._values, sd, null, covariance.df(weights), tests)
+        """Test each of some linear hypotheses.
+
+        Parameters
+        ----------
+        hypotheses
+            Text such as ``"educ = 0.1, exper = tenure"``; or ``R``, or ``(R, q)``, for ``Rb = q``.
+
+        Returns
+        -------
+        Contrasts
+
+        Examples
+        --------
+        >>> import econreg as er
+        >>> wages = er.datasets.load("wage2")
+        >>> fit = er.ols("lwage ~ educ + exper + tenure", wages).fit()
+        >>> round(float(fit.t_test("exper = tenure").pvalue), 2)
+        0.69
+        """
+        estimates = self._estimates
+        rows, null, labels = read_hypotheses(hypotheses, estimates.names)
+        covariance, weights = estimates.covariance, rows @ estimates.weights
+        sd, tests = np.sqrt(covariance.variances(weights)), tuple(map(self._own_test, rows))
+        return Contrasts(labels, rows @ estimates.values, sd, null, covariance.df(weights), tests)
 
     def _own_test(self, row: Floats) -> WeakInstruments | None:
         """For a hypothesis on one estimate, the test that its weak instruments call for."""
@@ -147,16 +210,35 @@ class InferenceResults(Results):
         return WeakInstruments(test.slope / row.sum(), test.curve / row.sum() ** 2)
 
     def _joint(self, hypotheses: Any) -> TestResult:
-        rows, null, labels = read_hypotheses(hypotheses, self._names)
+        estimates = self._estimates
+        rows, null, labels = read_hypotheses(hypotheses, estimates.names)
         check_independent(rows)
-        estimates, gaps = self._estimates, rows @ self._values - null
+        gaps = rows @ estimates.values - null
         if len(rows) == 1 and (test := self._own_test(rows[0])):
             gaps = gaps / np.sqrt(test.ratio(-gaps[0]))
         return wald(estimates.covariance, rows @ estimates.weights, gaps, "F test", listing(labels))
 
     @uses_data
     def f_test(self, hypotheses: Any) -> TestResult:
-        """Test linear hypotheses jointly. As in statsmodels, it is an F test whatever `use_t`."""
+        """Test linear hypotheses jointly. As in statsmodels, it is an F test whatever `use_t`.
+
+        Parameters
+        ----------
+        hypotheses
+            As for `t_test`.
+
+        Returns
+        -------
+        TestResult
+
+        Examples
+        --------
+        >>> import econreg as er
+        >>> wages = er.datasets.load("wage2")
+        >>> fit = er.ols("lwage ~ educ + exper + tenure", wages).fit()
+        >>> round(fit.f_test("exper = 0, tenure = 0").statistic, 1)
+        33.4
+        """
         test = self._joint(hypotheses)
         if test.df_denom == np.inf:  # a file of z statistics does not hold the F's denominator
             raise NoDataError
@@ -166,95 +248,109 @@ class InferenceResults(Results):
     def wald_test(
         self, hypotheses: Any, use_f: bool | None = None, scalar: bool = True
     ) -> TestResult:
-        """As `f_test`; with ``use_f=False``, the large-sample chi-squared form.
+        """Test linear hypotheses jointly, by F or in the large-sample chi-squared form.
 
-        By default ``use_f`` is `use_t`. ``scalar`` is statsmodels' option; the statistic is a
-        number either way.
+        Parameters
+        ----------
+        hypotheses
+            As for `t_test`.
+        use_f
+            Whether to give `f_test`. By default it is `use_t`.
+        scalar
+            statsmodels' option. The statistic is a number either way.
+
+        Returns
+        -------
+        TestResult
+
+        Examples
+        --------
+        >>> import econreg as er
+        >>> wages = er.datasets.load("wage2")
+        >>> fit = er.ols("lwage ~ educ + exper + tenure", wages).fit()
+        >>> fit.wald_test("exper = 0, tenure = 0", use_f=False).distribution
+        'chi2'
         """
         if self.use_t if use_f is None else use_f:
             return self.f_test(hypotheses)
         return self._joint(hypotheses).as_chi2()
 
-    def _table(self, names: list[str] | None = None) -> EstimateTable:
+    def _table(self, names: list[str]) -> EstimateTable:
+        """Rows for some coefficients. Each one's degrees of freedom can cost as much as the fit."""
         estimates = self._estimates
-        if names is not None and len(names) < len(self._names) and "df" not in vars(estimates):
+        if len(names) < len(estimates.names) and not computed(estimates, "df"):
             estimates = estimates.only(names)
         table = estimate_table(list(estimates.names), estimates.rows())
-        return table if names in (None, list(estimates.names)) else table.loc[names]
+        return table if names == list(estimates.names) else table.loc[names]
 
-    @names_options
-    def tidy(self, alpha: float = 0.05) -> pd.DataFrame:
+    def _coefficient_rows(self, names: list[str], alpha: float) -> pd.DataFrame:
+        return at_level(self._table(names), alpha)
+
+    def _tidy_columns(self, alpha: float) -> dict[str, Any]:
         low, high = self.conf_int(alpha).to_numpy().T
         values = (self.bse, self.tvalues, self.pvalues, low, high, self.df_inference)
         names = ("std_error", "statistic", "p_value", "conf_low", "conf_high", "df")
-        return (
-            super().tidy().assign(**{n: np.asarray(v) for n, v in zip(names, values, strict=True)})
-        )
+        return {name: np.asarray(value) for name, value in zip(names, values, strict=True)}
 
-    def _facts(self) -> list[tuple[str, str]]:
-        return [("Df Residuals", f"{self.df_resid:,}"), ("Covariance Type", self.cov_type)]
+    def _regression_facts(self) -> list[tuple[str, str]]:
+        return [("Df Residuals", f"{self.df_resid:,}")]
 
-    @property
-    def _clustered_errors(self) -> bool:
-        return self._kind.clustered(self._layout)
-
-    def _caveats(self) -> list[str]:
-        notes = covariance_caveats(self._kind, self._layout) + super()._caveats()
-        if "_parent" in vars(self):  # the last regression of a double lasso
-            valid = "After selection, only the treatments' estimates and standard errors are valid."
-            return list(dict.fromkeys([valid, *notes, *vars(self)["_parent"]._caveats()]))
-        return notes
+    def _describe(self) -> Description:
+        description = super()._describe()
+        description.facts += self._regression_facts()
+        describe_errors(description, self._kind)
+        return description
 
     def _body(self, style: Style) -> tuple[list[Panel], list[str]]:
-        table, layout = self._table(style.shown(self._names)), self._layout
+        names, layout = self._fit.names, self._layout
+        table = self._table(style.shown(names))
         note = [covariance_note(self._kind, layout, table, self.df_resid)]
-        if self.cov_type == "jackknife" and (layout.treatment or type(self) is OLSResults):
+        if self.cov_type == "jackknife" and self._has_stata_command:
             note += stata_notes(layout)
         notes = [" ".join(note), *reasons(table)]
-        notes += [show.stars_note()] * style.stars + style.omitted(len(self._names))
-        return [inference_panel(table, style)], notes
+        if style.stars:
+            notes.append(show.stars_note())
+        return [inference_panel(table, style, self.df_resid)], notes + style.omitted(len(names))
 
 
-class OLSResults(InferenceResults):
-    """Least squares. Of collinear columns the later is dropped: its coefficient is 0."""
+class OLSResults(InferenceResults, saved_as="ols", sections=(Fit, Inference, LeastSquares)):
+    """Least squares. Of collinear columns the later is dropped: its coefficient is 0.
 
-    title = "OLS"
+    Examples
+    --------
+    >>> import econreg as er
+    >>> wages = er.datasets.load("wage2")
+    >>> er.ols("lwage ~ educ + I(2 * educ)", wages).fit().dropped
+    ['I(2 * educ)']
+    """
 
-    def __init__(self, source: LiveData, cols: Ints, kind: CovType) -> None:
-        cols = to_the_end(cols, positions(source.sample.layout.bases))
-        regression = checked_least_squares(source.sample, cols)
-        estimates = coefficients(regression, cols, kind)
-        super().__init__(source, regression.resid, np.sort(cols), estimates, kind, regression.rank)
-        lost = cols[~regression.estimable[len(regression.params) - len(cols) :]]
-        self._dropped: Ints = np.sort(lost)
+    @classmethod
+    def _of(cls, data: LiveData, cols: Ints, kind: CovType) -> Self:
+        rows, sections = record_least_squares(data.sample, cols, kind, "OLS")
+        return cls(FitRecord(data.sample.layout, data.coder, sections), rows, data.model)
+
+    @classmethod
+    def _loaded(cls, record: FitRecord, data: SavedRows | None) -> Self:
+        refit, saved = data and Later(_fit_again, record, data.sample), record[Inference]
+        estimates = replaying(
+            saved.estimates, saved.cov_type, len(record.layout.clusters) < 2, refit
+        )
+        return super()._loaded(record.changing(Inference, estimates=estimates), data)
 
     @property
     def dropped(self) -> list[str]:
         """The columns that are constant, absorbed, or collinear with earlier ones."""
-        return [self._layout.names[col] for col in self._dropped]
-
-    @lazy
-    def _overall(self) -> TestResult:
-        left_out = {self._layout.intercept, *self.dropped}
-        names = [name for name in self._names if name not in left_out]
-        if not names:
-            return TestResult("F test", "", np.nan, np.nan, 0, "F", reason="there is no regressor")
-        some = self._estimates.only(names)
-        weights, values = some.weights, some.values
-        if self._spans_constant:  # the mean is not one of the slopes
-            cols = positions(pd.Index(self._layout.names).get_indexer(names))
-            rows = beside_constant(self._sample, cols)
-            weights, values = rows @ weights, rows @ values
-        return wald(some.covariance, weights, values, "F test", "every slope is 0")
+        return self._named(self._record[LeastSquares].dropped)
 
     @property
     def fvalue(self) -> float:
         """The F statistic of the hypothesis that every slope is 0."""
-        return self._overall.statistic
+        return self._record[LeastSquares].f_test().statistic
 
     @property
     def f_pvalue(self) -> float:
-        return self._overall.pvalue
+        """Its p-value."""
+        return self._record[LeastSquares].f_test().pvalue
 
     @uses_data
     def get_prediction(
@@ -271,88 +367,80 @@ class OLSResults(InferenceResults):
             interval for an observation takes its error's variance to be inverse to its weight. By
             default fitted rows have their own, and new rows those in the column that ``weights=``
             named in the model. Without that column they have the fitted rows' mean weight.
+
+        Returns
+        -------
+        Prediction
+
+        Examples
+        --------
+        >>> import econreg as er
+        >>> homes = er.datasets.load("hprice1")
+        >>> fit = er.ols("price ~ sqrft", homes).fit()
+        >>> fit.get_prediction({"sqrft": [2000]}).conf_int().round().tolist()
+        [[278.0, 305.0]]
         """
-        data = exog if data is None else data
-        layout, estimates, equation = self._layout, self._estimates, self._equation
-        if layout.effects:
+        if self._layout.effects:
             raise EconregError(
                 "Absorbed effects have no standard errors, so neither do predictions. Use "
                 "predict(), or write the effects as C() terms."
             )
-        if is_dask(data):
-            raise EconregError(
-                "get_prediction() needs a pandas frame of rows. For a Dask frame use predict(), "
-                "which stays lazy."
-            )
-        sample, dropped = self._sample, set(self.dropped)
-        place = {name: col for col, name in enumerate(layout.names)}
-        at = [i for i, name in enumerate(self._names) if name in place and name not in dropped]
-        cols, ones = [place[self._names[i]] for i in at], np.array(self._names) == layout.intercept
-        constant = layout.intercept_value * ones @ estimates.weights
+        data = exog if data is None else data
+        return predict_with_errors(self._record, self._sample, self.scale, data, weights, unseen)
 
-        def spread(x: Floats) -> Floats:
-            weights = x[:, cols] @ estimates.weights[at] + constant
-            covariance = estimates.covariance
-            return np.column_stack([np.sqrt(covariance.variances(weights)), covariance.df(weights)])
-
-        def predicted(x: Floats, codes: tuple[Ints, ...]) -> Floats:
-            batches = np.array_split(x, 1 + len(x) * len(cols) // max(CHUNK, 8 * len(cols) ** 2))
-            return np.column_stack([equation(x, codes), np.vstack([*map(spread, batches)])])
-
-        names, unit = ["mean", "se", "df"], sample.view.unit
-        if data is not None:
-            frame = self._coder.apply(data, predicted, names, unseen)
-            column = layout.weights if layout.weights_in_data else None
-            given = weights_of_rows(weights, data, frame.index, column)
-        elif not sample.rows.in_memory:
-            raise EconregError("With a Dask frame, give get_prediction() a pandas frame of rows.")
-        else:
-            block = sample.whole().block
-            frame = pd.DataFrame(predicted(block.x, ()), self.fittedvalues.index, names)
-            given = (
-                block.weights if weights is None else weights_of_rows(weights, None, frame.index)
-            )
-        # `scale` is the variance of a row of mean weight, so weights count relative to that mean.
-        return Prediction(frame, self.scale, 1.0 if given is None else given * unit)
-
-    def _facts(self) -> list[tuple[str, str]]:
-        own = [("Adj. R-squared", f"{self.rsquared_adj:.3f}"), ("Df Model", f"{self.df_model:,}")]
-        return own + super()._facts()
-
-    def _table(self, names: list[str] | None = None) -> EstimateTable:
+    def _table(self, names: list[str]) -> EstimateTable:
         table = super()._table(names)
-        if self.dropped:
+        if self.dropped:  # a caveat names them all, so they need no reason each
             table.loc[table.index.isin(self.dropped), "reason"] = ""
         return table
 
-    def _caveats(self) -> list[str]:
-        cause = "constant, absorbed or collinear with earlier columns"
-        dropped = [f"Dropped as {cause}: {listing(self.dropped)}."] * bool(self.dropped)
-        return dropped + super()._caveats()
+    def _regression_facts(self) -> list[tuple[str, str]]:
+        own = [("Adj. R-squared", f"{self.rsquared_adj:.3f}"), ("Df Model", f"{self.df_model:,}")]
+        return own + super()._regression_facts()
+
+    def _describe(self) -> Description:
+        description = super()._describe()
+        how = "weighted" if self._layout.weights else "ordinary"
+        write_least_squares(description.estimation, self._layout, description.names, how)
+        if self.dropped:
+            cause = "constant, absorbed or collinear with earlier columns"
+            description.caveats.insert(0, f"Dropped as {cause}: {listing(self.dropped)}.")
+            description.dropped = frozenset(self.dropped)
+        return description
 
 
-def checked_least_squares(sample: Sample, cols: Ints) -> Regression:
-    """Least squares, refused where it would leave no residual."""
-    check_room(sample, cols)
-    regression = least_squares(sample, cols)
-    check_room(sample, cols, regression.df_resid)
-    return regression
+def record_least_squares(
+    sample: Sample, cols: Ints, kind: CovType, title: str
+) -> tuple[FittedRows, tuple[Fit, Inference, LeastSquares]]:
+    """Regress the outcome on ``cols``. Base levels go last, to be dropped first if collinear."""
+    cols = to_the_end(cols, positions(sample.layout.bases))
+    regression = checked_least_squares(sample, cols)
+    estimates = coefficients(regression, cols, kind)
+    rows = fitted_rows(sample, regression.resid, np.sort(cols), kind, OLSResults._subject)
+    fit = record_fit(rows, title, estimates.names, estimates.values)
+    dropped = np.sort(cols[~regression.estimable[len(regression.params) - len(cols) :]])
+    slopes = Later(
+        _test_all_slopes, sample, estimates, np.setdiff1d(cols, dropped), fit.implicit_constant
+    )
+    return rows, (fit, Inference(kind, regression.rank, estimates), LeastSquares(dropped, slopes))
 
 
-def check_room(sample: Sample, cols: Ints, df_resid: int = 1) -> None:
-    """Refuse least squares without a residual. Very many columns are refused before any work."""
-    if df_resid < 1 or len(cols) > max(sample.nobs, 500):
-        fitted, levels = _count(len(cols), "regressor"), sum(sample.layout.effects.values())
-        remedy = "Use er.lasso or er.ridge with a larger penalty, or method='min_norm' in OLS."
-        if levels:
-            fitted += f" and {_count(levels, 'absorbed level')}"
-        if sample.nobs <= sample.df_absorbed + 1:
-            remedy = "Absorb coarser effects." if levels else "Use more rows."
-        raise EconregError(
-            f"With {fitted} on {_count(sample.nobs, 'row')}, least squares has no residual "
-            f"degrees of freedom. {remedy}"
-        )
+def _test_all_slopes(
+    sample: Sample, estimates: Estimates, cols: Ints, implicit_constant: Callable[[], bool]
+) -> TestResult:
+    if not len(cols):
+        return TestResult("F test", "", np.nan, np.nan, 0, "F", reason="there is no regressor")
+    some = estimates.only([sample.layout.names[col] for col in cols])
+    weights, values = some.weights, some.values
+    if implicit_constant():  # the mean is not one of the slopes
+        rows = beside_constant(sample, cols)
+        weights, values = rows @ weights, rows @ values
+    return wald(some.covariance, weights, values, "F test", "every slope is 0")
 
 
-def _count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"
+def _fit_again(record: FitRecord, sample: Sample) -> Estimates:
+    """A saved regression, in an order that drops the columns that it dropped."""
+    keep = record.layout.roles.keep
+    cols = positions(keep, np.setdiff1d(record[Fit].tested_columns, keep))
+    cols = to_the_end(cols, record[LeastSquares].dropped)
+    return coefficients(least_squares(sample, cols), cols, record[Inference].cov_type)

@@ -2,105 +2,185 @@
 
 from __future__ import annotations
 
-from typing import Any
+from dataclasses import replace
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
 
 from econreg.errors import EconregError, check_count, check_number, listing
 from econreg.inference.cov_types import CovType
-from econreg.inference.estimates import EstimateTable, Row, estimate_table
+from econreg.inference.estimates import Estimates, EstimateTable, Row, estimate_table
 from econreg.inference.hypotheses import TestResult
 from econreg.inference.multiplier import simultaneous, step_down
 from econreg.lazy import lazy
+from econreg.options import names_options
 from econreg.procedures.sup_score import ConfidenceSet, SupScore
-from econreg.procedures.treatment.effect import Effect, Overlooked, Rest, refused_row
+from econreg.procedures.treatment.effect import Effect, refused_row
 from econreg.procedures.treatment.first_stage import first_stage
-from econreg.procedures.treatment.methods import CrossFit, Method, treatment_effect
-from econreg.procedures.treatment.selection import Roles, union
+from econreg.procedures.treatment.methods import (
+    CrossFit,
+    Method,
+    double_selection,
+    treatment_effect,
+)
+from econreg.procedures.treatment.selection import union
 from econreg.procedures.treatment.sensitivity import describe_level, describe_method, sensitivity
 from econreg.report import format as show
+from econreg.report.describe_penalty import rule_cell
+from econreg.report.describe_selection import write_double_lasso, write_first_stage
+from econreg.report.description import Description, kept_caveats, partial_factors
+from econreg.report.summary import Style, inference_panel, reasons
 from econreg.report.table import Panel
-from econreg.results.base import LiveData, ModelInfo, names_options, uses_data
-from econreg.results.penalized import idle_notes
+from econreg.results.base import uses_data
+from econreg.results.recording import LiveData, fitted_rows, record_fit
 from econreg.results.regression import InferenceResults
-from econreg.results.summary import Style, inference_panel, partial_factors, reasons
+from econreg.sample.sample import Sample
 from econreg.sample.transform import positions
-from econreg.tuning.rules import Level
+from econreg.saving.files import Contents
+from econreg.saving.record import FitRecord, Later, Section
+from econreg.saving.replay import replaying
+from econreg.saving.rows import SavedRows
+from econreg.saving.sections import Fit, Inference, Instruments, Treatment
+from econreg.tuning.data_units import idle_notes
+from econreg.tuning.rules import CV, Level
 from econreg.tuning.standardized import StandardizedDesign
 
-#: Below this first-stage F, the usual interval may cover too seldom.
+#: Below this first-stage F, the usual interval covered too seldom in the manual's simulations.
 WEAK = 30
 _STRENGTHS = {"fvalue": "First-stage F", "conditional_fvalue": "Conditional F"}
 
-#: What the last regression has in common with the effects: all but the coefficients reported.
-_SHARED = (
-    *("_rows", "_coder", "_layout", "nobs", "_resid", "_tested", "_equation", "_kind", "_rank"),
-    *("_fit", "_spans_constant", "_df_absorbed", "llf", "_singletons", "_diagnostics"),
-    "_islands",
-)
 
-
-class DoubleLassoResults(InferenceResults):
+class DoubleLassoResults(
+    InferenceResults, saved_as="double_lasso", sections=(Fit, Treatment, Inference)
+):
     """The effects of the treatments, which are all that ``params`` holds.
 
-    Attributes
-    ----------
-    method, rule
-        How the effects were estimated, and the rule (or number) for every lasso's penalty.
+    Examples
+    --------
+    >>> import econreg as er
+    >>> wages = er.datasets.load("wage2")
+    >>> fit = er.double_lasso("lwage ~ IQ + KWW + exper", wages, treatment="educ").fit()
+    >>> fit.params.round(3).to_dict(), fit.selected
+    ({'educ': 0.048}, ['IQ', 'KWW', 'exper'])
     """
 
-    title = "Double lasso"
-    _overlooked: Overlooked | None = None
-    _rest: Rest | None = None
-    _by_fold = False
+    _title: ClassVar[str] = "Double lasso"
 
-    def __init__(
-        self, source: LiveData, effect: Effect, method: Method, rule: Level, standardize: bool,
+    @classmethod
+    def _of(
+        cls, data: LiveData, effect: Effect, method: Method, rule: Level, standardize: bool,
         kind: CovType,
-    ) -> None:  # fmt: skip
-        roles, layout = Roles.of(source.sample.layout), source.sample.layout
-        given = positions(roles.keep, effect.controls)
-        tested = union(given, effect.instruments if roles.instrumented else roles.treatment)
-        super().__init__(source, effect.resid, tested, effect.estimates, kind, effect.rank)
-        self.method, self.rule = method, rule
-        self._standardize, self._last = standardize, effect.last
-        self._overlooked, self._rest = effect.overlooked, effect.rest
-        self._controls, self._instruments = effect.controls, effect.instruments
-        self._steps = {step: [layout.names[c] for c in cols] for step, cols in effect.steps.items()}
+    ) -> Self:  # fmt: skip
+        sample, layout, estimates = data.sample, data.sample.layout, effect.estimates
+        roles = layout.roles
+        exogenous = effect.instruments if roles.instrumented else roles.treatment
+        tested = union(roles.keep, effect.controls, exogenous)
+        rows = fitted_rows(sample, effect.resid, tested, kind, cls._subject)
+        classical = Later(_double_selection, sample, rule, standardize, kind)
+        treatment = Treatment(
+            method=method,
+            rule=rule,
+            standardize=standardize,
+            kept_by_fold=False,
+            controls=effect.controls,
+            instruments=effect.instruments,
+            selected_by={
+                s: tuple(layout.names[c] for c in cols) for s, cols in effect.steps.items()
+            },
+            rest=effect.rest,
+            double_selection=Later.known([]) if effect.rest is None else classical,
+            notes=Later(_notes, sample, standardize),
+            last_regression=effect.last,
+        )
+        fit = record_fit(rows, cls._title, estimates.names, estimates.values)
+        inference = Inference(kind, effect.rank, estimates)
+        sections = (fit, treatment, inference, *cls._own_sections(sample, effect, kind))
+        return cls(FitRecord(layout, data.coder, sections), rows, data.model)
+
+    @staticmethod
+    def _own_sections(sample: Sample, effect: Effect, kind: CovType) -> tuple[Section, ...]:
+        return ()
+
+    @classmethod
+    def _loaded(cls, record: FitRecord, data: SavedRows | None) -> Self:
+        saved, kind = record[Treatment], record[Inference].cov_type
+        if data and data.splits is not None and isinstance(saved.rule, CV):
+            record = record.changing(Treatment, rule=replace(saved.rule, splits=data.splits))
+        simple = len(record.layout.clusters) < 2 and not isinstance(saved.method, CrossFit)
+
+        def replayed(estimates: Estimates, last: bool) -> Estimates:
+            refit = data and Later(_estimate_again, record, data.sample, last)
+            return replaying(estimates, kind, simple, refit)
+
+        effects = replayed(record[Inference].estimates, False)
+        last = replayed(saved.last_regression, True)
+        record = record.changing(Inference, estimates=effects)
+        return super()._loaded(record.changing(Treatment, last_regression=last), data)
+
+    def _saved_rows(self) -> SavedRows:
+        return SavedRows(
+            self._sample, splits=self.rule.splits if isinstance(self.rule, CV) else None
+        )
+
+    @property
+    def _treatment(self) -> Treatment:
+        return self._record[Treatment]
+
+    @property
+    def method(self) -> Method:
+        """How the effects were estimated."""
+        return self._treatment.method
+
+    @property
+    def rule(self) -> Level:
+        """The rule, or the number, for every lasso's penalty."""
+        return self._treatment.rule
 
     @property
     def selected(self) -> list[str]:
         """The controls that any step selected."""
-        roles, chosen = Roles.of(self._layout), {n for names in self._steps.values() for n in names}
-        return [name for col in roles.controls if (name := self._layout.names[col]) in chosen]
+        chosen = set().union(*self._treatment.selected_by.values())
+        return [name for name in self._named(self._layout.roles.controls) if name in chosen]
 
     @property
     def selected_by(self) -> dict[str, list[str]]:
         """What each lasso selected, under the name of its outcome."""
-        return {step: list(names) for step, names in self._steps.items()}
+        return {step: list(names) for step, names in self._treatment.selected_by.items()}
 
-    @lazy
+    @property
     def refit(self) -> InferenceResults:
         """The last regression, with all its coefficients. Only the treatments' are valid.
 
         It leaves out those that a ridge shrinks. For partialling out it is the regression of
         residual on residual; for cross-fitting, the last such.
         """
-        refit, last = InferenceResults.__new__(InferenceResults), self._last
-        vars(refit).update(
-            {name: vars(self)[name] for name in _SHARED if name in vars(self)},
-            model=ModelInfo(self._layout.endog, list(last.names), self._layout.formula),
-            title=f"{self.title}, last regression",
-            _estimates=last, _names=last.names, _values=last.values, _parent=self,
-        )  # fmt: skip
-        if self._rows is not None:
-            refit._specification = self._specification
-        return refit
+        return LastRegression(self)
 
     @names_options
     def conf_int(self, alpha: float = 0.05, joint: bool = False, seed: int = 0) -> pd.DataFrame:
-        """Confidence intervals. With ``joint`` all hold at once, by the multiplier bootstrap."""
+        """Confidence intervals.
+
+        Parameters
+        ----------
+        alpha
+            One less their level.
+        joint, seed
+            Whether they should all hold at once, by the multiplier bootstrap, and its seed.
+
+        Returns
+        -------
+        pandas.DataFrame
+            The lower ends in column 0 and the upper in column 1.
+
+        Examples
+        --------
+        >>> import econreg as er
+        >>> wages = er.datasets.load("wage2")
+        >>> model = er.double_lasso("lwage ~ IQ + KWW", wages, treatment="educ + exper")
+        >>> model.fit().conf_int(joint=True).loc["educ"].round(2).tolist()
+        [0.03, 0.07]
+        """
         if not joint:
             return super().conf_int(alpha)
         estimates, alpha = self._estimates, check_number("alpha", alpha, 0, 1)
@@ -109,7 +189,25 @@ class DoubleLassoResults(InferenceResults):
         )
 
     def adjusted_pvalues(self, seed: int = 0) -> pd.Series:
-        """Romano and Wolf's p-values, which allow for testing all the treatments."""
+        """Romano and Wolf's p-values, which allow for testing all the treatments.
+
+        Parameters
+        ----------
+        seed
+            That of the multiplier bootstrap.
+
+        Returns
+        -------
+        pandas.Series
+
+        Examples
+        --------
+        >>> import econreg as er
+        >>> wages = er.datasets.load("wage2")
+        >>> fit = er.double_lasso("lwage ~ IQ + KWW", wages, treatment="sibs + age").fit()
+        >>> bool((fit.adjusted_pvalues() >= fit.pvalues).all())
+        True
+        """
         pvalues = self.pvalues.to_numpy()
         return self._series(step_down(self._estimates.matrix, pvalues, check_count("seed", seed)))
 
@@ -123,52 +221,50 @@ class DoubleLassoResults(InferenceResults):
             A row for each specification and treatment, with the columns of ``debiased()`` and the
             numbers of ``controls`` and any ``instruments`` selected. Kept terms are in every
             specification.
+
+        Examples
+        --------
+        >>> import econreg as er
+        >>> wages = er.datasets.load("wage2")
+        >>> fit = er.double_lasso("lwage ~ IQ + KWW + exper", wages, treatment="educ").fit()
+        >>> fit.sensitivity().index[0]
+        ('no controls', 'educ')
         """
-        return sensitivity(self._sample, self.method, self.rule, self._standardize, self._kind)
+        standardize = self._treatment.standardize
+        return sensitivity(self._sample, self.method, self.rule, standardize, self._kind)
 
-    @lazy
-    def _idle(self) -> list[str]:
-        roles = Roles.of(self._layout)
-        candidates = union(roles.controls, roles.instruments)
-        return idle_notes(
-            StandardizedDesign(self._sample, roles.keep, candidates, self._standardize)
-        )
-
-    @lazy
-    def _classical(self) -> list[Row]:
-        """Double selection, which a summary sets beside selection with ridge."""
-        if self._rest is None:
-            return []
-        sample, settings = self._sample, (self.rule, self._standardize, self._kind)
-        try:
-            effect = treatment_effect(sample, Roles.of(self._layout), "double_selection", *settings)
-        except EconregError as error:
-            return [refused_row(error)] * len(self._names)
-        return effect.estimates.rows()
-
-    def _facts(self) -> list[tuple[str, str]]:
-        method = describe_method(self.method)
+    def _describe(self) -> Description:
+        description, layout, own = super()._describe(), self._layout, self._treatment
+        selected, method = self.selected, describe_method(self.method)
+        count = f"{len(selected):,} of {len(layout.roles.controls):,}"
+        description.rows |= {"Method": method, "Penalty rule": rule_cell(self.rule)}
+        description.rows["Controls selected"] = count
+        if isinstance(self.rule, float):
+            description.rows["λ"] = show.rounded(self.rule)
         if isinstance(self.method, CrossFit):
             method += f", {self.method.folds} folds, {self.method.repeats} repeats"
-        count = f"{len(self.selected):,} of {len(Roles.of(self._layout).controls):,}"
-        own = [
-            ("Method", method),
-            ("Penalty rule", describe_level(self.rule)),
-            ("Controls selected", count),
-        ]
-        if self._rest is not None:
-            ridged = self._rest.ridged
-            own.append(
-                ("Controls in ridge", f"{ridged:,}") if ridged else ("Controls fitted", "all")
-            )
-        return super()._facts() + own
+        description.facts += [("Method", method), ("Penalty rule", describe_level(self.rule))]
+        description.facts.append(("Controls selected", count))
+        description.caveats += [*kept_caveats(layout), *own.notes()]
+        description.selected = selected
+        if own.rest is None:
+            description.caveats += partial_factors(layout, selected)
+            description.others = ""
+        elif own.rest.ridged:
+            description.facts.append(("Controls in ridge", f"{own.rest.ridged:,}"))
+            description.others = ", the rest shrunk"
+        else:
+            description.facts.append(("Controls fitted", "all"))
+            description.others = ", all fitted"
+        write_double_lasso(description.estimation, layout, own, len(selected))
+        return description
 
     def _body(self, style: Style) -> tuple[list[Panel], list[str]]:
-        panels, notes = super()._body(style)
-        if self._classical:
-            table = estimate_table(list(self._names), self._classical).loc[style.shown(self._names)]
+        (panels, notes), names = super()._body(style), self._fit.names
+        if classical := self._treatment.double_selection():
+            table = estimate_table(list(names), classical).loc[style.shown(names)]
             title = "Classical double selection, for comparison"
-            panels.append(inference_panel(table, style, title))
+            panels.append(inference_panel(table, style, self.df_resid, title))
             notes.append(
                 "Classical double selection drops the controls that no lasso selects. Its interval "
                 "holds only if those do not matter; a gap between the two estimates suggests that "
@@ -176,40 +272,67 @@ class DoubleLassoResults(InferenceResults):
             )
             notes += [f"Double selection of {reason}" for reason in reasons(table)]
         steps = [
-            (style.label(step), listing(names, 8) or "none") for step, names in self._steps.items()
+            (style.label(step), listing(chosen, 8) or "none")
+            for step, chosen in self._treatment.selected_by.items()
         ]
         if len(steps) > 6:
             steps = [steps[0], ("Any step", listing(self.selected, 8) or "none")]
         return [*panels, Panel(steps, title="Selected by the lasso of", facts=True)], notes
 
-    def _caveats(self) -> list[str]:
-        kept = [self._layout.names[col] for col in self._layout.keep]
-        notes = super()._caveats() + [f"Not penalized: {listing(kept)}."] * bool(kept)
-        pooled = partial_factors(self._layout, self.selected) if self._rest is None else []
-        return notes + self._idle + pooled
+
+class LastRegression(InferenceResults):
+    """A double lasso's last regression, which differs from it in the coefficients reported."""
+
+    def __init__(self, effects: DoubleLassoResults) -> None:
+        last, title = effects._treatment.last_regression, f"{effects.title}, last regression"
+        record = effects._record.changing(
+            Fit, title=title, names=last.names, coefficients=last.values
+        )
+        super().__init__(record.changing(Inference, estimates=last), effects._fitted_rows)
+        self._effects = effects
+
+    def _contents(self, data: bool) -> Contents:
+        return self._effects._contents(data)._replace(part="refit")
+
+    def _describe(self) -> Description:
+        own, whole = super()._describe(), self._effects._describe()
+        valid = "After selection, only the treatments' estimates and standard errors are valid."
+        caveats = list(dict.fromkeys([valid, *own.caveats, *whole.caveats]))
+        return replace(
+            own, short_title=whole.short_title, caveats=caveats, estimation=whole.estimation,
+            selected=whole.selected, others=whole.others,
+        )  # fmt: skip
 
 
-class IVLassoResults(DoubleLassoResults):
+class IVLassoResults(
+    DoubleLassoResults, saved_as="iv_lasso", sections=(Fit, Treatment, Inference, Instruments)
+):
     """The effects of treatments that are instrumented.
 
     Its specification tests are of the reduced form, whose regressors are all exogenous.
+
+    Examples
+    --------
+    >>> import econreg as er
+    >>> wives = er.datasets.load("mroz")
+    >>> fit = er.iv_lasso("lwage ~ exper", wives, treatment="educ", instruments="huseduc").fit()
+    >>> fit.first_stage["fvalue"].round().to_dict()
+    {'educ': 186.0}
     """
 
-    title = "IV lasso"
+    _title = "IV lasso"
+    _subject = "the reduced form"
 
-    @property
-    def _subject(self) -> str:
-        return "the reduced form"
+    @staticmethod
+    def _own_sections(sample: Sample, effect: Effect, kind: CovType) -> tuple[Section, ...]:
+        chosen = effect.controls, effect.instruments
+        strength = Later(first_stage, sample, sample.layout.roles, *chosen, kind)
+        return (Instruments(strength, effect.overlooked),)
 
     @property
     def selected_instruments(self) -> list[str]:
         """The instruments in use: those selected, and those not penalized."""
-        return [self._layout.names[col] for col in self._instruments]
-
-    @lazy
-    def _first_stage(self) -> pd.DataFrame:
-        roles = Roles.of(self._layout)
-        return first_stage(self._sample, roles, self._controls, self._instruments, self._kind)
+        return self._named(self._treatment.instruments)
 
     @property
     def first_stage(self) -> pd.DataFrame:
@@ -217,62 +340,128 @@ class IVLassoResults(DoubleLassoResults):
 
         With several treatments, ``conditional_fvalue`` is the F given the other treatments too.
         """
-        return self._first_stage.copy()
+        return self._record[Instruments].first_stage().copy()
 
     @lazy
     def _sup_score(self) -> SupScore:
-        roles = Roles.of(self._layout)
-        return SupScore(self._sample, roles, self.rule, self._standardize, self._kind.lags)
+        standardize = self._treatment.standardize
+        return SupScore(self._sample, self._layout.roles, self.rule, standardize, self._kind.lags)
 
     @uses_data
     def sup_score_test(self, value: Any = 0.0) -> TestResult:
-        """Test that the effects equal ``value``. It stays valid however weak the instruments."""
+        """Test the effects in a way that stays valid however weak the instruments.
+
+        Parameters
+        ----------
+        value
+            The effects under the null: a number, or one for each treatment.
+
+        Returns
+        -------
+        TestResult
+
+        Examples
+        --------
+        >>> import econreg as er
+        >>> wives = er.datasets.load("mroz")
+        >>> fit = er.iv_lasso("lwage ~ exper", wives, treatment="educ", instruments="huseduc").fit()
+        >>> fit.sup_score_test(0.5).pvalue < 0.05
+        True
+        """
         return self._sup_score.test(value)
 
     @uses_data
     def sup_score_set(self, alpha: float = 0.05) -> ConfidenceSet:
-        """The effects that `sup_score_test` does not reject, as intervals.
+        """The effects that `sup_score_test` does not reject.
 
-        Weak instruments make it unbounded. If it is empty, the instruments contradict each other.
+        Parameters
+        ----------
+        alpha
+            The test's level.
+
+        Returns
+        -------
+        ConfidenceSet
+            Intervals. Weak instruments make them unbounded. If there are none, the instruments
+            contradict each other.
+
+        Examples
+        --------
+        >>> import econreg as er
+        >>> wives = er.datasets.load("mroz")
+        >>> fit = er.iv_lasso("lwage ~ exper", wives, treatment="educ", instruments="huseduc").fit()
+        >>> len(fit.sup_score_set())
+        1
         """
         return self._sup_score.confidence_set(alpha)
 
-    def _facts(self) -> list[tuple[str, str]]:
-        count = f"{len(self._instruments):,} of {len(self._layout.instruments):,}"
-        strengths = [
-            (label, ", ".join(show.number(value, 2) for value in self._first_stage[column][:6]))
-            for column, label in _STRENGTHS.items()
-            if column in self._first_stage
-        ]
-        return [*super()._facts(), ("Instruments in use", count), *strengths]
+    def _describe(self) -> Description:
+        description, strength, rest = super()._describe(), self.first_stage, self._treatment.rest
+        count = f"{len(self._treatment.instruments):,} of {len(self._layout.instruments):,}"
+        description.rows |= {
+            "Instruments": count,
+            "First-stage F": f"{strength['fvalue'].min():.1f}",
+        }
+        description.facts.append(("Instruments in use", count))
+        for column, values in strength.filter(list(_STRENGTHS)).items():
+            text = ", ".join(show.number(value, 2) for value in values[:6])
+            description.facts.append((_STRENGTHS[column], text))
+        write_first_stage(description.estimation, self._record)
+
+        caveats = description.caveats
+        if (overlooked := self._record[Instruments].overlooked) is not None:
+            caveats.append(
+                "These controls predict the instruments but were not selected: "
+                f"{listing(self._named(overlooked.cols))}. With them the estimate is "
+                f"{', '.join(map(show.number, overlooked.values))}; the standard error allows for "
+                "the gap."
+            )
+        if rest is not None and rest.pooled is not None and rest.pooled.any():
+            caveats.append(
+                "The first stage is the lasso's fit, plus "
+                f"{', '.join(f'{share:.0%}' for share in rest.pooled)} of what all the "
+                "instruments together add to it."
+            )
+        if any(self._estimates.inversions):
+            caveats.append(
+                "The p-value and interval invert a test that allows for weak instruments, so they "
+                "need not follow from the standard error. An unbounded interval means that the "
+                "data cannot place the effect."
+            )
+        if not np.all(strength.filter(list(_STRENGTHS)) >= WEAK):
+            some, method = ("A", "test") if len(strength) > 1 else ("The", "set")
+            advice = f"report sup_score_{method}(), which allows weak instruments"
+            caveats.insert(0, f"{some} first-stage F is below {WEAK}: {advice}.")
+        return description
 
     def _body(self, style: Style) -> tuple[list[Panel], list[str]]:
         panels, notes = super()._body(style)
         return panels, [*notes, "The diagnostics are of the reduced form."]
 
-    def _caveats(self) -> list[str]:
-        notes = super()._caveats()
-        if self._overlooked is not None:
-            cols, values = self._overlooked
-            notes.append(
-                "These controls predict the instruments but were not selected: "
-                f"{listing([self._layout.names[col] for col in cols])}. With them the estimate "
-                f"is {', '.join(map(show.number, values))}; the standard error allows for the gap."
-            )
-        if self._rest is not None and self._rest.pooled is not None and self._rest.pooled.any():
-            notes.append(
-                "The first stage is the lasso's fit, plus "
-                f"{', '.join(f'{share:.0%}' for share in self._rest.pooled)} of what all the "
-                "instruments together add to it."
-            )
-        if any(self._estimates.inversions):
-            notes.append(
-                "The p-value and interval invert a test that allows for weak instruments, so they "
-                "need not follow from the standard error. An unbounded interval means that the "
-                "data cannot place the effect."
-            )
-        if not np.all(self._first_stage.filter(list(_STRENGTHS)) >= WEAK):
-            some, method = ("A", "test") if len(self._names) > 1 else ("The", "set")
-            advice = f"report sup_score_{method}(), which allows weak instruments"
-            notes.insert(0, f"{some} first-stage F is below {WEAK}: {advice}.")
-        return notes
+
+def _notes(sample: Sample, standardize: bool) -> list[str]:
+    roles = sample.layout.roles
+    candidates = union(roles.controls, roles.instruments)
+    return idle_notes(StandardizedDesign(sample, roles.keep, candidates, standardize))
+
+
+def _double_selection(sample: Sample, rule: Level, standardize: bool, kind: CovType) -> list[Row]:
+    """The classical estimates, which a summary sets beside those of selection with ridge."""
+    roles = sample.layout.roles
+    try:
+        effect = treatment_effect(sample, roles, "double_selection", rule, standardize, kind)
+    except EconregError as error:
+        return [refused_row(error)] * len(roles.treatment)
+    return effect.estimates.rows()
+
+
+def _estimate_again(record: FitRecord, sample: Sample, last: bool) -> Estimates:
+    """A saved fit's effects, or its last regression. Double selection keeps the saved choice."""
+    saved, roles, kind = record[Treatment], record.layout.roles, record[Inference].cov_type
+    if saved.method == "double_selection":
+        overlooked = record[Instruments].overlooked if roles.instrumented else None
+        added = positions(overlooked.cols if overlooked else [])
+        effect = double_selection(sample, roles, saved.controls, saved.instruments, added, kind)
+    else:
+        effect = treatment_effect(sample, roles, saved.method, saved.rule, saved.standardize, kind)
+    return effect.last if last else effect.estimates

@@ -1,7 +1,7 @@
 """The types that a saved file is made of: how each is written, and checked when it is read.
 
-Both directions are given the result, which on reading has the fields read so far. That is how a
-field knows its length, and how columns are written by name.
+Both directions are given the `File`. That is how a field knows its length, and how columns are
+written by name.
 """
 
 from __future__ import annotations
@@ -12,21 +12,33 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from econreg.sample.layout import Layout
 from econreg.sample.transform import positions
 
-Size = int | Callable[[Any], int] | None
 _SPECIAL = ("NaN", "Infinity", "-Infinity")
 
 
-class Codec(NamedTuple):
-    """``write(value, result)`` gives plain JSON values, and ``read(saved, result)`` the value.
+class File(NamedTuple):
+    """What a field may depend on: the sample and, in reading, the JSON of the fields before it."""
 
-    ``absent`` is what a field that files may lack reads as, in JSON values.
+    layout: Layout
+    document: dict[str, Any]
+
+
+Size = int | Callable[[File], int] | None
+
+
+class Codec(NamedTuple):
+    """``write(value, file)`` gives plain JSON values, and ``read(saved, file)`` the value.
+
+    ``absent`` is what a field that files may lack reads as, in JSON values. With ``omit`` the field
+    is not written when it has that value.
     """
 
     write: Callable[[Any, Any], Any]
     read: Callable[[Any, Any], Any]
     absent: Any = ...
+    omit: bool = False
 
 
 class Damage(Exception):
@@ -37,20 +49,24 @@ class Damage(Exception):
         self.fault, self.keys = fault, keys
 
 
+class Unknown(Damage):
+    """A sound file that names an estimator which this process does not have."""
+
+
 def require(condition: object, fault: str) -> None:
     if not condition:
         raise Damage(fault)
 
 
-def read_field(saved: Any, key: str, codec: Codec, result: Any) -> Any:
+def read_field(saved: Any, key: str, codec: Codec, file: Any) -> Any:
     """One field of a JSON object."""
     require(isinstance(saved, dict), "is not an object")
     try:
         require((value := saved.get(key, codec.absent)) is not ..., "is missing")
-        return codec.read(value, result)
+        return codec.read(value, file)
     except Damage as damage:
-        raise Damage(damage.fault, (key, *damage.keys)) from None
-    except (ValueError, TypeError, OverflowError) as error:  # a constructor's own checks
+        raise type(damage)(damage.fault, (key, *damage.keys)) from None
+    except (ValueError, TypeError, LookupError, OverflowError) as error:  # a constructor refused
         raise Damage(f"is not valid ({str(error).rstrip('.')})", (key,)) from None
 
 
@@ -64,6 +80,17 @@ def _scalar(write: Callable[[Any], Any], valid: Callable[[Any], bool], wanted: s
 
 def choice(*names: str) -> Codec:
     return _scalar(str, names.__contains__, f"one of {', '.join(names)}")
+
+
+def registered(names: Mapping[str, Any]) -> Codec:
+    """A key of a registry, which users' own classes may add to."""
+
+    def read(saved: Any, file: File) -> str:
+        if TEXT.read(saved, file) not in names:
+            raise Unknown(f"is {saved!r}")
+        return saved
+
+    return TEXT._replace(read=read)
 
 
 TEXT = _scalar(str, lambda saved: type(saved) is str, "text")
@@ -81,15 +108,15 @@ SETTING = _scalar(
 def converted(codec: Codec, write: Callable[[Any], Any], read: Callable[[Any], Any]) -> Codec:
     """A value that is saved as another."""
     return Codec(
-        lambda value, result: codec.write(write(value), result),
-        lambda saved, result: read(codec.read(saved, result)),
+        lambda value, file: codec.write(write(value), file),
+        lambda saved, file: read(codec.read(saved, file)),
     )
 
 
 def nullable(codec: Codec) -> Codec:
     return Codec(
-        lambda value, result: None if value is None else codec.write(value, result),
-        lambda saved, result: None if saved is None else codec.read(saved, result),
+        lambda value, file: None if value is None else codec.write(value, file),
+        lambda saved, file: None if saved is None else codec.read(saved, file),
     )
 
 
@@ -97,31 +124,47 @@ def optional(codec: Codec, absent: Any) -> Codec:
     return codec._replace(absent=absent)
 
 
-def _size(size: Size, result: Any) -> int | None:
-    return size(result) if callable(size) else size
+def rare(codec: Codec, absent: Any) -> Codec:
+    """A field that few files have, and that the others leave out."""
+    return codec._replace(absent=absent, omit=True)
+
+
+def checked(codec: Codec, holds: Callable[[Any, File], Any], fault: str) -> Codec:
+    """A value that must agree with itself, or with the rest of the file."""
+
+    def read(saved: Any, file: File) -> Any:
+        value = codec.read(saved, file)
+        require(holds(value, file), fault)
+        return value
+
+    return codec._replace(read=read)
+
+
+def _size(size: Size, file: File) -> int | None:
+    return size(file) if callable(size) else size
 
 
 def many(codec: Codec, size: Size = None, build: Callable[[Any], Any] = tuple) -> Codec:
     """A list of one type."""
 
-    def read(saved: Any, result: Any) -> Any:
+    def read(saved: Any, file: File) -> Any:
         require(isinstance(saved, list), "is not a list")
-        wanted = _size(size, result)
+        wanted = _size(size, file)
         require(wanted in (None, len(saved)), f"has {len(saved):,} items, not {wanted}")
-        return build([codec.read(item, result) for item in saved])
+        return build([codec.read(item, file) for item in saved])
 
-    return Codec(lambda values, result: [codec.write(value, result) for value in values], read)
+    return Codec(lambda values, file: [codec.write(value, file) for value in values], read)
 
 
 def listed(*codecs: Codec) -> Codec:
     """A tuple with a type for each place."""
 
-    def read(saved: Any, result: Any) -> tuple[Any, ...]:
-        items = zip(codecs, many(PLAIN, len(codecs)).read(saved, result), strict=True)
-        return tuple(codec.read(item, result) for codec, item in items)
+    def read(saved: Any, file: File) -> tuple[Any, ...]:
+        items = zip(codecs, many(PLAIN, len(codecs)).read(saved, file), strict=True)
+        return tuple(codec.read(item, file) for codec, item in items)
 
     return Codec(
-        lambda values, result: [c.write(v, result) for c, v in zip(codecs, values, strict=True)],
+        lambda values, file: [c.write(v, file) for c, v in zip(codecs, values, strict=True)],
         read,
     )
 
@@ -134,8 +177,8 @@ def keyed(key: Codec, value: Codec) -> Codec:
 def mapping(codec: Codec) -> Codec:
     """A dict as an object, whatever its keys."""
     return Codec(
-        lambda values, result: {key: codec.write(value, result) for key, value in values.items()},
-        lambda saved, result: {key: read_field(saved, key, codec, result) for key in {**saved}},
+        lambda values, file: {key: codec.write(value, file) for key, value in values.items()},
+        lambda saved, file: {key: read_field(saved, key, codec, file) for key in {**saved}},
     )
 
 
@@ -157,8 +200,8 @@ def _write_numbers(values: Any, _: Any) -> Any:
 def numbers(*sizes: Size) -> Codec:
     """An array of floats, as nested lists. A size of ``None`` is free."""
 
-    def read(saved: Any, result: Any) -> Any:
-        items, shape = np.array(saved, object), [_size(size, result) for size in sizes]
+    def read(saved: Any, file: File) -> Any:
+        items, shape = np.array(saved, object), [_size(size, file) for size in sizes]
         if items.shape == (0,) and shape and not shape[0]:
             return np.empty([size or 0 for size in shape])
         odd = [item for item in items.flat if type(item) not in (float, int)]
@@ -184,13 +227,14 @@ def record(build: Callable[..., Any], **fields: Codec | tuple[str, Codec]) -> Co
         key: (key, field) if isinstance(field, Codec) else field for key, field in fields.items()
     }
 
-    def write(value: Any, result: Any) -> dict[str, Any]:
+    def write(value: Any, file: File) -> dict[str, Any]:
         get = value.__getitem__ if isinstance(value, dict) else value.__getattribute__
-        return {key: codec.write(get(name), result) for key, (name, codec) in named.items()}
+        each = ((key, codec, codec.write(get(name), file)) for key, (name, codec) in named.items())
+        return {key: saved for key, codec, saved in each if not codec.omit or saved != codec.absent}
 
-    def read(saved: Any, result: Any) -> Any:
+    def read(saved: Any, file: File) -> Any:
         each = named.items()
-        return build(**{name: read_field(saved, key, codec, result) for key, (name, codec) in each})
+        return build(**{name: read_field(saved, key, codec, file) for key, (name, codec) in each})
 
     return Codec(write, read)
 
@@ -208,41 +252,36 @@ def pairs(key: str, codec: Codec) -> Codec:
 def tagged(tag: str, kinds: Mapping[str, tuple[type, Codec]]) -> Codec:
     """One of several kinds of object, whose field ``tag`` says which."""
 
-    def write(value: Any, result: Any) -> dict[str, Any]:
+    def write(value: Any, file: File) -> dict[str, Any]:
         name = next(name for name, (kind, _) in kinds.items() if isinstance(value, kind))
-        return {tag: name, **kinds[name][1].write(value, result)}
+        return {tag: name, **kinds[name][1].write(value, file)}
 
-    def read(saved: Any, result: Any) -> Any:
-        return kinds[read_field(saved, tag, choice(*kinds), result)][1].read(saved, result)
+    def read(saved: Any, file: File) -> Any:
+        return kinds[read_field(saved, tag, choice(*kinds), file)][1].read(saved, file)
 
     return Codec(write, read)
 
 
-def _distinct(names: list[str]) -> tuple[str, ...]:
-    require(len(set(names)) == len(names), "repeats a name")
-    return tuple(names)
+NAMES = checked(many(TEXT), lambda names, _: len(set(names)) == len(names), "repeats a name")
 
 
-NAMES = many(TEXT, build=_distinct)
-
-
-def _read_columns(saved: Any, result: Any) -> Any:
-    place = {name: col for col, name in enumerate(result._layout.names)}
-    names = NAMES.read(saved, result)
+def _read_columns(saved: Any, file: File) -> Any:
+    place = {name: col for col, name in enumerate(file.layout.names)}
+    names = NAMES.read(saved, file)
     require(place.keys() >= set(names), "names a column that the sample does not have")
     return positions([place[name] for name in names])
 
 
 #: Positions among the sample's columns, saved as their names.
-COLUMNS = Codec(lambda cols, result: [result._layout.names[col] for col in cols], _read_columns)
+COLUMNS = Codec(lambda cols, file: [file.layout.names[col] for col in cols], _read_columns)
 
 
-def _write_column(values: pd.Series, result: Any) -> Any:
-    return values.tolist() if values.dtype.kind in "iu" else _write_numbers(values, result)
+def _write_column(values: pd.Series, file: File) -> Any:
+    return values.tolist() if values.dtype.kind in "iu" else _write_numbers(values, file)
 
 
-def _read_column(saved: Any, result: Any) -> Any:
-    values = numbers(None).read(saved, result)
+def _read_column(saved: Any, file: File) -> Any:
+    values = numbers(None).read(saved, file)
     return values.astype(np.int64) if all(type(item) is int for item in saved) else values
 
 

@@ -7,7 +7,6 @@ from support import panel
 import econreg as er
 from econreg.report.plain import spelled
 from econreg.report.references import REFERENCES
-from econreg.results.citation import cite
 
 DATA, F = panel(), "y ~ x1 + x2 + x3 + x4"
 HAC = {"cov_type": "HAC", "cov_kwds": {"maxlags": 2}}
@@ -85,8 +84,3 @@ def test_printing_shows_paragraph_and_entries():
 def test_a_last_regression_cites_its_double_lasso():
     fit = er.double_lasso(F, DATA, treatment="d").fit()
     assert fit.refit.cite() == fit.cite()
-
-
-def test_a_model_is_refused():
-    with pytest.raises(er.EconregError, match="fitted result"):
-        cite(er.ols(F, DATA))

@@ -20,7 +20,8 @@ from sklearn.model_selection import KFold
 from support import panel, regression
 
 import econreg as er
-from econreg.results import schema
+from econreg.results.base import KINDS
+from econreg.saving import values
 
 SAVED = Path(__file__).parent / "saved"
 SCRIPT = runpy.run_path(str(SAVED / "write.py"))
@@ -63,9 +64,7 @@ def fitted(name):
 
 
 def ask(fit, question):
-    if not hasattr(type(fit), first := question.split("(")[0].split(".")[0]) and first not in vars(
-        fit
-    ):
+    if not hasattr(fit, question.split("(")[0].split(".")[0]):
         return ABSENT
     return eval(f"fit.{question}", globals(), {"fit": fit})
 
@@ -149,7 +148,7 @@ def test_results_pickle_with_their_caches_full(name):
 def test_files_of_version_1_still_open(name):
     loaded, expected = er.load(SAVED / name), EXPECTED["files"][name]
     assert json.loads((SAVED / name).read_text())["version"] == 1
-    assert type(loaded).__name__ == expected["class"]
+    assert type(loaded).__name__.replace("LastRegression", "InferenceResults") == expected["class"]
     assert list(loaded.params.items()) == list(expected["params"].items())
     assert_allclose(loaded.aic, expected["aic"], 1e-13)
     assert_allclose(loaded.predict(pd.DataFrame(EXPECTED["rows"])), expected["predictions"], 1e-12)
@@ -161,7 +160,7 @@ def test_files_of_version_1_still_open(name):
 
 def test_every_kind_has_a_file_of_version_1():
     kinds = {json.loads((SAVED / name).read_text())["kind"] for name in EXPECTED["files"]}
-    assert kinds == set(schema.KINDS)
+    assert kinds == set(KINDS)
 
 
 def test_the_manual_names_every_field():
@@ -183,10 +182,10 @@ def test_every_setting_is_in_the_format():
     layout = fitted("ols")._layout
     # Where the rows were is not saved: a loaded result has them in memory or not at all.
     lasting = {field.name for field in dataclasses.fields(layout)} - {"in_memory"}
-    assert len(schema.SAMPLE.write(layout, None)) == len(lasting)
+    assert len(values.SAMPLE.write(layout, None)) == len(lasting)
     for rule in (er.Theory(), er.Plugin(), er.CV(), er.IC("bic"), er.Bound(1)):
-        assert len(schema.RULE.write(rule, None)) == 1 + len(dataclasses.fields(rule))
-    assert len(schema.METHOD.write(er.CrossFit(), None)) == 1 + len(dataclasses.fields(er.CrossFit))
+        assert len(values.RULE.write(rule, None)) == 1 + len(dataclasses.fields(rule))
+    assert len(values.METHOD.write(er.CrossFit(), None)) == 1 + len(dataclasses.fields(er.CrossFit))
 
 
 def test_a_new_process_predicts_and_imports_little(path, tmp_path):

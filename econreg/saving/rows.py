@@ -2,22 +2,21 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from econreg.errors import EconregError
-from econreg.results.restore import attach
-from econreg.results.treatment import DoubleLassoResults
 from econreg.sample.folds import given_folds
+from econreg.sample.layout import Layout
 from econreg.sample.rows import Block, MemoryRows
 from econreg.sample.sample import Sample
 from econreg.saving.codecs import (
     NUMBER,
     TEXT,
     Codec,
+    File,
     converted,
     integers,
     many,
@@ -26,15 +25,25 @@ from econreg.saving.codecs import (
     record,
     require,
 )
+from econreg.saving.values import per_penalized
+from econreg.typing import Floats
 
 
-def _per_row(result: Any) -> int:
-    return result.nobs
+class SavedRows(NamedTuple):
+    """The rows, and what only makes sense with them: ridge's matrix, and a user's splits."""
+
+    sample: Sample
+    penalty_matrix: Floats | None = None
+    splits: Any = None
 
 
-def _write_label(label: Any, result: Any) -> Any:
+def _per_row(file: File) -> int:
+    return file.layout.nobs
+
+
+def _write_label(label: Any, file: File) -> Any:
     if isinstance(label, float):
-        return NUMBER.write(label, result) if label == label else None
+        return NUMBER.write(label, file) if label == label else None
     return label if isinstance(label, str | int) else None if pd.isna(label) is True else str(label)
 
 
@@ -67,39 +76,37 @@ INDEX = converted(
 _FIELDS = record(
     dict,
     outcome=numbers(_per_row),
-    columns=numbers(lambda result: len(result._layout.names), _per_row),
+    columns=numbers(lambda file: len(file.layout.names), _per_row),
     weights=nullable(numbers(_per_row)),
     effects=many(integers(_per_row)),
     clusters=many(integers(_per_row)),
     periods=nullable(integers(_per_row)),
     index=INDEX,
     positions=nullable(integers(_per_row)),
-    penalty_matrix=nullable(numbers(None, lambda result: len(getattr(result, "_cols", ())))),
+    penalty_matrix=nullable(numbers(None, per_penalized)),
     splits=nullable(many(record(dict, train=integers(), test=integers()))),
 )
 
 
-def _splits(result: Any, rows: MemoryRows) -> list[dict[str, Any]] | None:
-    """A user's splits, for the results that run their rule again. A splitter's are listed."""
-    if not isinstance(result, DoubleLassoResults) or getattr(result.rule, "splits", None) is None:
-        return None
-    used = np.arange(result.nobs) if rows.positions is None else rows.positions
+def _listed_splits(sample: Sample, rows: MemoryRows, splits: Any) -> list[dict[str, Any]]:
+    """A user's splits, or those that a splitter makes, as positions in the frame."""
+    used = np.arange(sample.nobs) if rows.positions is None else rows.positions
     listed = []
-    for scheme in given_folds(result._sample, result.rule.splits):  # type: ignore[union-attr]
-        cells = scheme.cells.codes(result._sample.whole())
+    for scheme in given_folds(sample, splits):
+        cells = scheme.cells.codes(sample.whole())
         for train, test in zip(scheme.train, scheme.test, strict=True):
             listed.append({"train": used[train[cells]], "test": used[test[cells]]})
     return listed
 
 
-def _write(result: Any, _: Any) -> Any:
-    rows = result._sample.rows
+def _write(data: SavedRows, file: File) -> Any:
+    sample, rows = data.sample, data.sample.rows
     if not isinstance(rows, MemoryRows):
         raise EconregError(
             "data=True would gather the rows of a Dask frame into one file. Save without the data."
         )
-    result._sample.check_unchanged()
-    block, held = rows.block, getattr(result, "_held", None)
+    sample.check_unchanged()
+    block = rows.block
     fields = {
         "outcome": block.y,
         "columns": block.x.T,
@@ -109,13 +116,13 @@ def _write(result: Any, _: Any) -> Any:
         "periods": block.time,
         "index": rows.index,
         "positions": rows.positions,
-        "penalty_matrix": held and getattr(held[1].penalty, "matrix", None),
-        "splits": _splits(result, rows),
+        "penalty_matrix": data.penalty_matrix,
+        "splits": None if data.splits is None else _listed_splits(sample, rows, data.splits),
     }
-    return _FIELDS.write(fields, result)
+    return _FIELDS.write(fields, file)
 
 
-def _check(block: Block, layout: Any) -> None:
+def _check(block: Block, layout: Layout) -> None:
     """Compiled loops index by the codes without looking, so each must be in its range."""
     times = () if block.time is None else (block.time,)
     found = [list(map(_count_codes, each)) for each in (block.effects, block.clusters, times)]
@@ -133,19 +140,16 @@ def _count_codes(codes: Any) -> int | None:
     return len(seen) if seen[-1] == len(seen) - 1 else None
 
 
-def _read(saved: Any, result: Any) -> None:
-    data = _FIELDS.read(saved, result)
+def _read(saved: Any, file: File) -> SavedRows:
+    data = _FIELDS.read(saved, file)
     block = Block(
         y=data["outcome"], x=data["columns"].T, weights=data["weights"],
         clusters=data["clusters"], effects=data["effects"], time=data["periods"],
     )  # fmt: skip
-    _check(block, result._layout)
-    if data["splits"] is not None:
-        splits = [(split["train"], split["test"]) for split in data["splits"]]
-        vars(result)["rule"] = replace(result.rule, splits=splits)
-    sample = Sample(MemoryRows(block, data["index"], data["positions"]), result._layout)
-    attach(result, sample, data["penalty_matrix"])
+    _check(block, file.layout)
+    splits = data["splits"] and [(split["train"], split["test"]) for split in data["splits"]]
+    sample = Sample(MemoryRows(block, data["index"], data["positions"]), file.layout)
+    return SavedRows(sample, data["penalty_matrix"], splits)
 
 
-#: Writes the rows of a result, and on reading attaches them to it.
-DATA = Codec(_write, _read)
+DATA = nullable(Codec(_write, _read))

@@ -38,27 +38,23 @@ def _factors(names: Sequence[str]) -> dict[str, list[int]]:
     return found
 
 
-def dummies_in(
-    layout: Layout, penalized: str | Collection[str], others: str = ""
-) -> dict[str, str]:
-    """A word or a count for each factor among the regressors.
-
-    ``penalized`` is the names of the selected columns, or else the word for a factor with columns
-    that are neither kept nor treatments. ``others`` says what became of those not selected.
-    """
+def dummies_in(layout: Layout, selected: Collection[str] | None, others: str) -> dict[str, str]:
+    """A word or a count for each factor among the regressors. See `Description` for the rest."""
     excluded = set(layout.instruments)
-    sure, found = {*layout.keep, *layout.treatment} - excluded, {}
-    chosen = set() if isinstance(penalized, str) else set(penalized)
+    unpenalized, found = {*layout.keep, *layout.treatment} - excluded, {}
+    chosen = set(selected or ())
     for key, cols in _factors(layout.names).items():
-        if sure.issuperset(cols):
+        if unpenalized.issuperset(cols):
             found[key] = "Dummies"
         elif excluded.issuperset(cols):
             found[key] = "Instruments"
-        elif isinstance(penalized, str):
-            found[key] = penalized
+        elif selected is None:
+            found[key] = others
         else:
-            count = sum(col in sure or layout.names[col] in chosen for col in cols)
-            found[key] = f"{count:,} of {len(cols):,} selected{others * (count < len(cols))}"
+            count = sum(col in unpenalized or layout.names[col] in chosen for col in cols)
+            found[key] = f"{count:,} of {len(cols):,} selected"
+            if count < len(cols):
+                found[key] += others
     return found
 
 

@@ -10,21 +10,22 @@ import numpy as np
 import pandas as pd
 
 from econreg.errors import check_choice, check_count, check_number
+from econreg.options import names_options
 from econreg.parallel import serial_blas
 from econreg.report import format as fmt
+from econreg.report.entries import Entry, choose_terms, read_entries
+from econreg.report.factors import factor_key
 from econreg.report.labels import Labels
 from econreg.report.plain import Symbols
+from econreg.report.summary import df_matters, df_range, df_text, reasons
 from econreg.report.table import Panel, Table
-from econreg.results.base import names_options
-from econreg.results.entries import Entry, choose_terms, read_entries
-from econreg.results.factors import factor_key
-from econreg.results.summary import df_matters, df_range, df_text, reasons
 
-_FACTS = (
+#: The order of the rows beneath the coefficients. Any others stand between these two groups.
+_SETTINGS = (
     *("Method", "Penalty rule", "λ", "λ₂", "Power p", "Components", "Selected"),
-    *("Controls selected", "Instruments", "First-stage F", "Weights", "Standard errors"),
-    *("Clusters", "Observations", "R²", "Within R²"),
+    *("Controls selected", "Instruments", "First-stage F"),
 )
+_SAMPLE = ("Weights", "Standard errors", "Clusters", "Observations", "R²", "Within R²")
 
 
 @serial_blas()
@@ -86,16 +87,19 @@ def compare(
     columns = [_cells(table, levels, show, digits) for table in tables]
     for term, *cells in zip(shown, *columns, strict=True):
         estimates, beneath = zip(*cells, strict=True)
-        rows += [[label(term), *estimates], *[["", *beneath]] * any(beneath)]
+        rows.append([label(term), *estimates])
+        if any(beneath):
+            rows.append(["", *beneath])
     below = [""] * len(entries) if names is None else [f"\n{name}" for name in names]
     header = ["", *(f"({number}){name}" for number, name in enumerate(below, 1))]
     panels = [Panel(rows, header, centred=True), Panel(list(_facts(entries, label)), centred=True)]
 
-    known = chain(_FACTS, *(chain(e.terms, e.groups, e.known()) for e in entries))
+    known = chain(_SETTINGS, _SAMPLE, *(chain(e.terms, e.groups, e.known) for e in entries))
     label.check(known, stacklevel=4)
     tested = bool(levels) or show == "ci"
     legend = [*_legend(tables, levels, show, alpha), *_caveats(entries, tables, label, tested)]
-    legend += [f"{left_out:,} more coefficients are not shown."] * bool(left_out)
+    if left_out:
+        legend.append(f"{left_out:,} more coefficients are not shown.")
     own = list(notes) if np.iterable(notes) and not isinstance(notes, str) else [notes]
     return Table(panels, title or "", [str(note) for note in (*legend, *own) if note])
 
@@ -118,7 +122,7 @@ def _cells(
         elif show == "ci" and not np.isnan(low):
             yield estimate, f"[{fmt.number(low, digits)}, {fmt.number(high, digits)}]"
         else:
-            yield estimate, "n/a" * bool(reason)
+            yield estimate, "n/a" if reason else ""
 
 
 def _facts(entries: Sequence[Entry], label: Labels) -> Iterator[list[str]]:
@@ -132,7 +136,9 @@ def _facts(entries: Sequence[Entry], label: Labels) -> Iterator[list[str]]:
     known = [_factors(entry) for entry in entries] if effects else []
     for key, name in effects.items():
         rows[f"{label(name)} effects"] = ["" if k is None else k.get(key, "No") for k in known]
-    rows |= {Symbols(fact): [entry.facts.get(fact, "") for entry in entries] for fact in _FACTS}
+    others = [fact for entry in entries for fact in entry.facts if fact not in _SAMPLE]
+    for fact in (*_SETTINGS, *others, *_SAMPLE):
+        rows[Symbols(fact)] = [entry.facts.get(fact, "") for entry in entries]
     return ([label(name), *cells] for name, cells in rows.items() if any(cells))
 
 
@@ -140,7 +146,7 @@ def _factors(entry: Entry) -> dict[str, str] | None:
     """How each factor entered. A plain "No" would mislead where it is among the regressors."""
     if entry.effects is None:
         return None
-    return {**entry.dummies(), **dict.fromkeys(map(factor_key, entry.effects), "Yes")}
+    return {**entry.dummies, **dict.fromkeys(map(factor_key, entry.effects), "Yes")}
 
 
 def _legend(
@@ -175,9 +181,9 @@ def _caveats(
     columns: dict[str, list[str]] = {}
     for number, (entry, table) in enumerate(zip(entries, tables, strict=True), 1):
         df = _df_notes(table, label) if tested else []
-        for caveat in dict.fromkeys([*df, *entry.caveats(), *reasons(table)]):
+        for caveat in dict.fromkeys([*df, *entry.caveats, *reasons(table)]):
             columns.setdefault(caveat, []).append(f"({number})")
     return [
-        f"Column{'s' * (len(numbers) > 1)} {fmt.series(numbers)}: {caveat}"
+        f"{'Columns' if len(numbers) > 1 else 'Column'} {fmt.series(numbers)}: {caveat}"
         for caveat, numbers in columns.items()
     ]

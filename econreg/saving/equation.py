@@ -32,6 +32,10 @@ class Equation:
         used = (cols < sample.y) & (coefs != 0)
         return cls(float(constant), cols[used], -coefs[used], effects)
 
+    def residual(self, sample: Sample) -> LinearCombination:
+        """The inverse of `of`. The sample's centring takes out the constant and the effects."""
+        return LinearCombination.of(sample.y).minus(self.cols, self.slopes)
+
     def spread(self, width: int) -> Floats:
         """A slope for every column."""
         return LinearCombination(self.cols, self.slopes).on(np.arange(width))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import chain, zip_longest
 from typing import Any
@@ -12,33 +12,19 @@ import numpy as np
 import pandas as pd
 
 from econreg.errors import EconregError
+from econreg.inference.cov_types import CovType
 from econreg.inference.estimates import EstimateTable
-from econreg.procedures.treatment.selection import Roles
-from econreg.procedures.treatment.sensitivity import describe_method
 from econreg.report import format as show
-from econreg.results.base import Results
-from econreg.results.factors import dummies_in, foreign_dummies
-from econreg.results.linear import LinearResults
-from econreg.results.penalized import PenalizedResults
-from econreg.results.regression import InferenceResults
-from econreg.results.treatment import DoubleLassoResults, IVLassoResults
-from econreg.tuning.rules import CV
+from econreg.report.describe_errors import error_caveats, errors_cell
+from econreg.report.description import Described, sample_caveats, term_columns
+from econreg.report.factors import dummies_in, foreign_dummies
+from econreg.sample.layout import Layout
 
 INTERCEPT = "Intercept"
 #: Unless ``terms`` asks for others, a comparison shows this many coefficients at most.
 MOST_TERMS = 25
 
 _COLUMNS = ["params", "bse", "pvalues", "lower", "upper", "df"]
-_SHORT_TITLES = {
-    "Square-root lasso": "Root-lasso",
-    "Principal component regression": "PCR",
-    "Uniform shrinkage": "Shrinkage",
-    "Minimum-norm least squares": "Min-norm OLS",
-    "Lp regression": "Lp",
-    "Double lasso, last regression": "Double lasso",
-    "IV lasso, last regression": "IV lasso",
-}
-_SHORT_RULES = {"plugin": "plug-in", "loo": "LOO CV", "gcv": "GCV", "theory": "theory"}
 
 
 @dataclass
@@ -59,9 +45,9 @@ class Entry:
     dummies
         How each factor among the regressors entered the fit, under its `factor_key`.
     caveats
-        Gives the sentences on how to read it.
+        The sentences on how to read it.
     known
-        Gives the names in its model, whether or not it estimates them.
+        The names in its model, whether or not it estimates them.
     """
 
     estimator: str
@@ -72,9 +58,9 @@ class Entry:
     effects: Sequence[str] | None = ()
     groups: Mapping[str, Sequence[str]] = field(default_factory=dict)
     facts: dict[str, str] = field(default_factory=dict)
-    dummies: Callable[[], Mapping[str, str]] = dict
-    caveats: Callable[[], Sequence[str]] = list
-    known: Callable[[], Iterable[str]] = list
+    dummies: Mapping[str, str] = field(default_factory=dict)
+    caveats: Sequence[str] = ()
+    known: Sequence[str] = ()
 
     def rows(self, terms: Sequence[str], alpha: float) -> pd.DataFrame:
         """Estimate, standard error, p-value, interval, df and ``reason``; NaN for what it lacks."""
@@ -132,12 +118,12 @@ def choose_terms(
     turns = dict.fromkeys(chain.from_iterable(zip_longest(*(entry.ranked for entry in entries))))
     slopes = [term for term in turns if term not in (None, INTERCEPT)]
     best = set(slopes[:MOST_TERMS])
-    last = [INTERCEPT] * (intercept and INTERCEPT in turns)
+    last = [INTERCEPT] if intercept and INTERCEPT in turns else []
     return [term for term in every if term in best] + last, len(slopes) - len(best)
 
 
 def _entry(result: Any) -> Entry:
-    if isinstance(result, Results):
+    if isinstance(result, Described):
         return _own(result)
     if isinstance(result, EstimateTable) and {"params", "bse", "df"} <= set(result.columns):
         if result.index.nlevels == 1:
@@ -165,116 +151,60 @@ def at_level(table: EstimateTable, alpha: float) -> pd.DataFrame:
     return table.assign(lower=ends[0], upper=ends[1])
 
 
-def _sample_facts(nobs: float | None, clusters: Mapping[str, int], cov_type: str) -> dict[str, str]:
+def _sample_facts(nobs: float | None, clusters: Mapping[str, int], weights: Any) -> dict[str, str]:
     """``clusters`` are those that the standard errors use."""
+    observations = f"{nobs:,.0f}" if nobs else ""
     return {
-        "Observations": f"{nobs:,.0f}" if nobs else "",
-        "Clusters": ", ".join(f"{name} ({size:,})" for name, size in clusters.items()),
-        "Standard errors": "classical" if cov_type == "nonrobust" else cov_type,
+        "Observations": observations,
+        "Clusters": show.with_sizes(clusters),
+        "Weights": weights or "",
     }
 
 
-def _share(value: float) -> str:
-    return f"{value:.3f}" if np.isfinite(value) else ""
-
-
-def _own(result: Results) -> Entry:
-    layout, terms = result._layout, _shared_names(result._names, result._layout.intercept)
-
-    def read(names: list[str], alpha: float) -> pd.DataFrame:
-        if isinstance(result, InferenceResults):
-            return at_level(result._table(names), alpha)
-        spread = {"bse": result.bse} if isinstance(result, LinearResults) else {}
-        return pd.DataFrame({"params": result.params, **spread}).loc[names]
-
-    clusters = layout.clusters if result._clustered_errors else {}
-    kind = result._kind.describe() if isinstance(result, InferenceResults) else ""
-    facts = _sample_facts(result.nobs, clusters, kind)
-    facts |= {"Weights": layout.weights or "", **_penalty_facts(result)}
-    # An instrumented fit does not minimize the residual, so its R-squared measures nothing.
-    if not layout.instruments:
-        facts["R²"] = _share(result.rsquared)
-        facts["Within R²"] = _share(result.rsquared_within) if layout.effects else ""
-    groups = {term: [layout.names[col] for col in cols] for term, cols in layout.terms.items()}
-    return Entry(
-        _SHORT_TITLES.get(result.title, result.title), terms, _ranked(result, terms), read,
-        layout.endog, list(layout.effects), groups, facts, lambda: _dummies(result),
-        lambda: [*_legend(result), *result._caveats()], result._known_names,
-    )  # fmt: skip
-
-
-def _ranked(result: Results, terms: Mapping[str, str]) -> list[str]:
-    layout = result._layout
+def _own(result: Described) -> Entry:
+    description = result._describe()
+    layout = description.layout
+    terms = _shared_names(description.names, layout.intercept)
+    shared = {own: term for term, own in terms.items()}
     first = [layout.names[col] for col in (*layout.treatment, *layout.keep)]
-    others = list(terms)
-    if isinstance(result, PenalizedResults):
-        sizes = result._listed().abs().sort_values(ascending=False, kind="stable")
-        others = [*sizes.index, *[INTERCEPT] * (layout.intercept is not None)]
-    dropped = set(getattr(result, "dropped", ()))
-    return [term for term in dict.fromkeys(first + others) if term in terms and term not in dropped]
+    ranked = dict.fromkeys([*first, *description.ranked])
+    clusters = layout.clusters if description.clustered else {}
+    return Entry(
+        estimator=description.short_title,
+        terms=terms,
+        ranked=[shared[own] for own in ranked if own in shared and own not in description.dropped],
+        read=result._coefficient_rows,
+        outcome=layout.endog,
+        effects=list(layout.effects),
+        groups=term_columns(layout),
+        facts=_sample_facts(layout.nobs, clusters, layout.weights) | description.rows,
+        dummies=dummies_in(layout, description.selected, description.others),
+        caveats=[*description.legend, *description.caveats],
+        known=list(description.known_names()),
+    )
 
 
-def _dummies(result: Any) -> dict[str, str]:
-    result = vars(result).get("_parent", result)  # a last regression follows its double lasso
-    if hasattr(result, "selected") and not hasattr(result, "dense_params"):
-        rest, others = getattr(result, "_rest", None), ""
-        if rest is not None:
-            others = ", the rest shrunk" if rest.ridged else ", all fitted"
-        return dummies_in(result._layout, result.selected, others)
-    shrunk = isinstance(result, PenalizedResults) and result._estimator != "min_norm"
-    return dummies_in(result._layout, "Shrunk" if shrunk else "Dummies")
-
-
-def _legend(result: Results) -> list[str]:
-    """Why cells are empty in a comparison, where a summary has no such cells."""
-    if isinstance(result, PenalizedResults) and not isinstance(result, LinearResults):
-        blank = "; a blank is a term not selected" * hasattr(result, "selected")
-        return [f"Coefficients are shrunk and have no standard errors{blank}."]
-    return []
-
-
-def _rule_name(rule: Any) -> str:
-    if rule is None or isinstance(rule, float):
-        return "given"
-    if isinstance(rule, CV):
-        return "CV, 1 s.e." if rule.rule == "1se" else "CV"
-    return _SHORT_RULES.get(rule.name) or rule.describe()
-
-
-def _penalty_facts(result: Any) -> dict[str, str]:
-    if not hasattr(result, "rule") or getattr(result, "_estimator", "") == "min_norm":
-        return {}
-    rules = [result.rule, *([result.rule2] if hasattr(result, "rule2") else [])]
-    facts = {"Penalty rule": " / ".join(dict.fromkeys(map(_rule_name, rules)))}
-    if hasattr(result, "n_components"):
-        return facts | {"Components": f"{result.n_components:,}"}
-    levels = {"λ": getattr(result, "lam", result.rule), "λ₂": getattr(result, "lam2", None)}
-    facts |= {name: show.rounded(lam) for name, lam in levels.items() if isinstance(lam, float)}
-    if hasattr(result, "p"):
-        facts["Power p"] = f"{result.p:g}"
-    if hasattr(result, "selected"):
-        count = f"{len(result.selected):,} of {len(Roles.of(result._layout).controls):,}"
-        facts["Controls selected" if isinstance(result, DoubleLassoResults) else "Selected"] = count
-    if isinstance(result, DoubleLassoResults):
-        facts["Method"] = describe_method(result.method)
-    if isinstance(result, IVLassoResults):
-        used, offered = len(result.selected_instruments), len(result._layout.instruments)
-        facts["Instruments"] = f"{used:,} of {offered:,}"
-        facts["First-stage F"] = f"{result.first_stage['fvalue'].min():.1f}"
-    return facts
+def debiased_attrs(layout: Layout, kind: CovType, note: str) -> dict[str, Any]:
+    """What a frame of ``debiased()`` carries with it, as plain values that any format can hold."""
+    return {
+        "endog": layout.endog, "nobs": layout.nobs, "cov_type": kind.name,
+        "effects": dict(layout.effects), "clusters": dict(layout.clusters),
+        "clustered": kind.clustered(layout), "errors": kind.describe(), "weights": layout.weights,
+        "dummies": dummies_in(layout, None, "Candidates"),
+        "caveats": [note, *error_caveats(kind, layout), *sample_caveats(layout)],
+    }  # fmt: skip
 
 
 def _debiased(table: EstimateTable) -> Entry:
     terms, known = _shared_names(list(table.index), None), table.attrs
     clusters = known.get("clusters", {}) if known.get("clustered") else {}
-    facts = _sample_facts(known.get("nobs"), clusters, known.get("errors", ""))
-    facts["Weights"] = known.get("weights") or ""
+    facts = _sample_facts(known.get("nobs"), clusters, known.get("weights"))
+    facts["Standard errors"] = errors_cell(known.get("errors", ""))
     return Entry(
         "Debiased lasso", terms, list(terms),
         lambda names, alpha: at_level(table.loc[names], alpha),
         known.get("endog", ""), known.get("effects"), facts=facts,
-        dummies=lambda: known.get("dummies", {}),
-        caveats=lambda: known.get("caveats", ()),
+        dummies=known.get("dummies", {}), caveats=known.get("caveats", ()),
     )  # fmt: skip
 
 
@@ -298,13 +228,14 @@ def _foreign(result: Any) -> Entry:
         if name.endswith("]") and ":" not in name:
             groups.setdefault(name.rpartition("[")[0], []).append(name)
     nobs = getattr(result, "nobs", getattr(model, "nobs", None))
-    facts = _sample_facts(nobs, {}, getattr(result, "cov_type", ""))
+    facts = _sample_facts(nobs, {}, None)
+    facts["Standard errors"] = errors_cell(getattr(result, "cov_type", ""))
     if getattr(result, "cov_type", "") == "cluster":
         ways = np.atleast_2d(np.asarray(result.cov_kwds["groups"]).T)
         facts["Clusters"] = ", ".join(f"{len(pd.unique(labels)):,}" for labels in ways)
-    facts["R²"] = _share(getattr(result, "rsquared", np.nan))
+    facts["R²"] = show.share(getattr(result, "rsquared", np.nan))
     outcome = str(getattr(model, "endog_names", ""))
     return Entry(
         type(model).__name__, terms, list(terms), read, outcome, (), groups, facts,
-        lambda: foreign_dummies(names, np.asarray(params)),
+        foreign_dummies(names, np.asarray(params)),
     )  # fmt: skip
