@@ -277,20 +277,19 @@ class SpecificationTests:
         """The estimates and standard errors of y on a constant, its fit and that squared."""
         regression, spread = self._added(2, self.cols[:0])
         mean = self.sample.transform.centre[self.sample.y]
-        derived, has = regression.sample, len(intercept(regression.sample))
+        derived, n_const = regression.sample, len(intercept(regression.sample))
         # From powers of the standardized fit back to powers of the fit itself.
         back = np.array([[1, -mean, mean**2], [0, 1, -2 * mean], [0, 0, 1]])
         back /= [1, spread, spread**2]
         back[:, 1:] -= np.outer(back[:, 0], derived.transform.centre[:2])
-        weights = back[:, 1 - has :] * regression.estimable
-        params = weights @ regression.params + back[:, 0] * (
-            mean + derived.transform.centre[derived.y]
-        )
+        weights = back[:, 1 - n_const :] * regression.estimable
+        constant = mean + derived.transform.centre[derived.y]
+        params = weights @ regression.params + back[:, 0] * constant
         bse = np.full(3, np.nan)
         if regression.df_resid > 0:
             covariance = Sandwich(regression, self._covariance(cov_type))
             bse = np.sqrt(covariance.variances(weights))
-        return np.array([params, np.where([has, 1, 1], bse, np.nan)])
+        return np.array([params, np.where([n_const, 1, 1], bse, np.nan)])
 
     def collinearity(self) -> tuple[float, pd.Series]:
         """The condition number, and the five largest variance inflation factors."""

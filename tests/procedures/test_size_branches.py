@@ -95,3 +95,23 @@ def test_leave_one_out_approximates_the_leverage_of_several_large_effects(thresh
     thresholds(LARGE_SAMPLE=0)
     assert (curve() != exact).any()
     np.testing.assert_allclose(curve(), exact, rtol=1e-3)
+
+
+@pytest.mark.parametrize(("rows", "defined"), [(19, False), (20, True)])
+def test_the_default_tests_need_twenty_rows(rows, defined):
+    test = er.ols(FORMULA, panel()[:rows]).fit().reset_test()
+    assert np.isfinite(test.pvalue) == defined == (test.reason is None)
+
+
+@pytest.mark.parametrize(("count", "pooled"), [(60, True), (160, False)])
+def test_instruments_are_pooled_only_up_to_three_quarters_of_the_rows(count, pooled):
+    rng = np.random.default_rng(0)
+    z, x, (u, v) = (
+        rng.normal(size=(200, count)),
+        rng.normal(size=(200, 2)),
+        rng.normal(size=(2, 200)),
+    )
+    d = 3 * z[:, 0] + 0.3 * z.sum(axis=1) + v
+    fit = er.IVLasso(d + 0.5 * v + u, x, treatment=d, instruments=z).fit()
+    assert ("instruments together add" in " ".join(str(fit.summary()).split())) == pooled
+    assert abs(fit.params.iloc[0] - 1) < 3 * fit.bse.iloc[0]

@@ -180,7 +180,9 @@ def _first_stages(
 ) -> _FirstStages:
     """The reduced form on ``every`` instrument if there is room, or else on those ``used``."""
     jackknife, sample = CovType("jackknife"), controls.sample
-    attempts = [(every, jackknife)] + [(used, jackknife)] * (len(every) > len(used))
+    attempts = [(every, jackknife)]
+    if len(every) > len(used):
+        attempts.append((used, jackknife))
     if sample.n_clusters:
         # Dummies for the clusters, such as judges, leave no cluster's sum to estimate C from.
         attempts.append((every, CovType("HC2")))
