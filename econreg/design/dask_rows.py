@@ -24,7 +24,7 @@ from econreg.formula.functions import ACROSS_ROWS
 from econreg.formula.transforms import BUILT_IN
 from econreg.frames.frame import Frame
 from econreg.limits import check_size, refusing
-from econreg.sample import census
+from econreg.sample.group_counts import MOST_CELLS
 from econreg.sample.rows import Block, Rows, add
 from econreg.typing import Floats
 
@@ -99,16 +99,16 @@ def _check_cells(result: Any) -> None:
     if isinstance(result, tuple):
         for each in result:
             _check_cells(each)
-    elif sparse.issparse(result) and result.nnz > census.MOST_CELLS:
+    elif sparse.issparse(result) and result.nnz > MOST_CELLS:
         raise EconregError(
-            f"The clusters and the absorbed effects meet in more than {census.MOST_CELLS:,} pairs "
+            f"The clusters and the absorbed effects meet in more than {MOST_CELLS:,} pairs "
             "of levels, and a table of them would not fit in one process. Use cov_type='CR1', "
             "which needs no such table."
         )
 
 
 def _add(left: Any, right: Any) -> Any:
-    """Add results. The census guards its own tables; any other is one that leverage needs."""
+    """Add results. A `CellTable` guards its own size; any other table is one for leverage."""
     _check_cells(both := add(left, right))
     return both
 

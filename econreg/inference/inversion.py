@@ -89,8 +89,6 @@ class Selected(NamedTuple):
         return np.array(ends)
 
 
-Picked = Selected  # FORMER NAME
-
 Inversion: TypeAlias = WeakInstruments | Selected
 
 #: Each kind under its name, in a table's ``attrs`` and in a saved file.

@@ -76,7 +76,7 @@ def _losses(model: Model, options: Mapping[str, Any], scheme: Scheme, split: int
     # leaks nothing: a held-out row's deviation from its effects is uncorrelated with the training
     # rows' deviations from the effects estimated on them alone.
     centring = sample if sample.layout.effects else training
-    held_out = centring.over(lambda chunk: test[codes(chunk)], sample.view.unit)
+    held_out = centring.held_out(lambda chunk: test[codes(chunk)], sample.transform.weight_scale)
     return held_out.reduce(sums, len(resid.cols))
 
 

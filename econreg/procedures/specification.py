@@ -11,7 +11,8 @@ import numpy as np
 import pandas as pd
 
 from econreg.errors import EconregError, check_count
-from econreg.inference.covariance import CovType, Sandwich
+from econreg.inference.cov_types import CovType
+from econreg.inference.covariance import Sandwich
 from econreg.inference.hypotheses import TestResult, wald
 from econreg.inference.regression import Regression, intercept, least_squares
 from econreg.lazy import Cache, lazy

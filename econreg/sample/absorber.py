@@ -21,16 +21,10 @@ from econreg.sample.layout import Layout
 from econreg.sample.normal_equations import ConnectedSets, NormalEquations
 from econreg.sample.passes import Totals
 from econreg.sample.rows import Block
-from econreg.sample.transform import Chunk
+from econreg.sample.transform import Chunk, Effects
 from econreg.typing import Floats
 
-Effects = NormalEquations  # FORMER NAME
 Islands = ConnectedSets  # FORMER NAME
-
-
-def tabulate(block: Block, sizes: Sequence[int], unit: float) -> tuple[Any, ...]:  # FORMER NAME
-    found = NormalEquations.of(block.effects, sizes, block.weights)
-    return found.mass, found.pairs
 
 
 def check_room(layout: Layout) -> None:
@@ -92,11 +86,11 @@ class Absorber:
         """The number of levels of each term."""
         return [len(mass) for mass in self.equations.mass]
 
-    def solve(self, sums: Sequence[Floats]) -> tuple[Floats, ...]:
-        """The `Effects` on some columns, from their `level_sums`."""
+    def solve(self, sums: Sequence[Floats]) -> Effects:
+        """The effects on some columns, from their `level_sums`."""
         return self.equations.solve(sums) if self.sizes else ()
 
-    def lengths(self, effects: Sequence[Floats]) -> Floats | float:
+    def lengths(self, effects: Effects) -> Floats | float:
         """For each column, the lengths of what the terms take from it, added up."""
         pairs = zip(self.equations.mass, effects, strict=True)
         return sum((np.sqrt(mass @ table**2) for mass, table in pairs), 0.0)

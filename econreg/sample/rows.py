@@ -68,7 +68,7 @@ class MemoryRows(Rows):
     index: pd.Index
     positions: Ints | None = None
     #: Set where ``block.x`` is not a copy.
-    watch: MutationGuard | None = None
+    guard: MutationGuard | None = None
     in_memory = True
 
     def reduce(self, function: Callable[[Block], T]) -> T:
@@ -121,4 +121,4 @@ def mapped(
         return MemoryRows(
             block, rows.index[at], at if rows.positions is None else rows.positions[at]
         )
-    return replace(rows, block=block, watch=rows.watch if block.x is rows.block.x else None)
+    return replace(rows, block=block, guard=rows.guard if block.x is rows.block.x else None)

@@ -18,8 +18,7 @@ from econreg.sample.group_counts import GroupCounts
 from econreg.sample.layout import Layout
 from econreg.sample.normal_equations import NormalEquations
 from econreg.sample.passes import Joined, Pass, Square, Totals, chunk_rows, filled, total
-from econreg.sample.rows import Block, MemoryRows, Rows
-from econreg.sample.rows import mapped as mapped  # FORMER NAME
+from econreg.sample.rows import Block, MemoryRows, Rows, mapped
 from econreg.sample.square_factor import SquareFactor
 from econreg.sample.transform import (
     Chunk,
@@ -106,20 +105,19 @@ class Sample:
         self.nobs, self.periods, self.depth = layout.nobs, layout.periods, 0
         self.n_clusters = min(layout.clusters.values(), default=0)
         self._absorber, self._prepared = absorber, prepared
+        self._gram = None if prepared is None else prepared.gram
         self._partials: dict[tuple[int, ...], Sample] = Cache()
         if prepared is not None:
             self.nobs, self.n_clusters = prepared.nobs, prepared.n_clusters
             self.periods, self.depth = prepared.periods, prepared.depth
-            if prepared.gram is not None:
-                self.gram = prepared.gram
 
     view = property(lambda self: self.transform)  # FORMER NAME
     effects = property(lambda self: self.absorber.equations)  # FORMER NAME
 
     def check_unchanged(self) -> None:
         """Refuse to go on with data that the user has since written to."""
-        if isinstance(self.rows, MemoryRows) and self.rows.watch is not None:
-            self.rows.watch.check()
+        if isinstance(self.rows, MemoryRows) and self.rows.guard is not None:
+            self.rows.guard.check()
 
     def _pass(self, transform: RowTransform, function: Callable[[Chunk], Any], rows: int) -> Any:
         self.check_unchanged()
@@ -172,7 +170,7 @@ class Sample:
         self.check_unchanged()
         effects = self.layout.effects if self._absorber is None else {}
         if isinstance(self.rows, MemoryRows):
-            block, guard = self.rows.block, self.rows.watch
+            block, guard = self.rows.block, self.rows.guard
             moments = _moments(block, guard.moments if guard and block.weights is None else None)
             weights = level_weights(block, effects)
         else:  # passes are what costs, so the groups are counted in this one
@@ -253,7 +251,7 @@ class Sample:
     @property
     def has_gram(self) -> bool:
         """Whether all cross-products are at hand."""
-        return "gram" in vars(self)
+        return self._gram is not None
 
     @property
     def holds_gram(self) -> bool:
@@ -276,10 +274,16 @@ class Sample:
         """The cross-products of some combinations of columns, from the rows."""
         return self.products(lambda chunk: chunk.combine(combos), len(combos.cols))
 
-    @lazy
+    @property
     def gram(self) -> Floats:
-        """The cross-products of all the columns."""
-        return self._cross(self.every)
+        """The cross-products of all the columns. A caller that has them already may set them."""
+        if self._gram is None:
+            self._gram = self._cross(self.every)
+        return self._gram
+
+    @gram.setter
+    def gram(self, products: Floats) -> None:
+        self._gram = products
 
     def _cross(self, cols: Ints) -> Floats:
         products = self.products(lambda chunk: chunk.take(cols), len(cols))
@@ -326,9 +330,9 @@ class Sample:
             self._moments, transform, floor, self.nobs, self.n_clusters, self.periods, self.depth
         )
 
-    def _through(self, transform: RowTransform, floor: Floats, rows: Rows | None = None) -> Sample:
+    def _through(self, transform: RowTransform, floor: Floats) -> Sample:
         prepared = self._as_prepared(transform, floor)
-        return Sample(rows or self.rows, self.layout, self.groups, self.absorber, prepared)
+        return Sample(self.rows, self.layout, self.groups, self.absorber, prepared)
 
     def partial(self, keep: Sequence[int] | Ints) -> Sample:
         """The sample with the columns ``keep`` partialled out of all (Frisch, Waugh and Lovell)."""
@@ -449,14 +453,10 @@ class Sample:
         transform = replace(self.transform, mask=mask, weight_scale=weight_scale)
         return self._through(transform, self.floor)
 
-    lift, less, over = unprojected, net_of, held_out  # FORMER NAME
-
     def with_codes(self, change: Callable[[Block], Block]) -> Sample:
         """The same sample, with blocks to which ``change`` has added a grouping of its own."""
-        other = self._through(self.transform, self.floor, mapped(self.rows, change))
-        if self.has_gram:
-            other.gram = self.gram
-        return other
+        prepared = self._as_prepared(self.transform, self.floor)._replace(gram=self._gram)
+        return Sample(mapped(self.rows, change), self.layout, self.groups, self.absorber, prepared)
 
     def derive(self, combos: Callable[[Chunk], Floats], names: Sequence[str], width: int) -> Sample:
         """A sample of new columns, the outcome last, with these rows' weights and groups."""

@@ -86,8 +86,6 @@ class Chunk:
             np.arange(*rows.indices(len(block.y))) if isinstance(rows, slice) else rows
         )
 
-    view = property(lambda self: self.transform)  # FORMER NAME
-
     def __len__(self) -> int:
         return len(self.places)
 

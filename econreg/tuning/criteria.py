@@ -14,12 +14,10 @@ import numpy as np
 from econreg.errors import EconregError
 from econreg.estimators.penalty import Penalty
 from econreg.estimators.spectral import ShrinkagePenalty, SpectralPenalty
-from econreg.inference.jackknife.absorbed import RowLeverage
-from econreg.inference.jackknife.strategy import choose_strategy
+from econreg.inference.jackknife.absorbed import effect_leverage
 from econreg.sample.folds import Scheme, each_held_out, given_folds, random_folds, time_folds
 from econreg.sample.sample import Sample
 from econreg.sample.transform import Chunk
-from econreg.solvers.problem import reciprocal
 from econreg.solvers.products import column_squares, times
 from econreg.tuning.fold_problems import Folds, TrainingFold
 from econreg.tuning.rules import CV, IC, LeaveOneOut
@@ -91,17 +89,7 @@ def _leave_one_out(design: StandardizedDesign, penalty: SpectralPenalty, lams: F
         z *= unit
         return times(z, basis)
 
-    effects = sample.absorber.equations
-    largest = effects.largest if effects.mass else 0
-    several = RowLeverage(effects, choose_strategy(n)) if len(effects.mass) > 1 else None
-    inverse_mass = reciprocal(effects.mass[largest]) if effects.mass else None
-
-    def absorbed(chunk: Chunk) -> Floats:
-        """Each row's leverage from the effects."""
-        if inverse_mass is None:
-            return np.zeros(len(chunk))
-        own = chunk.weights * inverse_mass[chunk.effect(largest)]
-        return own if several is None else several(chunk, own, np.zeros(len(chunk)))
+    absorbed = effect_leverage(sample)
 
     def squares(chunk: Chunk) -> Floats:
         u = components(chunk).T

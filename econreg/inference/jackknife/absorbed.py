@@ -11,6 +11,7 @@ The *core* is the levels that remain once those with few links have been elimina
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -221,9 +222,7 @@ def _magnification(effects: NormalEquations) -> float:
 class RowLeverage:
     """Each row's leverage from two or more effects."""
 
-    def __init__(self, effects: NormalEquations, strategy: Strategy | bool) -> None:
-        if isinstance(strategy, bool):  # FORMER NAME
-            strategy = choose_strategy(10**9 if strategy else 0)
+    def __init__(self, effects: NormalEquations, strategy: Strategy) -> None:
         self.influential = strategy.influential
         self.projection, self.main = Projection(effects), effects.largest
         self.count, self.bounds = len(effects.mass), list[Floats]()
@@ -260,6 +259,21 @@ class RowLeverage:
                 some = influential[top : top + 32]
                 h[wanted[some]] = projection.products(loads[some]).diagonal()
         return h
+
+
+def effect_leverage(sample: Sample) -> Callable[[Chunk], Floats]:
+    """A function that gives the diagonal of ``P``: each row's leverage from the effects alone."""
+    effects = sample.absorber.equations
+    if not effects.mass:
+        return lambda chunk: np.zeros(len(chunk))
+    main, inverse_mass = effects.largest, reciprocal(effects.mass[effects.largest])
+    several = RowLeverage(effects, choose_strategy(sample.nobs)) if effects.others else None
+
+    def leverage(chunk: Chunk) -> Floats:
+        own = chunk.weights * inverse_mass[chunk.effect(main)]
+        return own if several is None else several(chunk, own, np.zeros(len(chunk)))
+
+    return leverage
 
 
 def _cluster_tables(block: Block, way: int, shapes: dict[int, list[int]]) -> tuple[Any, ...]:

@@ -48,8 +48,6 @@ Summand = Callable[[Units], tuple[Any, ...]]
 #: All of ``H_gg``'s eigenvalues are then below it, so a standard error moves by under half as much.
 LIGHT = 0.005
 
-LARGE = 50_000  # FORMER NAME
-
 #: A cluster's leverage is found, and not just bounded, if it may be over `DOMINANT`; or, where it
 #: decides whether slight effects count, over `MARKED`, which leaves about 20 degrees of freedom.
 DOMINANT, MARKED = 0.2, 0.05

@@ -15,7 +15,8 @@ from typing import Any
 import numpy as np
 from scipy import linalg
 
-from econreg.inference.covariance import CovType, Sandwich
+from econreg.inference.cov_types import CovType
+from econreg.inference.covariance import Sandwich
 from econreg.inference.estimates import Estimates, ordered
 from econreg.inference.regression import Regression, intercept
 from econreg.lazy import lazy

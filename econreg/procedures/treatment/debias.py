@@ -11,7 +11,7 @@ import numpy as np
 
 from econreg import parallel
 from econreg.errors import EconregError
-from econreg.inference.covariance import CovType
+from econreg.inference.cov_types import CovType
 from econreg.inference.estimates import Estimates, Row
 from econreg.inference.inversion import Selected
 from econreg.inference.jackknife.common_shocks import common_shock_factors

@@ -12,7 +12,8 @@ from functools import partial
 import numpy as np
 
 from econreg.errors import EconregError, listing
-from econreg.inference.covariance import CovType, Median, Sandwich
+from econreg.inference.cov_types import CovType
+from econreg.inference.covariance import Median, Sandwich
 from econreg.inference.estimates import Estimates, coefficients
 from econreg.inference.regression import intercept
 from econreg.procedures.treatment import cross_fit

@@ -8,7 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from econreg.errors import EconregError
-from econreg.inference.covariance import CovType, Sandwich
+from econreg.inference.cov_types import CovType
+from econreg.inference.covariance import Sandwich
 from econreg.inference.estimates import Estimates, Row
 from econreg.inference.regression import Regression
 from econreg.sample.transform import LinearCombination

@@ -5,7 +5,8 @@ from __future__ import annotations
 import numpy as np
 import pandas as pd
 
-from econreg.inference.covariance import CovType, Sandwich
+from econreg.inference.cov_types import CovType
+from econreg.inference.covariance import Sandwich
 from econreg.inference.hypotheses import wald
 from econreg.inference.regression import estimate, intercept
 from econreg.sample.column_factor import ColumnFactor

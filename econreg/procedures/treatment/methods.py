@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple, TypeAlias
 
 from econreg.errors import check_choice
-from econreg.inference.covariance import CovType
+from econreg.inference.cov_types import CovType
 from econreg.procedures.treatment import double_selection as sparse
 from econreg.procedures.treatment.cross_fit import CrossFit
 from econreg.procedures.treatment.effect import Effect

@@ -14,7 +14,7 @@ from dataclasses import replace
 import numpy as np
 
 from econreg.errors import EconregError, listing
-from econreg.inference.covariance import CovType
+from econreg.inference.cov_types import CovType
 from econreg.inference.jackknife.common_shocks import common_shock_factors
 from econreg.inference.regression import Regression, without_rounding
 from econreg.procedures.treatment.controls import (

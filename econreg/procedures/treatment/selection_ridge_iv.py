@@ -19,7 +19,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from econreg.inference.covariance import CovType, Sandwich
+from econreg.inference.cov_types import CovType
+from econreg.inference.covariance import Sandwich
 from econreg.inference.inversion import WeakInstruments
 from econreg.procedures.treatment.controls import Controls
 from econreg.procedures.treatment.effect import Effect

@@ -10,7 +10,7 @@ import pandas as pd
 
 from econreg import parallel
 from econreg.errors import EconregError
-from econreg.inference.covariance import CovType
+from econreg.inference.cov_types import CovType
 from econreg.inference.estimates import EstimateTable, Row, estimate_table
 from econreg.procedures.treatment.effect import refused_row
 from econreg.procedures.treatment.methods import (
