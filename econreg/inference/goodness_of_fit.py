@@ -50,7 +50,7 @@ def spans_constant(sample: Sample, cols: Ints) -> bool:
     if sample.centred or len(cols) >= min(sample.nobs, MOST_SEARCHED):
         return False
     factor = ColumnFactor(sample, positions(cols, [sample.one]))
-    return not factor.orthonormalize(factor.unit(factor.cols))[0][-1]
+    return not factor.orthonormalize(factor.selection(factor.cols))[0][-1]
 
 
 def log_weights(sample: Sample) -> float:

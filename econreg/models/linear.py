@@ -17,7 +17,7 @@ from econreg.estimators.spectral import (
     ShrinkagePenalty,
     SpectralPenalty,
 )
-from econreg.inference.covariance import CovType
+from econreg.inference.cov_types import CovType
 from econreg.inference.room import check_room, checked_least_squares
 from econreg.models.arguments import (
     Column,

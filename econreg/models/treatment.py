@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from econreg.errors import EconregError, listing
 from econreg.estimators.l1 import LassoPenalty
-from econreg.inference.covariance import CovType
+from econreg.inference.cov_types import CovType
 from econreg.inference.hypotheses import TestResult
 from econreg.models.arguments import (
     Column,

@@ -64,7 +64,7 @@ class LinearEstimator:
 
         The mean and the orthonormalized kept columns are uncorrelated with the penalized ones.
         """
-        sample, kept = self.sample, self.sample.view.kept
+        sample, kept = self.sample, self.sample.transform.kept
         cols = positions([]) if kept is None else kept.cols
         slopes = (
             np.zeros((1, 0)) if kept is None else np.vstack([np.zeros(len(cols)), kept.coefs.T])

@@ -67,8 +67,6 @@ class SquareFactor:
         """The selection matrix of some columns: the columns themselves, as combinations."""
         return (self.cols[:, None] == np.asarray(cols, np.intp)) * 1.0
 
-    unit = selection  # FORMER NAME
-
     def vanishes(self, combos: Floats) -> Bools:
         """Whether each combination is no longer than its rounding."""
         return np.linalg.norm(self.factor @ combos, axis=0) <= self.floor @ np.abs(combos)

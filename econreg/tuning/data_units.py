@@ -40,7 +40,7 @@ def with_intercept(sample: Sample, cols: Ints, slopes: Floats, level: Floats | f
     values = np.zeros((len(slopes), len(coefficient_names(layout))))
     if layout.intercept is not None:
         at = min(layout.intercept_at, sample.y)
-        values[:, at] = (level - slopes @ sample.view.centre[cols]) / layout.intercept_value
+        values[:, at] = (level - slopes @ sample.transform.centre[cols]) / layout.intercept_value
         cols = cols + (cols >= at)
     values[:, cols] = slopes
     return values
@@ -53,17 +53,21 @@ def in_data_units(design: StandardizedDesign, coefs: Floats, outcome: float = 1.
     ``outcome=0`` the answer is the change in all that follows from a change in the penalized.
     """
     sample, used = design.sample, np.flatnonzero(coefs.any(axis=0))
-    view, cols, slopes = sample.view, design.cols[used], coefs[:, used] * design.inverse[used]
-    if view.kept is not None and view.gamma is not None:
-        loads = outcome * view.gamma[:, sample.y] - slopes @ view.gamma[:, cols].T
-        cols = positions(cols, view.kept.cols)
-        slopes = np.hstack([slopes, loads @ view.kept.coefs.T])
-    return with_intercept(sample, cols, slopes, outcome * view.centre[sample.y])
+    transform, cols, slopes = (
+        sample.transform,
+        design.cols[used],
+        coefs[:, used] * design.inverse[used],
+    )
+    if transform.kept is not None and transform.gamma is not None:
+        loads = outcome * transform.gamma[:, sample.y] - slopes @ transform.gamma[:, cols].T
+        cols = positions(cols, transform.kept.cols)
+        slopes = np.hstack([slopes, loads @ transform.kept.coefs.T])
+    return with_intercept(sample, cols, slopes, outcome * transform.centre[sample.y])
 
 
 def idle_notes(design: StandardizedDesign) -> list[str]:
     """Notes on columns that carry no information of their own."""
-    names, kept, notes = design.sample.layout.names, design.sample.view.kept, []
+    names, kept, notes = design.sample.layout.names, design.sample.transform.kept, []
     dead = list(design.cols[design.rms == 0])
     if kept is not None:
         dead += list(kept.cols[~kept.coefs.any(axis=1)])
