@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from econreg.errors import counted
 from econreg.procedures.treatment.controls import AMPLE_ROWS, MOST_BIAS, RIDGE
-from econreg.procedures.treatment.effect import Rest
+from econreg.procedures.treatment.effect import RidgeUse
 from econreg.procedures.treatment.methods import CrossFit, Method
 from econreg.procedures.treatment.selection_ridge_iv import STRONG, WEAK, with_few_kept
 from econreg.report.describe_penalty import rule_phrase
@@ -91,7 +91,7 @@ def write_double_lasso(text: Paragraph, layout: Layout, fit: Treatment, selected
         _write_ridge(text, fit.rest, "fitted instrument" if roles.instrumented else "treatment")
 
 
-def _write_ridge(text: Paragraph, rest: Rest, target: str) -> None:
+def _write_ridge(text: Paragraph, rest: RidgeUse, target: str) -> None:
     """What selection with ridge did beyond double selection."""
     if rest.ridged:
         text.add(

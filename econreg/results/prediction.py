@@ -160,18 +160,21 @@ def predict_with_errors(
         batches = np.array_split(x, 1 + len(x) * len(cols) // max(CHUNK, 8 * len(cols) ** 2))
         return np.column_stack([equation(x, codes), np.vstack([*map(spread, batches)])])
 
-    names, unit = ["mean", "se", "df"], sample.view.unit
+    names, unit = ["mean", "se", "df"], sample.transform.weight_scale
     if data is not None:
         frame = record.coder.apply(data, predicted, names, unseen)
         column = layout.weights if layout.weights_in_data else None
         given = weights_of_rows(weights, data, frame.index, column)
-    elif not sample.rows.in_memory:
-        raise EconregError("With a Dask frame, give get_prediction() a pandas frame of rows.")
     else:
-        block = sample.whole().block
-        frame = pd.DataFrame(
-            predicted(block.x, ()), sample.rows.series(lambda block: block.y, "y").index, names
+        layout.require_memory(
+            "get_prediction() of the fitted rows", "Give it a pandas frame of rows."
         )
-        given = block.weights if weights is None else weights_of_rows(weights, None, frame.index)
+        index = sample.rows.series(lambda block: block.y, "y").index
+        frame = pd.DataFrame(predicted(sample.dense_columns(), ()), index, names)
+        given = (
+            sample.whole().block.weights
+            if weights is None
+            else weights_of_rows(weights, None, index)
+        )
     # `scale` is the variance of a row of mean weight, so weights count relative to that mean.
     return Prediction(frame, scale, 1.0 if given is None else given * unit)

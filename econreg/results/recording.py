@@ -14,8 +14,8 @@ from econreg.inference.goodness_of_fit import (
     sums_of_squares,
 )
 from econreg.procedures.specification import SpecificationTests
-from econreg.sample.absorber import Islands
 from econreg.sample.layout import Coder
+from econreg.sample.normal_equations import ConnectedSets
 from econreg.sample.sample import Sample
 from econreg.sample.transform import LinearCombination, positions
 from econreg.saving.equation import Equation
@@ -73,8 +73,8 @@ def record_fit(rows: FittedRows, title: str, names: tuple[str, ...], values: Flo
     )
 
 
-def _islands(sample: Sample) -> tuple[Islands, ...]:
-    return sample.effects.islands
+def _islands(sample: Sample) -> tuple[ConnectedSets, ...]:
+    return sample.absorber.connected_sets
 
 
 def _singletons(sample: Sample) -> int:

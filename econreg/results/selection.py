@@ -12,8 +12,8 @@ from econreg.inference.cov_types import CovType
 from econreg.inference.estimates import EstimateTable, Row, estimate_table
 from econreg.lazy import lazy
 from econreg.procedures.treatment.debias import debias
+from econreg.procedures.treatment.methods import describe_method
 from econreg.procedures.treatment.selection import plugin_for
-from econreg.procedures.treatment.sensitivity import describe_method
 from econreg.report.description import Description
 from econreg.report.entries import debiased_attrs
 from econreg.results.base import uses_data

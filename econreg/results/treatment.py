@@ -16,12 +16,12 @@ from econreg.inference.multiplier import simultaneous, step_down
 from econreg.lazy import lazy
 from econreg.options import names_options
 from econreg.procedures.sup_score import ConfidenceSet, SupScore
+from econreg.procedures.treatment.double_selection import refit_selected
 from econreg.procedures.treatment.effect import Effect, refused_row
 from econreg.procedures.treatment.first_stage import first_stage
 from econreg.procedures.treatment.methods import (
     CrossFit,
     Method,
-    double_selection,
     treatment_effect,
 )
 from econreg.procedures.treatment.selection import union
@@ -461,7 +461,7 @@ def _estimate_again(record: FitRecord, sample: Sample, last: bool) -> Estimates:
     if saved.method == "double_selection":
         overlooked = record[Instruments].overlooked if roles.instrumented else None
         added = positions(overlooked.cols if overlooked else [])
-        effect = double_selection(sample, roles, saved.controls, saved.instruments, added, kind)
+        effect = refit_selected(sample, roles, saved.controls, saved.instruments, added, kind)
     else:
         effect = treatment_effect(sample, roles, saved.method, saved.rule, saved.standardize, kind)
     return effect.last if last else effect.estimates

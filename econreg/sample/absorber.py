@@ -24,8 +24,6 @@ from econreg.sample.rows import Block
 from econreg.sample.transform import Chunk, Effects
 from econreg.typing import Floats
 
-Islands = ConnectedSets  # FORMER NAME
-
 
 def check_room(layout: Layout) -> None:
     """Refuse effects whose means would be as large as data that does not fit in memory."""

@@ -72,8 +72,6 @@ class NormalEquations:
     def __add__(self, other: NormalEquations) -> NormalEquations:
         return NormalEquations(add(self.mass, other.mass), add(self.pairs, other.pairs))
 
-    islands = property(lambda self: self.connected_sets)  # FORMER NAME
-
     def block(self, a: int, b: int) -> Any:
         """The weight in each cell of two effects."""
         if a == b:

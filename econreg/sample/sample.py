@@ -111,9 +111,6 @@ class Sample:
             self.nobs, self.n_clusters = prepared.nobs, prepared.n_clusters
             self.periods, self.depth = prepared.periods, prepared.depth
 
-    view = property(lambda self: self.transform)  # FORMER NAME
-    effects = property(lambda self: self.absorber.equations)  # FORMER NAME
-
     def check_unchanged(self) -> None:
         """Refuse to go on with data that the user has since written to."""
         if isinstance(self.rows, MemoryRows) and self.rows.guard is not None:

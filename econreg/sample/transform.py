@@ -71,9 +71,6 @@ class RowTransform:
     gamma: Floats | None = None
     mask: Callable[[Chunk], Bools] | None = None
 
-    unit = property(lambda self: self.weight_scale)  # FORMER NAME
-    tables = property(lambda self: self.effects)  # FORMER NAME
-
 
 class Chunk:
     """Some rows of a block, as a `RowTransform` prepares them."""

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from econreg.errors import EconregError
-from econreg.sample.absorber import Islands
+from econreg.sample.normal_equations import ConnectedSets
 from econreg.sample.sample import Sample
 from econreg.sample.transform import LinearCombination
 from econreg.typing import Floats, Ints
@@ -27,8 +27,8 @@ class Equation:
         """From the residual, as a combination of the sample's prepared columns."""
         cols = np.unique(resid.cols)
         coefs = resid.on(cols)
-        constant = coefs @ sample.view.centre[cols] - coefs[cols == sample.one].sum()
-        effects = tuple(table[:, cols] @ coefs for table in sample.view.tables)
+        constant = coefs @ sample.transform.centre[cols] - coefs[cols == sample.one].sum()
+        effects = tuple(table[:, cols] @ coefs for table in sample.transform.effects)
         used = (cols < sample.y) & (coefs != 0)
         return cls(float(constant), cols[used], -coefs[used], effects)
 
@@ -47,8 +47,8 @@ class Equation:
 
 
 def identified(
-    equation: Equation, islands: tuple[Islands, ...], names: list[str], unseen: str, x: Floats,
-    codes: tuple[Ints, ...],
+    equation: Equation, islands: tuple[ConnectedSets, ...], names: list[str], unseen: str,
+    x: Floats, codes: tuple[Ints, ...],
 ) -> Floats:  # fmt: skip
     """Predictions, except where they would rest on how the effects happen to be normalized."""
     values = equation(x, codes)

@@ -109,7 +109,7 @@ def _write(data: SavedRows, file: File) -> Any:
     block = rows.block
     fields = {
         "outcome": block.y,
-        "columns": block.x.T,
+        "columns": sample.dense_columns().T,
         "weights": block.weights,
         "effects": block.effects,
         "clusters": block.clusters,

@@ -13,9 +13,9 @@ from econreg.inference.estimates import Estimates, Row
 from econreg.inference.goodness_of_fit import SumsOfSquares
 from econreg.inference.hypotheses import TestResult
 from econreg.procedures.specification import Diagnostics
-from econreg.procedures.treatment.effect import Overlooked, Rest
+from econreg.procedures.treatment.effect import OverlookedControls, RidgeUse
 from econreg.procedures.treatment.methods import Method
-from econreg.sample.absorber import Islands
+from econreg.sample.normal_equations import ConnectedSets
 from econreg.saving import values as saved
 from econreg.saving.codecs import (
     COLUMNS,
@@ -51,7 +51,7 @@ class Fit(Section):
     names: Annotated[tuple[str, ...], saved.COEFFICIENT_NAMES]
     coefficients: Annotated[Floats, numbers(per_coefficient)]
     equation: Annotated[Equation, saved.EQUATION]
-    islands: Annotated[Later[tuple[Islands, ...]], optional(later(many(saved.ISLANDS)), [])]
+    islands: Annotated[Later[tuple[ConnectedSets, ...]], optional(later(many(saved.ISLANDS)), [])]
     sums_of_squares: Annotated[Later[SumsOfSquares], later(saved.SUMS_OF_SQUARES)]
     log_likelihood: Annotated[Later[float], later(NUMBER)]
     df_absorbed: Annotated[Later[int], later(COUNT)]
@@ -176,7 +176,7 @@ class Treatment(Section):
     controls: Annotated[Ints, COLUMNS]
     instruments: Annotated[Ints, COLUMNS]
     selected_by: Annotated[dict[str, tuple[str, ...]], pairs("columns", many(TEXT))]
-    rest: Annotated[Rest | None, optional(nullable(saved.REST), None)]
+    rest: Annotated[RidgeUse | None, optional(nullable(saved.REST), None)]
     double_selection: Annotated[Later[list[Row]], optional(later(saved.CLASSICAL_ROWS), [])]
     notes: Annotated[Later[list[str]], later(many(TEXT, build=list))]
     last_regression: Annotated[Estimates, saved.ESTIMATES]
@@ -188,4 +188,4 @@ class Instruments(Section):
 
     key = "instruments"
     first_stage: Annotated[Later[pd.DataFrame], later(saved.FIRST_STAGE)]
-    overlooked: Annotated[Overlooked | None, optional(nullable(saved.OVERLOOKED), None)]
+    overlooked: Annotated[OverlookedControls | None, optional(nullable(saved.OVERLOOKED), None)]

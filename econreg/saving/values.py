@@ -16,10 +16,10 @@ from econreg.inference.goodness_of_fit import SumsOfSquares
 from econreg.inference.hypotheses import TestResult
 from econreg.inference.inversion import INVERSIONS
 from econreg.procedures.specification import Diagnostics, QuadraticTest
-from econreg.procedures.treatment.effect import Overlooked, Rest
+from econreg.procedures.treatment.effect import OverlookedControls, RidgeUse
 from econreg.procedures.treatment.methods import WHOLE_SAMPLE, CrossFit
-from econreg.sample.absorber import Islands
 from econreg.sample.layout import Layout
+from econreg.sample.normal_equations import ConnectedSets
 from econreg.saving.allowed_code import OPAQUE, decode, encode
 from econreg.saving.codecs import (
     COLUMNS,
@@ -127,7 +127,7 @@ EQUATION = checked(
     "does not have a slope for each column and a value for each level",
 )  # fmt: skip
 ISLANDS = checked(
-    record(Islands, effects=many(COUNT, 2), sets=many(integers(), 2)),
+    record(ConnectedSets, effects=many(COUNT, 2), sets=many(integers(), 2)),
     lambda pair, file: list(map(len, pair.sets)) == [_levels(file)[f] for f in pair.effects],
     "does not have a set for each level",
 )
@@ -228,7 +228,7 @@ NAMED_ROWS = converted(
 MARGINS = nullable(numbers(lambda file: len(file.document["selection"]["selected"]), 2))
 
 REST = record(
-    Rest,
+    RidgeUse,
     unpenalized=COLUMNS,
     ridged=COUNT,
     penalty=NUMBER,
@@ -268,7 +268,7 @@ FIRST_STAGE = checked(
     lambda table, _: "fvalue" in table,
     "lacks the F statistic",
 )
-OVERLOOKED = record(Overlooked, columns=("cols", COLUMNS), values=numbers(per_coefficient))
+OVERLOOKED = record(OverlookedControls, columns=("cols", COLUMNS), values=numbers(per_coefficient))
 CURVE = checked(
     TABLE, lambda table, _: "lam" in table and table.shape[1] > 1, "lacks the penalties or scores"
 )

@@ -36,10 +36,6 @@ class RidgeUse(NamedTuple):
     pooled: Floats | None = None
 
 
-Overlooked = OverlookedControls
-Rest = RidgeUse
-
-
 @dataclass(frozen=True)
 class Effect:
     """The treatments' estimates, and the ``last`` regression with all its coefficients.

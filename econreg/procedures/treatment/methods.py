@@ -33,8 +33,6 @@ WHOLE_SAMPLE = {
     "partialling_out": _Entry("partialling out", sparse.partialling_out),
 }
 
-double_selection = sparse.refit_selected
-
 
 def read_method(method: Any) -> Method:
     if isinstance(method, CrossFit):

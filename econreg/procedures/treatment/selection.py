@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -11,8 +11,7 @@ from econreg.errors import EconregError
 from econreg.estimators.l1 import LassoPenalty
 from econreg.estimators.penalty import Path
 from econreg.sample.column_factor import ColumnFactor
-from econreg.sample.layout import Layout
-from econreg.sample.layout import Roles as ColumnRoles
+from econreg.sample.layout import Layout, Roles
 from econreg.sample.sample import Sample
 from econreg.sample.transform import LinearCombination, positions
 from econreg.tuning.choose import choose
@@ -24,17 +23,6 @@ from econreg.typing import Bools, Ints
 
 class NoInstrumentError(EconregError):
     """The lasso kept no instrument for a treatment."""
-
-
-@dataclass(frozen=True)
-class Roles(ColumnRoles):
-    """`Layout.roles`, for the callers that do not read it yet. ``by_fold`` has no effect."""
-
-    by_fold: bool = False
-
-    @classmethod
-    def of(cls, layout: Layout) -> Roles:
-        return cls(**asdict(layout.roles))
 
 
 def plugin_for(level: Level | None) -> Plugin:
@@ -87,9 +75,7 @@ def residual(sample: Sample, target: LinearCombination, on: Ints) -> LinearCombi
     return LinearCombination(space.cols, left[:, 0])
 
 
-def refitted_first_stage(
-    sample: Sample, roles: ColumnRoles, col: int, chosen: Ints
-) -> LinearCombination:
+def refitted_first_stage(sample: Sample, roles: Roles, col: int, chosen: Ints) -> LinearCombination:
     """The OLS prediction of a treatment, from the unpenalized columns and those ``chosen``."""
     given = positions(roles.keep, roles.kept_instruments, chosen)
     cols, coefs = residual(sample, LinearCombination.of(col), given)
@@ -115,14 +101,14 @@ class Selection:
     def first(self) -> list[Ints]:
         return [fit.cols for fit in self.first_lassos]
 
-    def controls(self, roles: ColumnRoles) -> Ints:
+    def controls(self, roles: Roles) -> Ints:
         chosen = union(self.outcome, *self.treatments, *self.first, *self.of_instruments)
         return chosen[~np.isin(chosen, roles.instruments)]
 
-    def instruments(self, roles: ColumnRoles) -> Ints:
+    def instruments(self, roles: Roles) -> Ints:
         return union(roles.kept_instruments, np.intersect1d(union(*self.first), roles.instruments))
 
-    def steps(self, roles: ColumnRoles, layout: Layout) -> dict[str, Ints]:
+    def steps(self, roles: Roles, layout: Layout) -> dict[str, Ints]:
         """Each lasso's selection, under the name of its outcome."""
         names = [layout.names[col] for col in roles.treatment]
         labelled = [
@@ -138,7 +124,7 @@ class Selection:
         return steps
 
 
-def select_each(sample: Sample, roles: ColumnRoles, level: Level, standardize: bool) -> Selection:
+def select_each(sample: Sample, roles: Roles, level: Level, standardize: bool) -> Selection:
     """The lassos of double selection; with instruments, those of the first stage too.
 
     Where no instrument is penalized, each has a lasso of its own.
@@ -167,7 +153,7 @@ def no_instrument(sample: Sample, treatment: int) -> NoInstrumentError:
 
 
 def select_all(
-    sample: Sample, roles: ColumnRoles, level: Level, standardize: bool, partialling: bool
+    sample: Sample, roles: Roles, level: Level, standardize: bool, partialling: bool
 ) -> Selection:
     """`select_each`, refused where a treatment is left without an instrument.
 
