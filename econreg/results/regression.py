@@ -8,7 +8,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 import pandas as pd
 
-from econreg.errors import EconregError, NoDataError, check_number, listing
+from econreg.errors import EconregError, NoDataError, check_count, check_number, listing
 from econreg.inference.cov_types import CovType
 from econreg.inference.estimates import Estimates, EstimateTable, coefficients, estimate_table
 from econreg.inference.hypotheses import (
@@ -21,6 +21,7 @@ from econreg.inference.hypotheses import (
     wald,
 )
 from econreg.inference.inversion import WeakInstruments, intervals, pvalues
+from econreg.inference.multiplier import simultaneous, step_down
 from econreg.inference.regression import beside_constant, least_squares, to_the_end
 from econreg.inference.room import checked_least_squares
 from econreg.lazy import computed
@@ -145,19 +146,25 @@ class InferenceResults(Results):
         """
         return self._square(self._estimates.matrix)
 
-    def _interval(self, critical: Floats) -> pd.DataFrame:
-        each = self._estimates
-        ends = intervals(each.values, each.bse, each.df, each.inversions, critical)
-        return pd.DataFrame(ends, self._index.view())
+    def _estimates_of(self, terms: Any) -> Estimates:
+        """The estimates of some terms, or all of them for ``None``."""
+        estimates = self._estimates
+        return estimates if terms is None else estimates.only(self._pick(terms, estimates.names))
 
     @names_options
-    def conf_int(self, alpha: float = 0.05) -> pd.DataFrame:
+    def conf_int(
+        self, alpha: float = 0.05, joint: bool = False, seed: int = 0, *, terms: Any = None
+    ) -> pd.DataFrame:
         """Confidence intervals.
 
         Parameters
         ----------
         alpha
             One less their level.
+        joint, seed
+            Whether they should all hold at once, by the multiplier bootstrap, and its seed.
+        terms
+            The coefficients, or whole terms such as ``"C(arm)"``. By default, all.
 
         Returns
         -------
@@ -171,8 +178,43 @@ class InferenceResults(Results):
         >>> fit = er.ols("lwage ~ educ + exper", wages).fit()
         >>> fit.conf_int().loc["educ"].round(3).tolist()
         [0.065, 0.091]
+        >>> fit.conf_int(joint=True, terms=["educ", "exper"]).loc["educ"].round(3).tolist()
+        [0.063, 0.093]
         """
-        return self._interval(t_critical(check_number("alpha", alpha, 0, 1), self._estimates.df))
+        each, alpha = self._estimates_of(terms), check_number("alpha", alpha, 0, 1)
+        if joint:
+            critical = simultaneous(each.matrix, each.df, alpha, check_count("seed", seed))
+        else:
+            critical = t_critical(alpha, each.df)
+        ends = intervals(each.values, each.bse, each.df, each.inversions, critical)
+        return pd.DataFrame(ends, pd.Index(each.names))
+
+    @names_options
+    def adjusted_pvalues(self, seed: int = 0, *, terms: Any = None) -> pd.Series:
+        """Romano and Wolf's p-values, which allow for testing several coefficients.
+
+        Parameters
+        ----------
+        seed
+            That of the multiplier bootstrap.
+        terms
+            The coefficients, or whole terms such as ``"C(arm)"``. By default, all.
+
+        Returns
+        -------
+        pandas.Series
+
+        Examples
+        --------
+        >>> import econreg as er
+        >>> wages = er.datasets.load("wage2")
+        >>> fit = er.double_lasso("lwage ~ IQ + KWW", wages, treatment="sibs + age").fit()
+        >>> bool((fit.adjusted_pvalues() >= fit.pvalues).all())
+        True
+        """
+        each = self._estimates_of(terms)
+        own = pvalues(each.values, each.bse, each.df, each.inversions)
+        return pd.Series(step_down(each.matrix, own, check_count("seed", seed)), each.names)
 
     @uses_data
     def t_test(self, hypotheses: Any) -> Contrasts:

@@ -8,13 +8,11 @@ from typing import Any, ClassVar, Self
 import numpy as np
 import pandas as pd
 
-from econreg.errors import EconregError, check_count, check_number, listing
+from econreg.errors import EconregError, listing
 from econreg.inference.cov_types import CovType
 from econreg.inference.estimates import Estimates, EstimateTable, Row, estimate_table
 from econreg.inference.hypotheses import TestResult
-from econreg.inference.multiplier import simultaneous, step_down
 from econreg.lazy import lazy
-from econreg.options import names_options
 from econreg.procedures.sup_score import ConfidenceSet, SupScore
 from econreg.procedures.treatment.double_selection import refit_selected
 from econreg.procedures.treatment.effect import Effect, refused_row
@@ -156,60 +154,6 @@ class DoubleLassoResults(
         residual on residual; for cross-fitting, the last such.
         """
         return LastRegression(self)
-
-    @names_options
-    def conf_int(self, alpha: float = 0.05, joint: bool = False, seed: int = 0) -> pd.DataFrame:
-        """Confidence intervals.
-
-        Parameters
-        ----------
-        alpha
-            One less their level.
-        joint, seed
-            Whether they should all hold at once, by the multiplier bootstrap, and its seed.
-
-        Returns
-        -------
-        pandas.DataFrame
-            The lower ends in column 0 and the upper in column 1.
-
-        Examples
-        --------
-        >>> import econreg as er
-        >>> wages = er.datasets.load("wage2")
-        >>> model = er.double_lasso("lwage ~ IQ + KWW", wages, treatment="educ + exper")
-        >>> model.fit().conf_int(joint=True).loc["educ"].round(2).tolist()
-        [0.03, 0.07]
-        """
-        if not joint:
-            return super().conf_int(alpha)
-        estimates, alpha = self._estimates, check_number("alpha", alpha, 0, 1)
-        return self._interval(
-            simultaneous(estimates.matrix, estimates.df, alpha, check_count("seed", seed))
-        )
-
-    def adjusted_pvalues(self, seed: int = 0) -> pd.Series:
-        """Romano and Wolf's p-values, which allow for testing all the treatments.
-
-        Parameters
-        ----------
-        seed
-            That of the multiplier bootstrap.
-
-        Returns
-        -------
-        pandas.Series
-
-        Examples
-        --------
-        >>> import econreg as er
-        >>> wages = er.datasets.load("wage2")
-        >>> fit = er.double_lasso("lwage ~ IQ + KWW", wages, treatment="sibs + age").fit()
-        >>> bool((fit.adjusted_pvalues() >= fit.pvalues).all())
-        True
-        """
-        pvalues = self.pvalues.to_numpy()
-        return self._series(step_down(self._estimates.matrix, pvalues, check_count("seed", seed)))
 
     @uses_data
     def sensitivity(self) -> EstimateTable:

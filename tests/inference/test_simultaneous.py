@@ -1,6 +1,7 @@
 """Simultaneous intervals and adjusted p-values, against closed forms."""
 
 import numpy as np
+import pandas as pd
 from numpy.testing import assert_allclose
 from scipy import stats
 from support import panel
@@ -50,3 +51,18 @@ def test_two_treatments_against_the_bivariate_normal():
     normal = stats.multivariate_normal(cov=fit.cov_params() / np.outer(fit.bse, fit.bse))
     assert within_noise(1 - normal.cdf(z, lower_limit=-z), 0.05)
     assert (fit.adjusted_pvalues() >= fit.pvalues).all()
+
+
+def test_joint_intervals_of_named_terms_in_ols():
+    """Orthogonal regressors give independent estimates, for which Sidak's level is exact."""
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame({"g": np.arange(400) % 4, "y": rng.standard_normal(400)})
+    fit = er.ols("y ~ 0 + C(g)", data).fit(cov_type="HC1")
+    for terms, count in [("C(g)", 4), (["C(g)[3]", "C(g)[1]"], 2), ("C(g)[0]", 1)]:
+        ends = fit.conf_int(joint=True, terms=terms)
+        critical = (ends[1] - fit.params[ends.index]) / fit.bse[ends.index]
+        assert len(ends) == count
+        assert within_noise(2 * stats.t.sf(critical, 396), 1 - 0.95 ** (1 / count))
+        least = fit.pvalues[ends.index].min()
+        assert within_noise(fit.adjusted_pvalues(terms=terms).min(), 1 - (1 - least) ** count)
+    assert fit.conf_int(terms=["C(g)[3]"]).equals(fit.conf_int().loc[["C(g)[3]"]])
