@@ -28,6 +28,7 @@ _RENAMED = by_word({
     "partial notpen pnotpen unpenalized always I3": "keep",
     "d treat endogenous d_cols": "treatment",
     "z iv instrument z_cols": "instruments",
+    "panel_id xtset index": "panel",
     "na_action na_rm dropna": "missing",
     "normalize scale std": "standardize",
     "fit_intercept hasconst constant": "intercept",
@@ -64,13 +65,15 @@ _REWRITTEN = {
             "Absorbed effects follow a bar in the formula, as in 'y ~ x | firm + year'.",
         "intercept fit_intercept hasconst constant noconstant nocons":
             "A formula has an intercept unless it says otherwise, as in 'y ~ 0 + x'.",
-        "subset": "Choose the rows beforehand, as in data.query('age > 30').",
         "fweight fweights freq_weights":
             "There are no frequency weights. Repeat the rows: data.loc[data.index.repeat(data.n)].",
     }),
 }  # fmt: skip
 _ERRORS = ("vce", "vcov", "se", "se_type", "cov", "covtype", "vcov_type", "cov_type", "robust")
-_OF_THE_MODEL = ("weights", "time", "keep", "treatment", "instruments", "missing", "standardize")
+_OF_THE_MODEL = (
+    "weights", "time", "panel", "subset", "keep", "treatment", "instruments", "missing",
+    "standardize",
+)  # fmt: skip
 NO_ERRORS = (
     "Standard errors are chosen in the fit() of er.ols, er.double_lasso and er.iv_lasso, and in a "
     "lasso's post_lasso() and debiased()."

@@ -12,7 +12,7 @@ import pandas as pd
 from econreg.design.float32_rounding import precision
 from econreg.errors import EconregError
 from econreg.formula.factors import Factor, Registry
-from econreg.formula.model_terms import Member, ModelTerms, read_columns, read_sampling
+from econreg.formula.model_terms import Member, ModelTerms, Sampling, read_columns, read_sampling
 from econreg.frames.columns import read_column
 from econreg.frames.conversion import ARROW, as_array, as_columns, as_frame
 from econreg.frames.frame import Frame, is_dask, library, shown, true_runs
@@ -240,7 +240,7 @@ def read_arrays(
     intercept: bool,
     roles: dict[str, Any],
     absorb: Any,
-    sampling: tuple[Any, Any, Any],
+    sampling: Sampling,
     filling: bool,
 ) -> tuple[ModelTerms, ArrayShape]:
     """Return the terms, and how the arrays are laid out."""
@@ -262,7 +262,7 @@ def read_arrays(
     model = ModelTerms(registry, registry.beside("endog", outcomes[0][0] or "y", outcomes[0][1]))
     model.intercept = bool(intercept) or constant is not None
     model.effects = [(place,) for place in read_columns(registry, "absorb", absorb)]
-    read_sampling(model, *sampling)
+    read_sampling(model, sampling)
     model.roles = {role: _read_role(registry, role, given) for role, given in roles.items()}
     beside = {
         str(registry.factors[term[0]].column): term

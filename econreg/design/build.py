@@ -19,11 +19,12 @@ from econreg.design.lower_order_terms import find_interacted
 from econreg.design.matrix import BlockBuilder
 from econreg.design.name_columns import complete_recipe, make_layout
 from econreg.design.new_data import RecipeCoder
+from econreg.design.panel_clusters import cluster_by_unit
 from econreg.design.usable_rows import UNREADABLE
 from econreg.errors import EconregError, check_choice, listing
 from econreg.formula.across_rows import fit_terms, note_float32
 from econreg.formula.factors import Registry, Term
-from econreg.formula.model_terms import ModelTerms, read_formula
+from econreg.formula.model_terms import ModelTerms, Sampling, read_formula
 from econreg.frames.conversion import as_frame
 from econreg.frames.frame import Frame, is_dask
 from econreg.limits import refusing
@@ -42,6 +43,8 @@ def from_formula(
     weights: Any = None,
     cluster: Any = None,
     time: Any = None,
+    panel: Any = None,
+    subset: Any = None,
     missing: str = "drop",
 ) -> Design:
     """Build the design of a formula on a pandas, polars, pyarrow or Dask table, or a dict.
@@ -50,7 +53,7 @@ def from_formula(
     text or lists of terms; ``weights``, ``cluster`` and ``time`` are column names or values.
     """
     roles = {"treatment": treatment, "instruments": instruments, "keep": keep}
-    sampling = (weights, cluster, time)
+    sampling = Sampling(weights, cluster, time, panel, subset)
     dask_frame = data if is_dask(data) else None
     with refusing("The formula and its arguments cannot be read"):
         if dask_frame is None:
@@ -59,6 +62,7 @@ def from_formula(
             from econreg.design.dask_rows import header
 
             table = header(dask_frame)
+            _refuse_for_dask(panel, subset)
             _check_named(weights=weights, cluster=cluster, time=time)
         model = read_formula(formula, Registry(table, env.namespace), roles, sampling)
     return _build(model, missing, dask_frame)
@@ -76,6 +80,8 @@ def from_arrays(
     weights: Any = None,
     cluster: Any = None,
     time: Any = None,
+    panel: Any = None,
+    subset: Any = None,
     missing: str = "drop",
 ) -> Design:
     """Build the design of an outcome and a matrix, whose constant column is the intercept.
@@ -85,7 +91,7 @@ def from_arrays(
     """
     roles = {"treatment": treatment, "instruments": instruments, "keep": keep}
     with refusing("The arrays cannot be read"):
-        sampling = (weights, cluster, time)
+        sampling = Sampling(weights, cluster, time, panel, subset)
         model, shape = read_arrays(
             endog, exog, intercept, roles, absorb, sampling, missing == "indicator"
         )
@@ -100,6 +106,19 @@ def from_arrays(
         intercept_value=value,
     )
     return replace(design, layout=layout)
+
+
+def _refuse_for_dask(panel: Any, subset: Any) -> None:
+    if panel is not None:
+        raise EconregError(
+            "panel= needs the rows in memory, to match each with its unit's other periods. With "
+            "Dask data, name the unit in cluster= and the period in time=."
+        )
+    if subset is not None:
+        raise EconregError(
+            "subset= needs the rows in memory. Filter a Dask frame itself, as in "
+            "data[data.age > 30]."
+        )
 
 
 def _check_named(**arguments: Any) -> None:
@@ -150,6 +169,8 @@ def _build(
     if dask_frame is None:
         usable = builder.usable_rows(model.registry.table)
         found = learn(model, recipe, lambda summarize: summarize(usable), missing)
+        cluster_by_unit(model, usable)
+        builder = replace(builder, clusters=model.clusters)
     else:
         from econreg.design.dask_rows import DaskRows
 

@@ -38,6 +38,7 @@ class DataSummary:
     """What the partitions report. Text keys are columns, and integers are places of factors."""
 
     n_given: int = 0
+    n_outside: int = 0  # of the subset
     n_zero_weight: int = 0
     n_negative_weight: int = 0
     counts: list[int] = field(default_factory=list)  # the usable rows of each partition
@@ -90,8 +91,9 @@ class _Variables(NamedTuple):
 
 def _count_rows(time: int | None, usable: UsableRows) -> DataSummary:
     found = DataSummary(
-        len(usable.table.frame), usable.n_zero_weight, counts=[usable.n], lost=usable.lost
-    )
+        len(usable.table.frame), usable.n_outside, usable.n_zero_weight, counts=[usable.n],
+        lost=usable.lost,
+    )  # fmt: skip
     if time is not None and found.n_given:  # a dropped row's period is still a period
         column = usable.source(usable.recipe.factors[time])
         found.all_times[time] = (
@@ -223,6 +225,7 @@ def _check_rows(found: DataSummary, missing: str) -> None:
     if not found.nobs:
         causes = [f"values are missing in {tally(found.lost)}"] if found.lost else []
         causes += [f"{found.n_zero_weight:,} weights are zero"] if found.n_zero_weight else []
+        causes += [f"{found.n_outside:,} are outside the subset"] if found.n_outside else []
         raise EconregError(
             f"No rows are left of {found.n_given:,}: {' and '.join(causes)}. Leave out the "
             "columns at fault, or use missing='indicator' for gaps in controls."

@@ -172,8 +172,10 @@ def _bases(model: ModelTerms, recipe: Recipe) -> Iterator[int]:
 
 def _notes(recipe: Recipe, found: DataSummary) -> list[str]:
     notes = []
+    if found.n_outside:
+        notes.append(f"Left out {counted(found.n_outside, 'row')} outside the subset.")
     if found.lost:
-        dropped = counted(found.n_given - found.nobs - found.n_zero_weight, "row")
+        dropped = counted(found.n_given - found.n_outside - found.nobs - found.n_zero_weight, "row")
         notes.append(f"Dropped {dropped} with missing values in {tally(found.lost)}.")
     if found.n_zero_weight:
         notes.append(f"Dropped {counted(found.n_zero_weight, 'row')} with zero weight.")

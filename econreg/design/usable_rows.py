@@ -24,10 +24,11 @@ UNREADABLE = "The data cannot be read; check the types of its columns"
 
 
 class UsableRows:
-    """A partition less its rows with gaps or zero weight. A pandas frame is one partition.
+    """A partition less its rows with gaps, with zero weight or outside the subset.
 
-    The order of the steps is patsy's: terms see the whole frame, and rows are dropped afterwards.
-    Only a term for which the order cannot matter waits, and is computed on the usable rows.
+    A pandas frame is one partition. The order of the steps is patsy's: terms see the whole frame,
+    and rows are dropped afterwards. Only a term for which the order cannot matter waits, and is
+    computed on the usable rows.
 
     ``rows`` are the positions of the ``n`` usable rows, or ``None`` for all, and ``index`` their
     labels. ``lost`` counts the gaps that cost rows, by column or term.
@@ -41,20 +42,21 @@ class UsableRows:
         self.n_zero_weight = 0
         table.require(reads.columns)
         table.find_slabs(reads.direct)
-        drop = np.zeros(len(table.frame), dtype=bool)
+        drop = np.zeros(len(table.frame), dtype=bool) if table.subset is None else ~table.subset
+        self.n_outside = int(drop.sum())
         for name in reads.direct:
             if name in table.slabs:
                 continue
             kind, _, missing, _ = table.column(name)
             if missing is not None and (name not in recipe.fillable or kind == "date"):
-                self.lost[name] = int(missing.sum())
+                self._count_lost(name, missing)
                 drop |= missing
         for factor in (recipe.factors[place] for place in reads.traced if len(drop)):
             assert factor.expression is not None
             if factor.expression not in table.computed:
                 table.computed[factor.expression] = self._on_frame(factor.expression).column
             if (missing := table.computed[factor.expression].missing) is not None:
-                self.lost[factor.name] = int(missing.sum())
+                self._count_lost(factor.name, missing)
                 drop |= missing
         if weights is not None:
             zero = (_as_numbers(table.column(weights), weights) == 0) & ~drop
@@ -66,6 +68,11 @@ class UsableRows:
         self._values: dict[tuple[Expression, bool], Column] = {}
         self.index: pd.Index = table.frame.index.view()
         self.restrict(~drop)
+
+    def _count_lost(self, name: str, missing: Bools) -> None:
+        subset = self.table.subset
+        if count := int(missing.sum() if subset is None else missing[subset].sum()):
+            self.lost[name] = count
 
     def restrict(self, keep: Bools) -> None:
         """Keep only some of the rows that are usable so far."""

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -16,6 +16,8 @@ from econreg.formula.functions import ACROSS_ROWS
 from econreg.formula.parser import Parser, split, tokenize, unique
 from econreg.frames.conversion import as_columns
 from econreg.frames.frame import shown
+from econreg.frames.panel import check_distinct
+from econreg.frames.subset import read_subset
 
 # A term in a role and, if only one of its columns is meant, the pieces of that column's name.
 Member = tuple[Term, tuple[str, ...] | None]
@@ -39,6 +41,7 @@ class ModelTerms:
     clusters: list[Term] = field(default_factory=list)
     weights: int | None = None
     time: int | None = None
+    unit: int | None = None
     formula: str | None = None
     notes: list[str] = field(default_factory=list)
     interacted: list[Term] = field(default_factory=list)
@@ -48,7 +51,8 @@ class ModelTerms:
     @property
     def groups(self) -> list[Term]:
         """The terms that are used as labels."""
-        return [*self.effects, *self.clusters, *([] if self.time is None else [(self.time,)])]
+        named = [(place,) for place in (self.unit, self.time) if place is not None]
+        return [*self.effects, *self.clusters, *named]
 
     def reserved(self) -> set[str]:
         """Return the columns with a role other than that of a control."""
@@ -109,11 +113,39 @@ def _read_clusters(registry: Registry, given: Any) -> list[Term]:
     return list(terms.values())
 
 
-def read_sampling(model: ModelTerms, weights: Any, cluster: Any, time: Any) -> None:
-    """Add the weights, clusters and time to a model."""
+class Sampling(NamedTuple):
+    """The arguments that describe the rows, as the user gave them."""
+
+    weights: Any = None
+    cluster: Any = None
+    time: Any = None
+    panel: Any = None
+    subset: Any = None
+
+
+def _read_panel(model: ModelTerms, given: Any) -> None:
+    registry = model.registry
+    places = read_columns(registry, "panel", given)
+    if len(places) != 2:
+        raise EconregError(
+            "panel takes the unit and the period, as in panel=('state', 'year'). For one series "
+            "use time=."
+        )
+    if model.time is not None:
+        raise EconregError("panel= names the period already. Leave time= out.")
+    model.unit, model.time = places
+    check_distinct(registry.table, *(str(registry.factors[place].column) for place in places))
+
+
+def read_sampling(model: ModelTerms, sampling: Sampling) -> None:
+    """Add the weights, clusters, time, panel and subset to a model."""
+    weights, cluster, time, panel, subset = sampling
+    model.registry.table.subset = read_subset(model.registry.table, subset)
     model.weights = next(iter(read_columns(model.registry, "weights", weights, 1)), None)
     model.clusters = _read_clusters(model.registry, cluster)
     model.time = next(iter(read_columns(model.registry, "time", time, 1)), None)
+    if panel is not None:
+        _read_panel(model, panel)
 
 
 def _sides(formula: object) -> tuple[list[str], list[str], list[str] | None]:
@@ -207,14 +239,14 @@ def _check_outcome(model: ModelTerms, outcome: set[str]) -> None:
 
 
 def read_formula(
-    formula: str, registry: Registry, roles: dict[str, Any], sampling: tuple[Any, Any, Any]
+    formula: str, registry: Registry, roles: dict[str, Any], sampling: Sampling
 ) -> ModelTerms:
-    """Read a formula, the terms in ``roles``, and the weights, cluster and time."""
+    """Read a formula, the terms in ``roles``, and the arguments about the rows."""
     left, right, effects = _sides(formula)
     parser = Parser(registry)
     model = ModelTerms(registry, _read_outcome(parser, left), formula=formula)
     model.effects = [] if effects is None else _read_effects(parser, effects)
-    read_sampling(model, *sampling)
+    read_sampling(model, sampling)
     for role in ("treatment", "instruments"):
         model.roles[role] = _read_role(parser, role, roles[role])
     table = registry.table

@@ -85,6 +85,8 @@ class Frame:
         it. They are checked together, and the design can use that matrix without a copy.
     computed
         The terms that have been computed on every row, by their expression.
+    subset
+        Which rows the user chose, unless they are all.
     widened
         The relative rounding of the columns that came as float32 and were made float64.
     """
@@ -100,6 +102,7 @@ class Frame:
         self.slabs: dict[str, tuple[Floats, int]] = {}
         self.computed: dict[object, Column] = {}
         self.widened: dict[str, float] = {}
+        self.subset: Bools | None = None
         self._columns: dict[str, Column] = {}
         self._guards: list[MutationGuard] = []
 

@@ -30,6 +30,8 @@ Data: TypeAlias = HasColumns | Mapping[str, ArrayLike]
 Terms: TypeAlias = str | Sequence[str | int] | ArrayLike
 #: Something that each row has: the names of columns of the table, or the values themselves.
 Column: TypeAlias = str | Sequence[str] | ArrayLike
+#: The unit and the period: two names, two sets of values, or a frame of two columns.
+Panel: TypeAlias = Sequence[str | ArrayLike] | ArrayLike
 Missing: TypeAlias = Literal["drop", "raise", "indicator"]
 #: Where a formula looks for names: a number of calls above the user's, or patsy's record of them.
 Namespace: TypeAlias = int | patsy.EvalEnvironment

@@ -16,7 +16,16 @@ from numpy.typing import ArrayLike
 from econreg.design.build import from_arrays, from_formula
 from econreg.errors import EconregError, UnavailableError, UnknownOptionError
 from econreg.limits import refusing
-from econreg.models.arguments import Column, Data, Formula, Missing, Namespace, Terms, passed_on
+from econreg.models.arguments import (
+    Column,
+    Data,
+    Formula,
+    Missing,
+    Namespace,
+    Panel,
+    Terms,
+    passed_on,
+)
 from econreg.models.pages import PARAMETERS, formula_page, with_parameters
 from econreg.options import check_options
 from econreg.parallel import serial_blas
@@ -113,8 +122,8 @@ class Model:
     def __init__(
         self, endog: ArrayLike | Formula, exog: ArrayLike | Data, *, intercept: bool = True,
         absorb: ArrayLike | None = None, keep: Terms | None = None, weights: Column | None = None,
-        cluster: Column | None = None, time: Column | None = None, missing: Missing = "drop",
-        standardize: bool = True,
+        cluster: Column | None = None, time: Column | None = None, panel: Panel | None = None,
+        subset: ArrayLike | None = None, missing: Missing = "drop", standardize: bool = True,
     ) -> None:  # fmt: skip
         self._build(**passed_on(locals()))
 
@@ -122,8 +131,9 @@ class Model:
     @public
     def from_formula(
         cls, formula: str, data: Data, *, keep: Terms | None = None, weights: Column | None = None,
-        cluster: Column | None = None, time: Column | None = None, missing: Missing = "drop",
-        standardize: bool = True, eval_env: Namespace = 0,
+        cluster: Column | None = None, time: Column | None = None, panel: Panel | None = None,
+        subset: ArrayLike | None = None, missing: Missing = "drop", standardize: bool = True,
+        eval_env: Namespace = 0,
     ) -> Self:  # fmt: skip
         """Build the model from a formula and a table.
 

@@ -10,7 +10,7 @@ from collections.abc import Callable
 
 from numpy.typing import ArrayLike
 
-from econreg.models.arguments import Column, Data, Missing, Namespace, Terms
+from econreg.models.arguments import Column, Data, Missing, Namespace, Panel, Terms
 from econreg.models.base import P, T, public
 from econreg.models.linear import OLS, PCR, Ridge, Shrinkage
 from econreg.models.pages import formula_page
@@ -31,8 +31,9 @@ def builds(model: type) -> Callable[[Callable[P, T]], Callable[P, T]]:
 @builds(OLS)
 def ols(
     formula: str, data: Data, *, keep: Terms | None = None, weights: Column | None = None,
-    cluster: Column | None = None, time: Column | None = None, missing: Missing = "drop",
-    standardize: bool = True, eval_env: Namespace = 0,
+    cluster: Column | None = None, time: Column | None = None, panel: Panel | None = None,
+    subset: ArrayLike | None = None, missing: Missing = "drop", standardize: bool = True,
+    eval_env: Namespace = 0,
 ) -> OLS:  # fmt: skip
     """Ordinary least squares, from a formula."""
     return OLS.from_formula(**locals())
@@ -41,8 +42,9 @@ def ols(
 @builds(Lasso)
 def lasso(
     formula: str, data: Data, *, keep: Terms | None = None, weights: Column | None = None,
-    cluster: Column | None = None, time: Column | None = None, missing: Missing = "drop",
-    standardize: bool = True, eval_env: Namespace = 0,
+    cluster: Column | None = None, time: Column | None = None, panel: Panel | None = None,
+    subset: ArrayLike | None = None, missing: Missing = "drop", standardize: bool = True,
+    eval_env: Namespace = 0,
 ) -> Lasso:  # fmt: skip
     """The lasso, from a formula."""
     return Lasso.from_formula(**locals())
@@ -51,8 +53,9 @@ def lasso(
 @builds(SqrtLasso)
 def sqrt_lasso(
     formula: str, data: Data, *, keep: Terms | None = None, weights: Column | None = None,
-    cluster: Column | None = None, time: Column | None = None, missing: Missing = "drop",
-    standardize: bool = True, eval_env: Namespace = 0,
+    cluster: Column | None = None, time: Column | None = None, panel: Panel | None = None,
+    subset: ArrayLike | None = None, missing: Missing = "drop", standardize: bool = True,
+    eval_env: Namespace = 0,
 ) -> SqrtLasso:  # fmt: skip
     """The square-root lasso, from a formula."""
     return SqrtLasso.from_formula(**locals())
@@ -62,7 +65,8 @@ def sqrt_lasso(
 def ridge(
     formula: str, data: Data, *, M: ArrayLike | None = None, keep: Terms | None = None,
     weights: Column | None = None, cluster: Column | None = None, time: Column | None = None,
-    missing: Missing = "drop", standardize: bool = True, eval_env: Namespace = 0,
+    panel: Panel | None = None, subset: ArrayLike | None = None, missing: Missing = "drop",
+    standardize: bool = True, eval_env: Namespace = 0,
 ) -> Ridge:  # fmt: skip
     """Ridge regression, from a formula."""
     return Ridge.from_formula(**locals())
@@ -71,8 +75,9 @@ def ridge(
 @builds(ElasticNet)
 def elastic_net(
     formula: str, data: Data, *, keep: Terms | None = None, weights: Column | None = None,
-    cluster: Column | None = None, time: Column | None = None, missing: Missing = "drop",
-    standardize: bool = True, eval_env: Namespace = 0,
+    cluster: Column | None = None, time: Column | None = None, panel: Panel | None = None,
+    subset: ArrayLike | None = None, missing: Missing = "drop", standardize: bool = True,
+    eval_env: Namespace = 0,
 ) -> ElasticNet:  # fmt: skip
     """The elastic net, from a formula."""
     return ElasticNet.from_formula(**locals())
@@ -81,8 +86,9 @@ def elastic_net(
 @builds(Lava)
 def lava(
     formula: str, data: Data, *, keep: Terms | None = None, weights: Column | None = None,
-    cluster: Column | None = None, time: Column | None = None, missing: Missing = "drop",
-    standardize: bool = True, eval_env: Namespace = 0,
+    cluster: Column | None = None, time: Column | None = None, panel: Panel | None = None,
+    subset: ArrayLike | None = None, missing: Missing = "drop", standardize: bool = True,
+    eval_env: Namespace = 0,
 ) -> Lava:  # fmt: skip
     """Lava, from a formula."""
     return Lava.from_formula(**locals())
@@ -91,8 +97,9 @@ def lava(
 @builds(Lp)
 def lp(
     formula: str, data: Data, *, p: float, keep: Terms | None = None, weights: Column | None = None,
-    cluster: Column | None = None, time: Column | None = None, missing: Missing = "drop",
-    standardize: bool = True, eval_env: Namespace = 0,
+    cluster: Column | None = None, time: Column | None = None, panel: Panel | None = None,
+    subset: ArrayLike | None = None, missing: Missing = "drop", standardize: bool = True,
+    eval_env: Namespace = 0,
 ) -> Lp:  # fmt: skip
     """Regression with an Lp penalty, from a formula."""
     return Lp.from_formula(**locals())
@@ -101,8 +108,9 @@ def lp(
 @builds(Shrinkage)
 def shrinkage(
     formula: str, data: Data, *, keep: Terms | None = None, weights: Column | None = None,
-    cluster: Column | None = None, time: Column | None = None, missing: Missing = "drop",
-    standardize: bool = True, eval_env: Namespace = 0,
+    cluster: Column | None = None, time: Column | None = None, panel: Panel | None = None,
+    subset: ArrayLike | None = None, missing: Missing = "drop", standardize: bool = True,
+    eval_env: Namespace = 0,
 ) -> Shrinkage:  # fmt: skip
     """Uniform shrinkage of OLS, from a formula."""
     return Shrinkage.from_formula(**locals())
@@ -111,8 +119,9 @@ def shrinkage(
 @builds(PCR)
 def pcr(
     formula: str, data: Data, *, keep: Terms | None = None, weights: Column | None = None,
-    cluster: Column | None = None, time: Column | None = None, missing: Missing = "drop",
-    standardize: bool = True, eval_env: Namespace = 0,
+    cluster: Column | None = None, time: Column | None = None, panel: Panel | None = None,
+    subset: ArrayLike | None = None, missing: Missing = "drop", standardize: bool = True,
+    eval_env: Namespace = 0,
 ) -> PCR:  # fmt: skip
     """Principal component regression, from a formula."""
     return PCR.from_formula(**locals())
@@ -122,7 +131,8 @@ def pcr(
 def double_lasso(
     formula: str, data: Data, *, treatment: Terms, keep: Terms | None = None,
     weights: Column | None = None, cluster: Column | None = None, time: Column | None = None,
-    missing: Missing = "drop", standardize: bool = True, eval_env: Namespace = 0,
+    panel: Panel | None = None, subset: ArrayLike | None = None, missing: Missing = "drop",
+    standardize: bool = True, eval_env: Namespace = 0,
 ) -> DoubleLasso:  # fmt: skip
     """The effects of ``treatment``, with selected controls, from a formula."""
     return DoubleLasso.from_formula(**locals())
@@ -132,7 +142,8 @@ def double_lasso(
 def iv_lasso(
     formula: str, data: Data, *, treatment: Terms, instruments: Terms, keep: Terms | None = None,
     weights: Column | None = None, cluster: Column | None = None, time: Column | None = None,
-    missing: Missing = "drop", standardize: bool = True, eval_env: Namespace = 0,
+    panel: Panel | None = None, subset: ArrayLike | None = None, missing: Missing = "drop",
+    standardize: bool = True, eval_env: Namespace = 0,
 ) -> IVLasso:  # fmt: skip
     """The effects of ``treatment``, with selected ``instruments`` and controls, from a formula."""
     return IVLasso.from_formula(**locals())

@@ -25,6 +25,7 @@ from econreg.models.arguments import (
     Formula,
     Missing,
     Namespace,
+    Panel,
     PenaltyLevel,
     Terms,
     passed_on,
@@ -150,7 +151,8 @@ class Ridge(PenalizedModel):
         self, endog: ArrayLike | Formula, exog: ArrayLike | Data, *, M: ArrayLike | None = None,
         intercept: bool = True, absorb: ArrayLike | None = None, keep: Terms | None = None,
         weights: Column | None = None, cluster: Column | None = None, time: Column | None = None,
-        missing: Missing = "drop", standardize: bool = True,
+        panel: Panel | None = None, subset: ArrayLike | None = None, missing: Missing = "drop",
+        standardize: bool = True,
     ) -> None:  # fmt: skip
         self._build(**passed_on(locals(), "M"))
         penalized = [self._layout.names[col] for col in self._layout.roles.controls]
@@ -161,7 +163,8 @@ class Ridge(PenalizedModel):
     def from_formula(
         cls, formula: str, data: Data, *, M: ArrayLike | None = None, keep: Terms | None = None,
         weights: Column | None = None, cluster: Column | None = None, time: Column | None = None,
-        missing: Missing = "drop", standardize: bool = True, eval_env: Namespace = 0,
+        panel: Panel | None = None, subset: ArrayLike | None = None, missing: Missing = "drop",
+        standardize: bool = True, eval_env: Namespace = 0,
     ) -> Self:  # fmt: skip
         """Build the model from a formula and a table."""
         return cls._from_formula(**passed_on(locals()))

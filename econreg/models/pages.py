@@ -47,6 +47,11 @@ cluster
 time
     What orders the rows in time: values or, with a formula, the name of a column. Without
     ``cluster``, the clusters are then a panel's absorbed units, or else blocks of time.
+panel
+    The unit and the period, as in ``("state", "year")``: values or, with a formula, the names of
+    columns. The period serves as ``time``, and without ``cluster`` the units are the clusters.
+subset
+    The rows to use: a boolean for each row, or index labels.
 missing
     ``"drop"`` rows with gaps, ``"raise"``, or fill the controls and add an ``"indicator"``.
 standardize

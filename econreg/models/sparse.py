@@ -24,6 +24,7 @@ from econreg.models.arguments import (
     Formula,
     Missing,
     Namespace,
+    Panel,
     PenaltyLevel,
     Terms,
     passed_on,
@@ -262,7 +263,8 @@ class Lp(PenalizedModel):
         self, endog: ArrayLike | Formula, exog: ArrayLike | Data, *, p: float,
         intercept: bool = True, absorb: ArrayLike | None = None, keep: Terms | None = None,
         weights: Column | None = None, cluster: Column | None = None, time: Column | None = None,
-        missing: Missing = "drop", standardize: bool = True,
+        panel: Panel | None = None, subset: ArrayLike | None = None, missing: Missing = "drop",
+        standardize: bool = True,
     ) -> None:  # fmt: skip
         self._build(**passed_on(locals(), "p"))
         self.p = np.inf if isinstance(p, float) and p == np.inf else check_number("p", p)
@@ -272,7 +274,8 @@ class Lp(PenalizedModel):
     def from_formula(  # type: ignore[override]
         cls, formula: str, data: Data, *, p: float, keep: Terms | None = None,
         weights: Column | None = None, cluster: Column | None = None, time: Column | None = None,
-        missing: Missing = "drop", standardize: bool = True, eval_env: Namespace = 0,
+        panel: Panel | None = None, subset: ArrayLike | None = None, missing: Missing = "drop",
+        standardize: bool = True, eval_env: Namespace = 0,
     ) -> Self:  # fmt: skip
         """Build the model from a formula and a table."""
         return cls._from_formula(**passed_on(locals()))

@@ -17,6 +17,7 @@ from econreg.models.arguments import (
     Formula,
     Missing,
     Namespace,
+    Panel,
     PenaltyLevel,
     Terms,
     passed_on,
@@ -56,7 +57,8 @@ class DoubleLasso(Model):
         self, endog: ArrayLike | Formula, exog: ArrayLike | Data, *, treatment: Terms,
         intercept: bool = True, absorb: ArrayLike | None = None, keep: Terms | None = None,
         weights: Column | None = None, cluster: Column | None = None, time: Column | None = None,
-        missing: Missing = "drop", standardize: bool = True,
+        panel: Panel | None = None, subset: ArrayLike | None = None, missing: Missing = "drop",
+        standardize: bool = True,
     ) -> None:  # fmt: skip
         self._build(**passed_on(locals()))
         self._check_roles("treatment")
@@ -66,7 +68,8 @@ class DoubleLasso(Model):
     def from_formula(  # type: ignore[override]
         cls, formula: str, data: Data, *, treatment: Terms, keep: Terms | None = None,
         weights: Column | None = None, cluster: Column | None = None, time: Column | None = None,
-        missing: Missing = "drop", standardize: bool = True, eval_env: Namespace = 0,
+        panel: Panel | None = None, subset: ArrayLike | None = None, missing: Missing = "drop",
+        standardize: bool = True, eval_env: Namespace = 0,
     ) -> Self:  # fmt: skip
         """Build the model from a formula and a table."""
         return cls._from_formula(**passed_on(locals()))
@@ -169,7 +172,8 @@ class IVLasso(DoubleLasso):
         self, endog: ArrayLike | Formula, exog: ArrayLike | Data, *, treatment: Terms,
         instruments: Terms, intercept: bool = True, absorb: ArrayLike | None = None,
         keep: Terms | None = None, weights: Column | None = None, cluster: Column | None = None,
-        time: Column | None = None, missing: Missing = "drop", standardize: bool = True,
+        time: Column | None = None, panel: Panel | None = None, subset: ArrayLike | None = None,
+        missing: Missing = "drop", standardize: bool = True,
     ) -> None:  # fmt: skip
         self._build(**passed_on(locals()))
         self._check_roles("treatment", "instruments")
@@ -179,8 +183,8 @@ class IVLasso(DoubleLasso):
     def from_formula(  # type: ignore[override]
         cls, formula: str, data: Data, *, treatment: Terms, instruments: Terms,
         keep: Terms | None = None, weights: Column | None = None, cluster: Column | None = None,
-        time: Column | None = None, missing: Missing = "drop", standardize: bool = True,
-        eval_env: Namespace = 0,
+        time: Column | None = None, panel: Panel | None = None, subset: ArrayLike | None = None,
+        missing: Missing = "drop", standardize: bool = True, eval_env: Namespace = 0,
     ) -> Self:  # fmt: skip
         """Build the model from a formula and a table."""
         return cls._from_formula(**passed_on(locals()))
