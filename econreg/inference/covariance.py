@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from econreg.errors import EconregError
+from econreg.errors import EconregError, NoDataError
 from econreg.inference.cov_types import CovType
 from econreg.inference.jackknife.correction import LeverageSandwich
 from econreg.inference.jackknife.strategy import Strategy, choose_strategy
@@ -69,6 +69,13 @@ class Covariance(ABC):
     def reason(self, weights: Floats) -> str:
         """Why one combination, given as a matrix of one row, has no standard error."""
         return RESTS
+
+    def residual_ratios(self, weights: Floats) -> Floats:
+        """For each combination, the length of the outcome's residual over that of its regressor's.
+
+        It is the classical standard error, times the root of the residual degrees of freedom.
+        """
+        raise NoDataError
 
 
 def _power(matrix: Floats, power: float) -> Floats:
@@ -163,6 +170,10 @@ class Sandwich(Covariance):
 
     def reason(self, weights: Floats) -> str:
         return RESTS if self.kind.power and not self._identified(weights)[1].all() else CANCELS
+
+    def residual_ratios(self, weights: Floats) -> Floats:
+        lengths = np.linalg.norm(self.regression.contrast @ weights.T, axis=0)
+        return np.sqrt(self.regression.rss) * lengths
 
     def _valid(self, weights: Floats) -> tuple[Floats, Bools]:
         """The contrasts of the combinations, and whether each has a standard error."""
@@ -314,6 +325,9 @@ class Median(Covariance):
 
     def df(self, weights: Floats) -> Floats:
         return np.median([part.df(weights) for part in self.parts], axis=0)
+
+    def residual_ratios(self, weights: Floats) -> Floats:
+        return np.median([part.residual_ratios(weights) for part in self.parts], axis=0)
 
     def reason(self, weights: Floats) -> str:
         lost = (part for part in self.parts if np.isnan(part.variances(weights)).any())

@@ -3,9 +3,19 @@
 They need matplotlib, which is imported only when one is called: ``pip install "econreg[plot]"``.
 """
 
+from econreg.plot.confounding import robustness
 from econreg.plot.estimates import coefficients, sensitivity
 from econreg.plot.fit import residuals, scree
 from econreg.plot.paths import path
 from econreg.plot.tuning import bias_variance, cv
 
-__all__ = ["bias_variance", "coefficients", "cv", "path", "residuals", "scree", "sensitivity"]
+__all__ = [
+    "bias_variance",
+    "coefficients",
+    "cv",
+    "path",
+    "residuals",
+    "robustness",
+    "scree",
+    "sensitivity",
+]

@@ -36,6 +36,7 @@ from econreg.report.table import Panel
 from econreg.results.base import Results, uses_data
 from econreg.results.prediction import Prediction, predict_with_errors
 from econreg.results.recording import FittedRows, LiveData, fitted_rows, record_fit
+from econreg.results.robustness import RobustnessPart
 from econreg.sample.sample import Sample
 from econreg.sample.transform import positions
 from econreg.saving.record import FitRecord, Later
@@ -355,7 +356,9 @@ class InferenceResults(Results):
         return [inference_panel(table, style, self.df_resid)], notes + style.omitted(len(names))
 
 
-class OLSResults(InferenceResults, saved_as="ols", sections=(Fit, Inference, LeastSquares)):
+class OLSResults(
+    InferenceResults, RobustnessPart, saved_as="ols", sections=(Fit, Inference, LeastSquares)
+):
     """Least squares. Of collinear columns the later is dropped: its coefficient is 0.
 
     Examples
@@ -383,6 +386,9 @@ class OLSResults(InferenceResults, saved_as="ols", sections=(Fit, Inference, Lea
     def dropped(self) -> list[str]:
         """The columns that are constant, absorbed, or collinear with earlier ones."""
         return self._named(self._record[LeastSquares].dropped)
+
+    def _regressors_in_use(self) -> Ints:
+        return np.setdiff1d(self._fit.tested_columns, self._record[LeastSquares].dropped)
 
     @property
     def fvalue(self) -> float:

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from econreg.errors import EconregError
 from econreg.estimators.l1 import LassoPenalty
 from econreg.inference.cov_types import CovType
 from econreg.inference.estimates import estimate_table
@@ -173,6 +174,12 @@ class PostLassoResults(
     """
 
     _has_stata_command = False
+
+    def _regressors_in_use(self) -> Ints:
+        raise EconregError(
+            "A post-lasso may have dropped confounders that are in the data. For robustness(), fit "
+            "er.double_lasso with that regressor as the treatment."
+        )
 
     def _describe(self) -> Description:
         description = super()._describe()

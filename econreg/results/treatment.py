@@ -33,6 +33,7 @@ from econreg.report.table import Panel
 from econreg.results.base import uses_data
 from econreg.results.recording import LiveData, fitted_rows, record_fit
 from econreg.results.regression import InferenceResults
+from econreg.results.robustness import RobustnessPart
 from econreg.sample.sample import Sample
 from econreg.sample.transform import positions
 from econreg.saving.files import Contents
@@ -43,6 +44,7 @@ from econreg.saving.sections import Fit, Inference, Instruments, Treatment
 from econreg.tuning.data_units import idle_notes
 from econreg.tuning.rules import CV, Level
 from econreg.tuning.standardized import StandardizedDesign
+from econreg.typing import Ints
 
 #: Below this first-stage F, the usual interval covered too seldom in the manual's simulations.
 WEAK = 30
@@ -50,7 +52,7 @@ _STRENGTHS = {"fvalue": "First-stage F", "conditional_fvalue": "Conditional F"}
 
 
 class DoubleLassoResults(
-    InferenceResults, saved_as="double_lasso", sections=(Fit, Treatment, Inference)
+    InferenceResults, RobustnessPart, saved_as="double_lasso", sections=(Fit, Treatment, Inference)
 ):
     """The effects of the treatments, which are all that ``params`` holds.
 
@@ -145,6 +147,16 @@ class DoubleLassoResults(
     def selected_by(self) -> dict[str, list[str]]:
         """What each lasso selected, under the name of its outcome."""
         return {step: list(names) for step, names in self._treatment.selected_by.items()}
+
+    def _regressors_in_use(self) -> Ints:
+        roles, own = self._layout.roles, self._treatment
+        if roles.instrumented:
+            raise EconregError(
+                "With instruments, the estimate rests on their validity and not on the controls. "
+                "Call robustness() on the reduced form, the OLS fit of y on the instrument."
+            )
+        controls = own.controls if own.rest is None else own.rest.unpenalized
+        return union(roles.keep, roles.treatment, controls)
 
     @property
     def refit(self) -> InferenceResults:

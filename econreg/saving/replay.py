@@ -91,5 +91,8 @@ class _Replayed(Covariance):
     def joint(self, weights: Floats) -> Joint:
         return self._ask("joint", weights)
 
+    def residual_ratios(self, weights: Floats) -> Floats:
+        return self._ask("residual_ratios", weights)
+
     def reason(self, weights: Floats) -> str:
         return RESTS if self.kind.power else CANCELS
