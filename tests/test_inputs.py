@@ -222,3 +222,9 @@ def test_predict_has_a_value_for_every_row(each_way, firms):
     assert result.predict(firms.assign(firm=99), unseen="nan").isna().all()
     with refused("no column 'x1'"):
         result.predict(firms.drop(columns="x1"))
+
+
+def test_durations_that_would_merge_as_labels_are_refused(firms):
+    close = firms.assign(firm=pd.Timedelta(days=200) + pd.to_timedelta(firms.firm, unit="ns"))
+    with pytest.raises(er.EconregError, match="too close to tell apart"):
+        er.ols("y ~ x1 | firm", close)

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from econreg.errors import EconregError
 from econreg.frames.columns import EXACT, NUMERIC, Column
 from econreg.parallel import LOOKUP
 from econreg.typing import Ints
@@ -87,7 +88,13 @@ def _plain(labels: Any) -> pd.Index:
         instants = pd.to_datetime(pd.DatetimeIndex(index), utc=True).tz_localize(None).to_numpy()
         return pd.Index(np.datetime_as_string(instants, unit="auto"), dtype=object)
     if index.dtype.kind == "m":
-        return pd.Index(pd.to_timedelta(index.astype(object)).total_seconds())
+        seconds = pd.Index(pd.to_timedelta(index.astype(object)).total_seconds())
+        if seconds.nunique() < index.nunique():
+            raise EconregError(
+                "Some durations that serve as labels are too close to tell apart in seconds. Round "
+                "them, or make them whole numbers with .astype('int64')."
+            )
+        return seconds
     if index.dtype.kind in "iub":
         return pd.Index(index.to_numpy())
     if index.dtype.kind == "f":
