@@ -11,7 +11,7 @@ Row = Sequence[str]
 
 NUMBER = r"[-+]?(?:\d+(?:,\d{3})*(?:\.\d*)?|\.\d+)(?:[eE][-+]?\d+)?"
 _VALUE = rf"(?:{NUMBER}|-?inf|nan)"
-_FIGURE = re.compile(rf"([(\[]?{_VALUE}(?:, {_VALUE})?)([)\]]?\**)")
+_FIGURE = re.compile(rf"([(\[{{]?{_VALUE}(?:, {_VALUE})?)([)\]}}]?\**)")
 _DECIMALS = re.compile(r"\.(\d*)$")
 _LONGEST = 18  # no formatted number is longer
 # Line breaks, terminal escapes, direction overrides and lone surrogates.
@@ -35,6 +35,9 @@ class Panel:
         are listed one to a line.
     centred
         Whether words and headings are centred in their columns, as in a table of regressions.
+    foot
+        Whether the rows are the counts and settings beneath coefficients. Their numbers are
+        centred like the words among them.
 
     Examples
     --------
@@ -47,6 +50,11 @@ class Panel:
     title: str = ""
     facts: bool = False
     centred: bool = False
+    foot: bool = False
+
+
+class Legend(str):
+    """A note that names the brackets around figures, which CSV changes."""
 
 
 class Figure(str):
@@ -151,8 +159,7 @@ def _cleaned(panel: Panel, size: int) -> Panel:
 
 def _aligned(panels: list[Panel], size: int) -> list[Panel]:
     """Turn the numbers of each column into figures that know their place."""
-    # Beneath a table of regressions, counts and settings are centred like the words among them.
-    lined = [panel for panel in panels if panel.header or not panel.centred]
+    lined = [panel for panel in panels if not panel.foot]
     rows = [row for panel in lined for row in panel.rows if isinstance(row, list)]
     for index in range(1, size):
         figures = []

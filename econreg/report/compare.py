@@ -6,26 +6,17 @@ from collections.abc import Iterator, Mapping, Sequence
 from itertools import chain
 from typing import Any
 
-import numpy as np
-import pandas as pd
-
-from econreg.errors import check_choice, check_count, check_number
+from econreg.errors import check_count, check_number
 from econreg.options import names_options
 from econreg.parallel import serial_blas
 from econreg.report import format as fmt
-from econreg.report.entries import Entry, choose_terms, read_entries
-from econreg.report.factors import factor_key
+from econreg.report.beneath import CoefficientStyle, read_show, read_stars
+from econreg.report.entries import choose_terms, read_panels
+from econreg.report.foot import LABELS, Foot
 from econreg.report.labels import Labels
-from econreg.report.plain import Symbols
-from econreg.report.summary import df_matters, df_range, df_text, reasons
+from econreg.report.summary import reasons
 from econreg.report.table import Panel, Table
-
-#: The order of the rows beneath the coefficients. Any others stand between these two groups.
-_SETTINGS = (
-    *("Method", "Penalty rule", "λ", "λ₂", "Power p", "Components", "Selected"),
-    *("Controls selected", "Instruments", "First-stage F"),
-)
-_SAMPLE = ("Weights", "Standard errors", "Clusters", "Observations", "R²", "Within R²")
+from econreg.report.user_rows import read_rows
 
 
 @serial_blas()
@@ -33,8 +24,10 @@ _SAMPLE = ("Weights", "Standard errors", "Clusters", "Observations", "R²", "Wit
 def compare(
     results: Any, *, names: Sequence[str] | None = None, terms: Any = None,
     labels: Mapping[str, str] | None = None, stars: bool | Sequence[float] = True,
-    show: str = "se", alpha: float = 0.05, digits: int = 3, title: str | None = None,
-    notes: str | Sequence[str] = (),
+    show: str | Sequence[str] | None = "se", alpha: float = 0.05,
+    stats: str | Sequence[str] | None = None, rows: Mapping[str, Any] | None = None,
+    treatment: str | Sequence[str] | None = None, digits: int = 3, decimals: int | None = None,
+    title: str | None = None, notes: str | Sequence[str] = (),
 ) -> Table:  # fmt: skip
     """Set results side by side, with their samples and settings beneath.
 
@@ -42,7 +35,7 @@ def compare(
     ----------
     results
         A list, or a dict by column heading, of results of econreg or statsmodels, and of frames
-        from ``debiased()``.
+        from ``debiased()``. For panels, a dict from each panel's title to such a list or dict.
     names
         The columns' headings, which stand beneath their numbers.
     terms
@@ -55,9 +48,20 @@ def compare(
     stars
         Whether to mark p-values below 0.1, 0.05 and 0.01, or other thresholds.
     show, alpha
-        ``"se"`` for standard errors, or ``"ci"`` for intervals of level ``1 - alpha``.
-    digits
-        The decimals. A small number gets more, so that it never prints as zero.
+        What stands beneath a coefficient, one or a list of: ``"se"`` for standard errors, ``"p"``
+        for p-values, ``"t"`` for t statistics, ``"ci"`` for intervals of level ``1 - alpha``.
+    stats
+        The rows beneath the coefficients, in this order: their labels, or short names such as
+        ``"N"``, ``"r2"``, ``"r2_a"``, ``"ymean"`` and ``"control_mean"``. ``"effects"`` gives
+        a row for each absorbed effect.
+    rows
+        Rows of your own: a dict from a label to a number, text or ``None`` for each column.
+    treatment
+        The terms that are all 0 in the control group. It adds the row ``Control mean``. A result
+        that has none of these terms uses its own treatments.
+    digits, decimals
+        Numbers have about ``digits`` decimals: a small one gets more, so that it never prints as
+        zero, and a large one fewer. With ``decimals`` they have exactly that many.
     title, notes
         The caption, and paragraphs to follow the table's own notes.
 
@@ -76,114 +80,69 @@ def compare(
     >>> "Controls selected" in er.compare([short, long], terms="educ").as_text()
     True
     """
-    entries, names = read_entries(results, names)
-    label, levels = Labels(labels), _read_stars(stars)
-    show, alpha = check_choice("show", show, ("se", "ci")), check_number("alpha", alpha, 0, 1)
-    digits = check_count("digits", digits)
+    stacked, names = read_panels(results, names)
+    entries, label = list(chain(*stacked.values())), Labels(labels)
+    exactly = None if decimals is None else check_count("decimals", decimals)
+    precision = fmt.Precision(check_count("digits", digits), exactly)
+    alpha = check_number("alpha", alpha, 0, 1)
+    style = CoefficientStyle(read_stars(stars), read_show(show), alpha, precision)
+    numbers = [f"({number + 1})" for number in range(len(entries) // len(stacked))]
+    own_rows = read_rows(rows, list(stacked), names or numbers, precision)
+    foot = Foot(entries, stats, own_rows[0], treatment, label, precision)
     shown, left_out = choose_terms(entries, terms)
-    tables = [entry.rows(shown, alpha) for entry in entries]
 
-    rows: list[list[str]] = []
-    columns = [_cells(table, levels, show, digits) for table in tables]
-    for term, *cells in zip(shown, *columns, strict=True):
-        estimates, beneath = zip(*cells, strict=True)
-        rows.append([label(term), *estimates])
-        if any(beneath):
-            rows.append(["", *beneath])
-    below = [""] * len(entries) if names is None else [f"\n{name}" for name in names]
-    header = ["", *(f"({number}){name}" for number, name in enumerate(below, 1))]
-    panels = [Panel(rows, header, centred=True), Panel(list(_facts(entries, label)), centred=True)]
+    bodies, feet, tables = {}, {}, []
+    caveats: dict[str, dict[str, list[str]]] = {}
+    for (heading, panel), own in zip(stacked.items(), own_rows, strict=True):
+        present = shown
+        if len(stacked) > 1:
+            present = [term for term in shown if any(term in entry.terms for entry in panel)]
+        columns = [entry.rows(present, alpha) for entry in panel]
+        bodies[heading] = list(style.rows(present, columns, label))
+        feet[heading] = foot.rows(panel, own, heading)
+        tables += columns
+        for number, entry, table in zip(numbers, panel, columns, strict=True):
+            each = (foot.notes(entry), style.df_notes(table, label), entry.caveats, reasons(table))
+            for caveat in dict.fromkeys(chain(*each)):
+                caveats.setdefault(caveat, {}).setdefault(heading, []).append(number)
+    headings = numbers if names is None else map("\n".join, zip(numbers, names, strict=True))
+    panels = _panels(["", *headings], bodies, feet, foot)
 
-    known = chain(_SETTINGS, _SAMPLE, *(chain(e.terms, e.groups, e.known) for e in entries))
+    known = chain(LABELS, *(chain(e.terms, e.groups, e.known) for e in entries))
     label.check(known, stacklevel=4)
-    tested = bool(levels) or show == "ci"
-    legend = [*_legend(tables, levels, show, alpha), *_caveats(entries, tables, label, tested)]
+    legend = [*style.legend(tables), *_placed(caveats, len(stacked))]
     if left_out:
         legend.append(f"{left_out:,} more coefficients are not shown.")
-    own = list(notes) if np.iterable(notes) and not isinstance(notes, str) else [notes]
-    return Table(panels, title or "", [str(note) for note in (*legend, *own) if note])
+    return Table(panels, title or "", [*legend, *(str(n) for n in fmt.as_list(notes) if n)])
 
 
-def _read_stars(stars: Any) -> Sequence[float]:
-    if stars is None or isinstance(stars, bool | np.bool_):
-        return fmt.STARS if stars else ()
-    given = stars if np.iterable(stars) and not isinstance(stars, str) else [stars]
-    return sorted({check_number("Each threshold in stars", level, 0, 1) for level in given})
+def _panels(
+    header: list[str], bodies: Mapping[str, list[list[str]]],
+    feet: Mapping[str, dict[str, list[str]]], foot: Foot,
+) -> list[Panel]:  # fmt: skip
+    """Each panel's coefficients and its own rows, then the rows that all panels agree on."""
+    first, *others = feet.values()
+    common = {row: cells for row, cells in first.items() if all(o[row] == cells for o in others)}
+    last = Panel(foot.labelled(common), centred=True, foot=True)
+    if list(bodies) == [""]:
+        return [Panel(bodies[""], header, centred=True), last]
+    panels = [Panel([], header, centred=True)]
+    for title, body in bodies.items():
+        own = {row: cells for row, cells in feet[title].items() if row not in common}
+        panels.append(Panel(body, title=title, centred=True))
+        panels.append(Panel(foot.labelled(own), centred=True, foot=True))
+    return [*panels, last]
 
 
-def _cells(
-    table: pd.DataFrame, levels: Sequence[float], show: str, digits: int
-) -> Iterator[tuple[str, str]]:
-    """Each row's estimate, and what stands beneath it."""
-    for value, bse, p, low, high, _, reason in table.itertuples(index=False):
-        estimate = "" if np.isnan(value) else fmt.number(value, digits) + fmt.stars(p, levels)
-        if show == "se" and not np.isnan(bse):
-            yield estimate, f"({fmt.number(bse, digits)})"
-        elif show == "ci" and not np.isnan(low):
-            yield estimate, f"[{fmt.number(low, digits)}, {fmt.number(high, digits)}]"
+def _placed(caveats: Mapping[str, dict[str, list[str]]], n_panels: int) -> Iterator[str]:
+    """Each caveat once, with the columns that it concerns, and their panels unless all agree."""
+    for caveat, by_panel in caveats.items():
+        places = {
+            title: f"{'columns' if len(numbers) > 1 else 'column'} {fmt.series(numbers)}"
+            for title, numbers in by_panel.items()
+        }
+        if len(places) == n_panels and len(set(places.values())) == 1:
+            where = next(iter(places.values())).capitalize()
         else:
-            yield estimate, "n/a" if reason else ""
-
-
-def _facts(entries: Sequence[Entry], label: Labels) -> Iterator[list[str]]:
-    rows = {
-        "Outcome": [label(entry.outcome) for entry in entries],
-        "Estimator": [entry.estimator for entry in entries],
-    }
-    effects: dict[str, str] = {}
-    for name in (name for entry in entries for name in entry.effects or ()):
-        effects.setdefault(factor_key(name), name)
-    known = [_factors(entry) for entry in entries] if effects else []
-    for key, name in effects.items():
-        rows[f"{label(name)} effects"] = ["" if k is None else k.get(key, "No") for k in known]
-    others = [fact for entry in entries for fact in entry.facts if fact not in _SAMPLE]
-    for fact in (*_SETTINGS, *others, *_SAMPLE):
-        rows[Symbols(fact)] = [entry.facts.get(fact, "") for entry in entries]
-    return ([label(name), *cells] for name, cells in rows.items() if any(cells))
-
-
-def _factors(entry: Entry) -> dict[str, str] | None:
-    """How each factor entered. A plain "No" would mislead where it is among the regressors."""
-    if entry.effects is None:
-        return None
-    return {**entry.dummies, **dict.fromkeys(map(factor_key, entry.effects), "Yes")}
-
-
-def _legend(
-    tables: Sequence[pd.DataFrame], levels: Sequence[float], show: str, alpha: float
-) -> Iterator[str]:
-    def has(column: str) -> bool:
-        return any(table[column].notna().any() for table in tables)
-
-    if has("bse" if show == "se" else "lower"):
-        what = "Standard errors" if show == "se" else f"{100 * (1 - alpha):g}% confidence intervals"
-        yield f"{what} are beneath the coefficients."
-    if levels and has("pvalues"):
-        yield fmt.stars_note(levels)
-
-
-def _df_notes(table: pd.DataFrame, label: Labels) -> list[str]:
-    """The degrees of freedom behind a column's stars or intervals, if the normal would mislead."""
-    matter = table["df"][df_matters(table, np.inf)]
-    if matter.empty:
-        return []
-    every = table["df"][table["bse"].notna()].dropna()
-    if every.nunique() == 1 or len(matter) > 4:
-        return [f"Tests and intervals have {df_range(every)} degrees of freedom."]
-    each = [f"{df_text(df)} for {label(term)}" for term, df in matter.items()]
-    return [f"The degrees of freedom are {fmt.series(each)}."]
-
-
-def _caveats(
-    entries: Sequence[Entry], tables: Sequence[pd.DataFrame], label: Labels, tested: bool
-) -> list[str]:
-    """Each caveat once, with the columns that it concerns."""
-    columns: dict[str, list[str]] = {}
-    for number, (entry, table) in enumerate(zip(entries, tables, strict=True), 1):
-        df = _df_notes(table, label) if tested else []
-        for caveat in dict.fromkeys([*df, *entry.caveats, *reasons(table)]):
-            columns.setdefault(caveat, []).append(f"({number})")
-    return [
-        f"{'Columns' if len(numbers) > 1 else 'Column'} {fmt.series(numbers)}: {caveat}"
-        for caveat, numbers in columns.items()
-    ]
+            where = "; ".join(f"{title}, {place}" for title, place in places.items())
+        yield f"{where}: {caveat}"

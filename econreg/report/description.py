@@ -80,6 +80,10 @@ class Described(ABC):
     def _coefficient_rows(self, names: list[str], alpha: float) -> pd.DataFrame:
         """``params``, and what is known of ``bse``, ``pvalues``, ``lower``, ``upper``, ``df``."""
 
+    @abstractmethod
+    def _outcome_mean(self, zero: Sequence[int]) -> float:
+        """The outcome's mean over the rows where the columns ``zero`` are all 0."""
+
 
 def term_columns(layout: Layout) -> dict[str, list[str]]:
     """The columns of each term that has several."""

@@ -3,91 +3,82 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Mapping, Sequence
 from itertools import chain, zip_longest
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from econreg.errors import EconregError
+from econreg.errors import EconregError, counted
 from econreg.inference.cov_types import CovType
 from econreg.inference.estimates import EstimateTable
 from econreg.report import format as show
 from econreg.report.describe_errors import error_caveats, errors_cell
 from econreg.report.description import Described, sample_caveats, term_columns
-from econreg.report.factors import dummies_in, foreign_dummies
+from econreg.report.entry import ATTRIBUTES, INTERCEPT, Entry, sample_facts, shared_names
+from econreg.report.factors import dummies_in
+from econreg.report.foreign import from_statsmodels
 from econreg.sample.layout import Layout
 
-INTERCEPT = "Intercept"
 #: Unless ``terms`` asks for others, a comparison shows this many coefficients at most.
 MOST_TERMS = 25
 
-_COLUMNS = ["params", "bse", "pvalues", "lower", "upper", "df"]
+#: The statistics that only mean something for a fit that minimizes its residual, as IV does not.
+_OF_THE_RESIDUAL = ("R²", "Within R²", "Adjusted R²", "Log-likelihood", "AIC", "BIC")
 
 
-@dataclass
-class Entry:
-    """What a comparison needs of one result.
+def read_panels(results: Any, names: Any) -> tuple[dict[str, list[Entry]], list[str] | None]:
+    """The entries of each panel by its title, and the columns' names. A lone panel has no title."""
+    parts = list(results.values()) if isinstance(results, Mapping) else []
+    if not any(map(_is_several, parts)):
+        entries, names = read_entries(results, names)
+        return {"": entries}, names
+    if not all(map(_is_several, parts)):
+        raise EconregError("For panels, give a list or a dict of results under every title.")
+    read = {str(title): read_entries(part) for title, part in results.items()}
+    if len({len(entries) for entries, _ in read.values()}) > 1:
+        sizes = (f"{title!r} has {len(entries)}" for title, (entries, _) in read.items())
+        raise EconregError(f"Panels need the same number of columns, but {', '.join(sizes)}.")
+    first = next((keys for _, keys in read.values() if keys), None)
+    panels = {}
+    for title, (entries, keys) in read.items():
+        if keys and first and sorted(keys) == sorted(first):
+            entries = [entries[keys.index(key)] for key in first]
+        elif keys and names is None:
+            raise EconregError(
+                f"The columns of {title!r} are {keys}, but those above are {first}. Use the same "
+                "keys in every panel, or give names= to take the columns in their order."
+            )
+        panels[title] = entries
+    _respell(list(chain(*panels.values())))
+    return panels, _read_names(first if names is None else names, len(entries))
 
-    Attributes
-    ----------
-    terms
-        The result's own name for each coefficient, under the name that all entries share.
-    ranked
-        The coefficients that it estimates, from the most to the least worth showing.
-    read
-        Given its own names and a level, their rows. Inference can cost a fit for each
-        coefficient, so it is left until the rows are chosen.
-    effects
-        The absorbed effects, or ``None`` where they are not known.
-    dummies
-        How each factor among the regressors entered the fit, under its `factor_key`.
-    caveats
-        The sentences on how to read it.
-    known
-        The names in its model, whether or not it estimates them.
-    """
 
-    estimator: str
-    terms: dict[str, str]
-    ranked: list[str]
-    read: Callable[[list[str], float], pd.DataFrame]
-    outcome: str = ""
-    effects: Sequence[str] | None = ()
-    groups: Mapping[str, Sequence[str]] = field(default_factory=dict)
-    facts: dict[str, str] = field(default_factory=dict)
-    dummies: Mapping[str, str] = field(default_factory=dict)
-    caveats: Sequence[str] = ()
-    known: Sequence[str] = ()
-
-    def rows(self, terms: Sequence[str], alpha: float) -> pd.DataFrame:
-        """Estimate, standard error, p-value, interval, df and ``reason``; NaN for what it lacks."""
-        estimated = set(self.ranked)
-        own = [term for term in terms if term in estimated]
-        found = self.read([self.terms[term] for term in own], alpha) if own else pd.DataFrame()
-        found = pd.DataFrame(found).set_axis(own)
-        reasons = found["reason"].reindex(terms).fillna("") if "reason" in found else ""
-        return found.reindex(index=terms, columns=_COLUMNS).astype(float).assign(reason=reasons)
+def _is_several(results: Any) -> bool:
+    return np.iterable(results) and not isinstance(results, pd.DataFrame | str)
 
 
 def read_entries(results: Any, names: Any = None) -> tuple[list[Entry], list[str] | None]:
     """One result, a list or a dict of them, and the names that the user gave them, if any."""
     if isinstance(results, Mapping):
         results, names = list(results.values()), list(results) if names is None else names
-    elif isinstance(results, pd.DataFrame | str) or not np.iterable(results):
+    elif not _is_several(results):
         results = [results]
     entries = [_entry(result) for result in results]
     if not entries:
         raise EconregError("There is nothing to compare. Give a list or a dict of results.")
     _respell(entries)
+    return entries, _read_names(names, len(entries))
+
+
+def _read_names(names: Any, count: int) -> list[str] | None:
     if names is None:
-        return entries, None
-    names = list(names) if np.iterable(names) and not isinstance(names, str) else [names]
-    if len(names) != len(entries):
-        raise EconregError(f"names has {len(names)} entries for {len(entries)} results.")
-    return entries, [str(name) for name in names]
+        return None
+    names = [str(name) for name in show.as_list(names)]
+    if len(names) != count:
+        raise EconregError(f"names has {len(names)} entries for {counted(count, 'result')}.")
+    return names
 
 
 def _respell(entries: Sequence[Entry]) -> None:
@@ -101,7 +92,6 @@ def _respell(entries: Sequence[Entry]) -> None:
         if any(term != name for term, name in new.items()):
             entry.terms = {new.get(term, term): own for term, own in entry.terms.items()}
             entry.ranked = [new.get(term, term) for term in entry.ranked]
-            entry.groups = {g: [new.get(n, n) for n in span] for g, span in entry.groups.items()}
 
 
 def choose_terms(
@@ -111,8 +101,10 @@ def choose_terms(
     every = list(dict.fromkeys(chain.from_iterable(entry.terms for entry in entries)))
     if terms is not None:
         groups = {own: [term] for e in entries for term, own in e.terms.items() if own != term}
-        for term, columns in chain.from_iterable(entry.groups.items() for entry in entries):
-            groups.setdefault(term, []).extend(columns)
+        for entry in entries:
+            shared = {own: term for term, own in entry.terms.items()}
+            for term, columns in entry.groups.items():
+                groups.setdefault(term, []).extend(shared.get(own, own) for own in columns)
         return show.pick(terms, every, groups), 0
     # Taking each entry's best in turn keeps a long model from crowding out a short one.
     turns = dict.fromkeys(chain.from_iterable(zip_longest(*(entry.ranked for entry in entries))))
@@ -129,20 +121,12 @@ def _entry(result: Any) -> Entry:
         if result.index.nlevels == 1:
             return _debiased(result)
     elif hasattr(getattr(result, "model", None), "exog_names") and hasattr(result, "params"):
-        return _foreign(result)
+        return from_statsmodels(result)
     hint = " Call its fit() first." if hasattr(result, "fit") else ""
     raise EconregError(
         "Expected a result of econreg or statsmodels, or the frame that debiased() returns, not "
         f"{type(result).__name__}.{hint}"
     )
-
-
-def _shared_names(names: Sequence[str], intercept: str | None) -> dict[str, str]:
-    alias = None if INTERCEPT in names else intercept
-    terms = {INTERCEPT if name == alias else name: name for name in names}
-    if len(terms) < len(names):
-        raise EconregError("A result has two coefficients of one name. Rename one of them.")
-    return terms
 
 
 def at_level(table: EstimateTable, alpha: float) -> pd.DataFrame:
@@ -151,36 +135,38 @@ def at_level(table: EstimateTable, alpha: float) -> pd.DataFrame:
     return table.assign(lower=ends[0], upper=ends[1])
 
 
-def _sample_facts(nobs: float | None, clusters: Mapping[str, int], weights: Any) -> dict[str, str]:
-    """``clusters`` are those that the standard errors use."""
-    observations = f"{nobs:,.0f}" if nobs else ""
-    return {
-        "Observations": observations,
-        "Clusters": show.with_sizes(clusters),
-        "Weights": weights or "",
-    }
-
-
 def _own(result: Described) -> Entry:
     description = result._describe()
     layout = description.layout
-    terms = _shared_names(description.names, layout.intercept)
+    terms = shared_names(description.names, layout.intercept)
     shared = {own: term for term, own in terms.items()}
     first = [layout.names[col] for col in (*layout.treatment, *layout.keep)]
     ranked = dict.fromkeys([*first, *description.ranked])
     clusters = layout.clusters if description.clustered else {}
+
+    def statistic(label: str) -> float:
+        if label in ("R²", "Within R²") and label not in description.rows:
+            return np.nan
+        if label in _OF_THE_RESIDUAL and layout.instruments:
+            return np.nan
+        return getattr(result, ATTRIBUTES[label], np.nan)
+
     return Entry(
         estimator=description.short_title,
         terms=terms,
         ranked=[shared[own] for own in ranked if own in shared and own not in description.dropped],
         read=result._coefficient_rows,
+        statistic=statistic,
+        mean=lambda zero: result._outcome_mean([layout.names.index(name) for name in zero]),
         outcome=layout.endog,
         effects=list(layout.effects),
         groups=term_columns(layout),
-        facts=_sample_facts(layout.nobs, clusters, layout.weights) | description.rows,
+        facts=sample_facts(layout.nobs, clusters, layout.weights) | description.rows,
         dummies=dummies_in(layout, description.selected, description.others),
         caveats=[*description.legend, *description.caveats],
         known=list(description.known_names()),
+        regressors=layout.names,
+        treatments=[layout.names[col] for col in layout.treatment],
     )
 
 
@@ -196,46 +182,17 @@ def debiased_attrs(layout: Layout, kind: CovType, note: str) -> dict[str, Any]:
 
 
 def _debiased(table: EstimateTable) -> Entry:
-    terms, known = _shared_names(list(table.index), None), table.attrs
+    terms, known = shared_names(list(table.index), None), table.attrs
     clusters = known.get("clusters", {}) if known.get("clustered") else {}
-    facts = _sample_facts(known.get("nobs"), clusters, known.get("weights"))
+    facts = sample_facts(known.get("nobs"), clusters, known.get("weights"))
     facts["Standard errors"] = errors_cell(known.get("errors", ""))
+
+    def mean(zero: Sequence[str]) -> float:
+        raise EconregError("The frame from debiased() does not hold the rows.")
+
     return Entry(
         "Debiased lasso", terms, list(terms),
-        lambda names, alpha: at_level(table.loc[names], alpha),
+        lambda names, alpha: at_level(table.loc[names], alpha), lambda _: np.nan, mean,
         known.get("endog", ""), known.get("effects"), facts=facts,
-        dummies=known.get("dummies", {}), caveats=known.get("caveats", ()),
-    )  # fmt: skip
-
-
-def _foreign(result: Any) -> Entry:
-    """A statsmodels result. Array fits keep their names on the model."""
-    model, params = result.model, result.params
-    names = [str(name) for name in getattr(params, "index", model.exog_names)]
-    if np.shape(params) != (len(names),):
-        raise EconregError(f"A {type(model).__name__} result has no single column of coefficients.")
-
-    def read(chosen: list[str], alpha: float) -> pd.DataFrame:
-        columns = [params]
-        if hasattr(result, "bse"):  # fit_regularized gives none
-            columns += [result.bse, result.pvalues, *np.asarray(result.conf_int(alpha)).T]
-            df = getattr(result, "df_resid_inference", getattr(result, "df_resid", np.nan))
-            columns.append(np.full(len(names), df if getattr(result, "use_t", False) else np.inf))
-        return pd.DataFrame(np.column_stack(columns), names, _COLUMNS[: len(columns)]).loc[chosen]
-
-    terms, groups = _shared_names(names, "const"), dict[str, list[str]]()
-    for name in names:
-        if name.endswith("]") and ":" not in name:
-            groups.setdefault(name.rpartition("[")[0], []).append(name)
-    nobs = getattr(result, "nobs", getattr(model, "nobs", None))
-    facts = _sample_facts(nobs, {}, None)
-    facts["Standard errors"] = errors_cell(getattr(result, "cov_type", ""))
-    if getattr(result, "cov_type", "") == "cluster":
-        ways = np.atleast_2d(np.asarray(result.cov_kwds["groups"]).T)
-        facts["Clusters"] = ", ".join(f"{len(pd.unique(labels)):,}" for labels in ways)
-    facts["R²"] = show.share(getattr(result, "rsquared", np.nan))
-    outcome = str(getattr(model, "endog_names", ""))
-    return Entry(
-        type(model).__name__, terms, list(terms), read, outcome, (), groups, facts,
-        foreign_dummies(names, np.asarray(params)),
+        dummies=known.get("dummies", {}), caveats=known.get("caveats", ()), regressors=list(terms),
     )  # fmt: skip

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -23,6 +24,27 @@ def number(value: float, digits: int = 4) -> str:
         return f"{value:.{max(digits - 2, 1)}e}"
     order = int(np.floor(np.log10(size)))
     return f"{value:.{max(min(digits, digits + 2 - order), digits - 2 - order, 0)}f}"
+
+
+@dataclass(frozen=True)
+class Precision:
+    """How a comparison writes numbers: with about ``digits`` decimals, or exactly ``decimals``."""
+
+    digits: int
+    decimals: int | None = None
+
+    def number(self, value: float) -> str:
+        return number(value, self.digits) if self.decimals is None else self.share(value)
+
+    def share(self, value: float) -> str:
+        """A p-value or an R-squared, which may round to zero."""
+        decimals = max(self.digits, 3) if self.decimals is None else self.decimals
+        return f"{value + 0.0:.{decimals}f}"
+
+
+def as_list(given: Any) -> list[Any]:
+    """The items of an option that takes one item or several."""
+    return list(given) if np.iterable(given) and not isinstance(given, str) else [given]
 
 
 def rounded(value: float) -> str:
@@ -75,6 +97,16 @@ def unordered(name: str) -> str:
     return ":".join(sorted(pieces(name))) if ":" in name else name
 
 
+def matching(term: str, names: Sequence[str], groups: Mapping[str, Sequence[str]]) -> list[str]:
+    """The names that one term stands for: itself, its columns, or its factors in another order."""
+    if term in names:
+        return [term]
+    key, known = unordered(term), set(names)
+    spans = (span for name, span in groups.items() if unordered(name) == key)
+    found = [name for span in spans for name in span if name in known]
+    return found or [name for name in names if unordered(name) == key]
+
+
 def pick(
     terms: Any, names: Sequence[str], groups: Mapping[str, Sequence[str]] | None = None
 ) -> list[str]:
@@ -85,12 +117,7 @@ def pick(
         raise EconregError(f"terms must be a name or a list of names, not {terms!r}.")
     known, chosen = set(names), []
     for term in map(str, terms):
-        found = [term] if term in known else []
-        if not found:
-            key = unordered(term)
-            spans = (span for name, span in (groups or {}).items() if unordered(name) == key)
-            found = [name for span in spans for name in span if name in known]
-            found = found or [name for name in names if unordered(name) == key]
+        found = [term] if term in known else matching(term, names, groups or {})
         if not found:
             raise EconregError(
                 f"{term!r} is not among the coefficients ({listing(names)}).{nearest(term, names)}"

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, NoReturn
 
 from econreg.errors import UnavailableError, printable
 from econreg.report import latex, markup, text
-from econreg.report.cells import ColumnGroup, Panel, clean, column_groups
+from econreg.report.cells import ColumnGroup, Legend, Panel, clean, column_groups
 from econreg.report.plain import Symbols, spelled
 
 __all__ = ["Panel", "Table"]
@@ -144,7 +144,7 @@ class Table:
         >>> table = er.ols("lwage ~ educ", er.datasets.load("wage2")).fit().summary()
         >>> records = table.as_csv()
         """
-        return markup.render_csv(*self._parts(_spelled))
+        return markup.render_csv(*self._parts(_for_csv))
 
     def __repr__(self) -> str:
         return text.render(*self._parts(lambda cell: printable(_spelled(cell))))
@@ -172,3 +172,7 @@ class Table:
 def _spelled(cell: str) -> str:
     """Spell out the package's symbols. The user's text is not touched."""
     return spelled(cell) if isinstance(cell, Symbols) else str(cell)
+
+
+def _for_csv(cell: str) -> str:
+    return cell.replace("parentheses", "brackets") if isinstance(cell, Legend) else _spelled(cell)

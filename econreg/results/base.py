@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from abc import abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial, wraps
 from typing import TYPE_CHECKING, Any, ClassVar, NoReturn, ParamSpec, Self, TypeVar
@@ -22,6 +22,7 @@ from econreg.errors import (
 )
 from econreg.inference.cov_types import CovType
 from econreg.inference.hypotheses import TestResult
+from econreg.inference.outcome_means import mean_where_zero
 from econreg.lazy import lazy
 from econreg.options import names_options
 from econreg.parallel import serial_blas
@@ -417,6 +418,11 @@ class Results(Described):
 
     def _coefficient_rows(self, names: list[str], alpha: float) -> pd.DataFrame:
         return pd.DataFrame({"params": self.params[names]})
+
+    def _outcome_mean(self, zero: Sequence[int]) -> float:
+        if set(zero) in (set(), set(self._layout.treatment)) and (means := self._fit.means()):
+            return means.control if zero else means.overall
+        return mean_where_zero(self._sample, zero)
 
     @abstractmethod
     def _body(self, style: Style) -> tuple[list[Panel], list[str]]:

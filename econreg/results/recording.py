@@ -13,6 +13,7 @@ from econreg.inference.goodness_of_fit import (
     spans_constant,
     sums_of_squares,
 )
+from econreg.inference.outcome_means import outcome_means
 from econreg.procedures.specification import SpecificationTests
 from econreg.sample.layout import Coder
 from econreg.sample.normal_equations import ConnectedSets
@@ -70,6 +71,7 @@ def record_fit(rows: FittedRows, title: str, names: tuple[str, ...], values: Flo
         implicit_constant=implicit_constant,
         tested_columns=tested,
         diagnostics=Later(rows.tests.diagnostics),
+        means=Later(outcome_means, sample),
     )
 
 

@@ -12,6 +12,7 @@ from econreg.inference.cov_types import CovType
 from econreg.inference.estimates import Estimates, Row
 from econreg.inference.goodness_of_fit import SumsOfSquares
 from econreg.inference.hypotheses import TestResult
+from econreg.inference.outcome_means import OutcomeMeans
 from econreg.procedures.specification import Diagnostics
 from econreg.procedures.treatment.effect import OverlookedControls, RidgeUse
 from econreg.procedures.treatment.methods import Method
@@ -59,6 +60,7 @@ class Fit(Section):
     implicit_constant: Annotated[Later[bool], later(FLAG)]
     tested_columns: Annotated[Ints, COLUMNS]
     diagnostics: Annotated[Later[Diagnostics], later(saved.DIAGNOSTICS)]
+    means: Annotated[Later[OutcomeMeans | None], optional(later(nullable(saved.MEANS)), None)]
 
 
 @dataclass(frozen=True)

@@ -15,6 +15,7 @@ from econreg.inference.estimates import Row
 from econreg.inference.goodness_of_fit import SumsOfSquares
 from econreg.inference.hypotheses import TestResult
 from econreg.inference.inversion import INVERSIONS
+from econreg.inference.outcome_means import OutcomeMeans
 from econreg.procedures.specification import Diagnostics, QuadraticTest
 from econreg.procedures.treatment.effect import OverlookedControls, RidgeUse
 from econreg.procedures.treatment.methods import WHOLE_SAMPLE, CrossFit
@@ -132,6 +133,7 @@ ISLANDS = checked(
     "does not have a set for each level",
 )
 SUMS_OF_SQUARES = record(SumsOfSquares, residual=NUMBER, total=NUMBER, within=NUMBER)
+MEANS = record(OutcomeMeans, overall=NUMBER, control=NUMBER)
 COV_TYPE = record(
     CovType, name=choice(*COV_TYPES), maxlags=COUNT, use_correction=FLAG, use_t=optional(FLAG, True)
 )

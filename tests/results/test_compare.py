@@ -175,7 +175,7 @@ def test_csv_keeps_numbers_and_names(fits):
         ({"terms": "xx1"}, "Did you mean 'x1'"),
         ({"labels": ["a"]}, "labels must be a dict"),
         ({"stars": [5]}, "threshold"),
-        ({"show": "t"}, "'se', 'ci'"),
+        ({"show": "sd"}, "'se', 'ci'"),
         ({"alpha": 95}, "alpha"),
         ({"digits": -1}, "digits"),
     ],
