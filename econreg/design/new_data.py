@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -61,6 +61,24 @@ class RecipeCoder(Coder):
             else:
                 table = Frame(as_frame(data))
         return evaluate(table)
+
+    def without(self, cols: Ints) -> tuple[Coder, Ints]:
+        recipe, unwanted = self.recipe, set(cols.tolist())
+        products, given, start = list[Term](), list[int](), 0
+        for product in recipe.products:
+            span = range(start, start + recipe.width(product))
+            start = span.stop
+            if not unwanted.issuperset(span):
+                products.append(product)
+                given += span
+        keys, places = {key for each in products for key in each}, set(recipe.places(products))
+        narrow = replace(
+            recipe,
+            products=products,
+            codings={key: coding for key, coding in recipe.codings.items() if key in keys},
+            empty={term: cells for term, cells in recipe.empty.items() if places >= set(term)},
+        )
+        return replace(self, learned=narrow.for_prediction()), np.array(given, np.intp)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return RecipeCoder, (portable(self.recipe), self.shape)

@@ -116,7 +116,7 @@ class Estimates:
     values: Floats
     weights: Floats
     covariance: Covariance
-    inversions: tuple[Inversion | None, ...] = ()
+    inversions: Sequence[Inversion | None] = ()
 
     @classmethod
     def from_influence(

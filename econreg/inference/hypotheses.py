@@ -15,7 +15,7 @@ import patsy
 from scipy import special
 
 from econreg.errors import EconregError, listing, nearest, printable
-from econreg.inference.covariance import Covariance
+from econreg.inference.covariance import Covariance, Joint
 from econreg.inference.inversion import Inversion, intervals, pvalues
 from econreg.solvers.problem import reciprocal
 from econreg.typing import Floats
@@ -257,14 +257,18 @@ def check_independent(rows: Floats) -> None:
 
 def wald(covariance: Covariance, weights: Floats, gaps: Floats, name: str, null: str) -> TestResult:
     """The F test of combinations of estimates that lie ``gaps`` from their null values."""
-    q = len(weights)
+    if not len(weights):
+        return TestResult(name, null, np.nan, np.nan, 0, "F", reason="there is nothing to test")
+    return joint_test(covariance.joint(weights), gaps, name, null)
+
+
+def joint_test(joint: Joint, gaps: Floats, name: str, null: str) -> TestResult:
+    """`wald`, given what the covariance says of the combinations."""
+    q, (turn, covs, df, wishart) = len(gaps), joint
 
     def undefined(reason: str) -> TestResult:
         return TestResult(name, null, np.nan, np.nan, q, "F", reason=reason)
 
-    if not q:
-        return undefined("there is nothing to test")
-    turn, covs, df, wishart = covariance.joint(weights)
     denominator = df - (q - 1) if wishart else df
     if not covs:
         return undefined("a coefficient in it has no standard error")

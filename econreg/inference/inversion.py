@@ -20,29 +20,68 @@ def t_pvalues(statistics: Floats, df: Floats) -> Floats:
     return 2 * t_below(df, -np.abs(statistics))
 
 
+#: From a first-stage F of about 100 the usual t test holds its size (Lee, McCrary, Moreira and
+#: Porter 2022). The test fades into it between these two. A sudden switch would add the errors that
+#: each makes on its own side; this one adds under a point to the size.
+WEAK, STRONG = 30, 200
+
+
+def weakness(inverse_f: float) -> float:
+    """How much `WeakInstruments` counts against the t test, given one over the first stage's F."""
+    if STRONG * inverse_f <= 1:
+        return 0.0
+    return float(min((STRONG - 1 / inverse_f) / (STRONG - WEAK), 1.0))
+
+
 class WeakInstruments(NamedTuple):
     """A test of ``b`` whose variance is taken at ``b``, as in Anderson and Rubin's.
 
-    At a distance ``gap = b - estimate``, it is ``bse^2 (1 - 2 slope gap + curve gap^2)``.
+    The test is centred at ``estimate + shift``, which corrects a biased estimate. At a distance
+    ``gap = b - centre``, the variance is ``(scale bse)^2 (1 - 2 slope gap + curve gap^2)``.
     """
 
     slope: float
     curve: float
+    shift: float = 0.0
+    scale: float = 1.0
+
+    @classmethod
+    def of(cls, at_centre: float, cross: float, far_off: float) -> WeakInstruments:
+        """From the variance ``at_centre - 2 cross gap + far_off gap^2``, made nonnegative."""
+        curve = max(far_off, 0.0) / at_centre
+        return cls(float(np.clip(cross / at_centre, -np.sqrt(curve), np.sqrt(curve))), float(curve))
 
     def ratio(self, gap: float) -> float:
         return max(1 - 2 * self.slope * gap + self.curve * gap**2, 1e-300)
 
+    def times(self, factor: float) -> WeakInstruments:
+        """The same test, for a multiple of the estimate."""
+        return self._replace(
+            slope=self.slope / factor, curve=self.curve / factor**2, shift=self.shift * factor
+        )
+
+    def faded(self, weight: float) -> WeakInstruments:
+        """A test between this one, for a weight of 1, and the t test, for a weight of 0."""
+        return WeakInstruments(
+            weight * self.slope, weight**2 * self.curve, weight * self.shift, self.scale**weight
+        )
+
+    def distance(self, excess: float) -> float:
+        """The test's statistic times ``bse``, where the estimate exceeds the null by ``excess``."""
+        gap = -(excess + self.shift)
+        return float(-gap / self.scale / np.sqrt(self.ratio(gap)))
+
     def pvalue(self, estimate: float, bse: float, df: float, null: float = 0.0) -> float:
-        gap = null - estimate
-        return float(2 * t_below(df, -abs(gap) / bse / np.sqrt(self.ratio(gap))))
+        return float(2 * t_below(df, -abs(self.distance(estimate - null)) / bse))
 
     def interval(self, estimate: float, bse: float, df: float, critical: float) -> Floats:
         """The least interval that holds every value not rejected. It may be the whole line."""
-        reach = (critical * bse) ** 2
+        reach = (critical * bse * self.scale) ** 2
         a, half = 1 - reach * self.curve, reach * self.slope  # a gap^2 + 2 half gap <= reach
         if a <= 0:
             return np.array([-np.inf, np.inf])
-        return estimate + (np.array([-1, 1]) * np.sqrt(half**2 + a * reach) - half) / a
+        gaps = (np.array([-1, 1]) * np.sqrt(half**2 + a * reach) - half) / a
+        return estimate + self.shift + gaps
 
 
 class Selected(NamedTuple):

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import textwrap
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Mapping
 from itertools import pairwise
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from econreg.errors import EconregError, check_number
 from econreg.inference.hypotheses import TestResult
@@ -28,7 +29,7 @@ MAX_INSTRUMENT_LASSOS = 50
 
 
 class ConfidenceSet(list[tuple[float, float]]):
-    """The values that the sup-score test does not reject: a list of intervals.
+    """The values that a test for weak instruments does not reject: a list of intervals.
 
     Weak instruments make it unbounded. If it is empty, the instruments contradict each other.
 
@@ -40,6 +41,8 @@ class ConfidenceSet(list[tuple[float, float]]):
         The treatment.
     alpha : float, default 0.05
         The level of the test.
+    test : str, default "sup-score"
+        The name of the test.
 
     References
     ----------
@@ -55,10 +58,11 @@ class ConfidenceSet(list[tuple[float, float]]):
     """
 
     def __init__(
-        self, pieces: Iterable[tuple[float, float]] = (), name: str = "", alpha: float = 0.05
-    ) -> None:
+        self, pieces: Iterable[tuple[float, float]] = (), name: str = "", alpha: float = 0.05,
+        test: str = "sup-score",
+    ) -> None:  # fmt: skip
         super().__init__(pieces)
-        self.name, self.alpha = name, alpha
+        self.name, self.alpha, self.test = name, alpha, test
 
     def __repr__(self) -> str:
         found = " and ".join(f"[{low:.4g}, {high:.4g}]" for low, high in self)
@@ -67,7 +71,20 @@ class ConfidenceSet(list[tuple[float, float]]):
         elif not np.isfinite(self).all():
             found += ". It is unbounded, because the instruments are weak"
         level = f"{100 * (1 - self.alpha):g}%"
-        return textwrap.fill(f"{level} sup-score set for {self.name}: {found}.", 80)
+        return textwrap.fill(f"{level} {self.test} set for {self.name}: {found}.", 80)
+
+
+def read_effects(value: Any, names: list[str]) -> tuple[Floats, str]:
+    """The treatments' effects under a null hypothesis, and its wording."""
+    try:
+        if isinstance(value, Mapping | pd.Series):
+            value = [value[name] for name in names]
+        b = np.broadcast_to(np.asarray(value, float), len(names))
+    except (TypeError, ValueError, KeyError):
+        b = np.array([np.nan])
+    if not np.isfinite(b).all():
+        raise EconregError(f"value must be a number for each of {', '.join(names)}.")
+    return b, ", ".join(f"{name} = {x:g}" for name, x in zip(names, b, strict=True))
 
 
 class SupScore:
@@ -114,17 +131,11 @@ class SupScore:
         self.null = np.sort(null_draws(partialled, cols, groupings))
 
     def test(self, value: Any) -> TestResult:
-        try:
-            b = np.broadcast_to(np.asarray(value, float), len(self.names))
-        except (TypeError, ValueError):
-            b = np.array([np.nan])
-        if not np.isfinite(b).all():
-            raise EconregError(f"value must be a number for each of {', '.join(self.names)}.")
+        b, null = read_effects(value, self.names)
         mix = np.append(1.0, -b)
         variances = np.max(self.squares @ mix @ mix, axis=0, initial=0.0)
         statistic = float(np.max(np.abs(self.sums @ mix) * reciprocal(np.sqrt(variances))))
         pvalue = (1 + int(np.sum(self.null >= statistic))) / (1 + len(self.null))
-        null = ", ".join(f"{name} = {x:g}" for name, x in zip(self.names, b, strict=True))
         return TestResult("Sup-score test", null, statistic, pvalue, len(self.sums), "max|t|")
 
     def confidence_set(self, alpha: float) -> ConfidenceSet:
@@ -144,11 +155,16 @@ def _where_nonpositive(a: Floats, half: Floats, c: Floats) -> list[tuple[float, 
     real = (half**2 >= a * c) & (a != 0)
     reach = np.sqrt((half**2 - a * c)[real])
     cuts = np.unique((half[real] + np.outer([-1, 1], reach)) / a[real])
-    # No sign changes between neighbouring roots, so one point decides for each stretch.
+    return accepted_intervals(cuts, lambda b: (a * b * b - 2 * half * b + c <= 0).any(axis=0).all())
+
+
+def accepted_intervals(cuts: Floats, accepts: Callable[[float], Any]) -> list[tuple[float, float]]:
+    """The intervals that a test ``accepts``, if its verdict changes only at the sorted ``cuts``."""
+    # One point decides for each stretch between neighbouring cuts.
     far = 2 * np.abs(cuts).max(initial=0.0) or 1.0
     points = [-far, *(cuts[:-1] + cuts[1:]) / 2, far][: len(cuts) + 1]
     pieces: list[tuple[float, float]] = []
     for (low, high), b in zip(pairwise([-np.inf, *cuts.tolist(), np.inf]), points, strict=True):
-        if (a * b * b - 2 * half * b + c <= 0).any(axis=0).all():
+        if accepts(b):
             pieces.append((pieces.pop()[0] if pieces and pieces[-1][1] == low else low, high))
     return pieces

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from econreg.errors import counted
+from econreg.inference.inversion import STRONG, WEAK
 from econreg.procedures.treatment.controls import AMPLE_ROWS, MOST_BIAS, RIDGE
 from econreg.procedures.treatment.effect import RidgeUse
 from econreg.procedures.treatment.methods import CrossFit, Method
-from econreg.procedures.treatment.selection_ridge_iv import STRONG, WEAK, with_few_kept
+from econreg.procedures.treatment.selection_ridge_iv import with_few_kept
 from econreg.report.describe_penalty import rule_phrase
 from econreg.report.methods_text import Paragraph, column_names, write_kept
 from econreg.sample.layout import Layout

@@ -250,7 +250,7 @@ class InferenceResults(Results):
         test = tests[used[0]] if tests and len(used) == 1 else None
         if not isinstance(test, WeakInstruments):
             return None
-        return WeakInstruments(test.slope / row.sum(), test.curve / row.sum() ** 2)
+        return test.times(row.sum())
 
     def _joint(self, hypotheses: Any) -> TestResult:
         estimates = self._estimates
@@ -258,7 +258,7 @@ class InferenceResults(Results):
         check_independent(rows)
         gaps = rows @ estimates.values - null
         if len(rows) == 1 and (test := self._own_test(rows[0])):
-            gaps = gaps / np.sqrt(test.ratio(-gaps[0]))
+            gaps = np.array([test.distance(gaps[0])])
         return wald(estimates.covariance, rows @ estimates.weights, gaps, "F test", listing(labels))
 
     @uses_data

@@ -147,6 +147,10 @@ class Coder(ABC):
         ``"raise"`` or ``"nan"``, for a level of a factor or an effect that the fit never saw.
         """
 
+    @abstractmethod
+    def without(self, cols: Ints) -> tuple[Coder, Ints]:
+        """A coder that does not read the terms made only of ``cols``, and the columns it gives."""
+
 
 @dataclass(frozen=True)
 class Design:

@@ -44,6 +44,7 @@ from econreg.saving.codecs import (
     numbers,
     optional,
     pairs,
+    rare,
     record,
     require,
     tagged,
@@ -206,10 +207,16 @@ METHOD = tagged("name", {
     )),
 })  # fmt: skip
 
-INVERSION = nullable(tagged("name", {
-    name: (kind, record(kind, **dict.fromkeys(kind._fields, NUMBER)))
-    for name, kind in INVERSIONS.items()
-}))  # fmt: skip
+
+def _numbers_of(kind: Any) -> Codec:
+    """A named tuple of numbers. One that is at its default is left out."""
+    defaults = {name: rare(NUMBER, value) for name, value in kind._field_defaults.items()}
+    return record(kind, **dict.fromkeys(kind._fields, NUMBER) | defaults)
+
+
+INVERSION = nullable(
+    tagged("name", {name: (kind, _numbers_of(kind)) for name, kind in INVERSIONS.items()})
+)
 _ROW: dict[str, Any] = {
     "estimate": ("params", NUMBER),
     "standard_error": ("bse", NUMBER),

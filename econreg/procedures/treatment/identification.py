@@ -86,9 +86,12 @@ def refuse_unidentified(sample: Sample, roles: Roles, usable: Bools) -> None:
     """Refuse the first treatment that is not ``usable``, as failing the rank condition."""
     if not usable.all():
         name = sample.layout.names[roles.treatment[np.argmin(usable)]]
+        which, remedy = "instruments", "Add instruments"
+        if len(roles.instruments):
+            which, remedy = "selected instruments", "Add instruments, or name some in keep="
         raise EconregError(
-            f"The selected instruments do not identify {name!r}: beyond the controls, they must "
-            "move each treatment separately. Add instruments, or name some in keep=."
+            f"The {which} do not identify {name!r}: beyond the controls, they must move each "
+            f"treatment separately. {remedy}."
         )
 
 

@@ -14,14 +14,15 @@ where the fit is refused, so both moments also hold among the samples that give 
 from __future__ import annotations
 
 from dataclasses import replace
-from itertools import combinations
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from econreg.inference.cov_types import CovType
 from econreg.inference.covariance import Sandwich
-from econreg.inference.inversion import WeakInstruments
+from econreg.inference.inversion import WeakInstruments, weakness
+from econreg.inference.polarization import polarize
 from econreg.procedures.treatment.controls import Controls
 from econreg.procedures.treatment.effect import Effect
 from econreg.procedures.treatment.identification import (
@@ -49,11 +50,6 @@ from econreg.solvers.problem import reciprocal
 from econreg.solvers.products import column_squares, square
 from econreg.tuning.rules import Level
 from econreg.typing import Floats, Ints
-
-#: From a first-stage F of about 100 the usual t test holds its size (Lee, McCrary, Moreira and
-#: Porter 2022). The test fades into it between these two. A sudden switch would add the errors that
-#: each makes on its own side; this one adds under a point to the size.
-WEAK, STRONG = 30, 200
 
 #: What the lasso leaves of the instruments counts once it is this many standard deviations above
 #: what noise would give. Noise passes about as seldom as it passes the plug-in lasso.
@@ -110,17 +106,11 @@ class ReducedForm:
 
         The first axis holds one estimate or, with two clusters, the two-way one and each way's.
         """
-        sizes = np.linalg.norm(self.controls.space.factor @ self.resid, axis=0)
-        unit = self.resid * reciprocal(sizes)
-        own = [self.sandwich(resid, kind) for resid in unit.T]
-        squares = [each.score_covariances() for each in own]
-        table = np.zeros((len(squares[0]), len(own), len(own), *squares[0].shape[1:]))
-        for a, variance in enumerate(squares):
-            table[:, a, a] = variance
-        for a, b in combinations(range(len(own)), 2):  # 2 Cov(a, b) = Var(a + b) - Var a - Var b
-            both = self.sandwich(unit[:, a] + unit[:, b], kind).score_covariances()
-            table[:, a, b] = table[:, b, a] = (both - squares[a] - squares[b]) / 2
-        return table * np.outer(sizes, sizes)[:, :, None, None], own[0]
+        sandwich = partial(self.sandwich, kind=kind)
+        table, first = polarize(
+            self.controls.space, self.resid, sandwich, Sandwich.score_covariances
+        )
+        return np.moveaxis(table, 2, 0), first
 
 
 class FirstStage(NamedTuple):
@@ -256,11 +246,8 @@ def _inference(
         at_estimate, far_off = both[:, 0, 0].max(), both[:, 1, 1].max()
         known = plain[:, 0, 0].max() > 0 and at_estimate > 0
         factors.append(max(at_estimate / plain[:, 0, 0].max(), 1.0) if known else 1.0)
-        if known and STRONG * far_off > 1:  # 1 / far_off is the first stage's F
-            weight = min((STRONG - 1 / far_off) / (STRONG - WEAK), 1.0)
-            curve = far_off / at_estimate
-            slope = np.clip(both[0, 0, 1] / at_estimate, -np.sqrt(curve), np.sqrt(curve))
-            tests.append(WeakInstruments(float(weight * slope), float(weight**2 * curve)))
+        if known and (weight := weakness(far_off)):  # 1 / far_off is the first stage's F
+            tests.append(WeakInstruments.of(at_estimate, both[0, 0, 1], far_off).faded(weight))
         else:
             tests.append(None)
     return np.array(factors), tuple(tests)
