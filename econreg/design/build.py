@@ -27,6 +27,7 @@ from econreg.formula.factors import Registry, Term
 from econreg.formula.model_terms import ModelTerms, Sampling, read_formula
 from econreg.frames.conversion import as_frame
 from econreg.frames.frame import Frame, is_dask
+from econreg.frames.panel import PanelRows, Timeline
 from econreg.limits import refusing
 from econreg.sample.layout import Design
 from econreg.sample.rows import MemoryRows, Rows
@@ -142,11 +143,33 @@ def _fillable(model: ModelTerms, recipe: Recipe) -> frozenset[str]:
     return frozenset(recipe.reads(model.terms).direct) - others
 
 
-def _start_recipe(model: ModelTerms, terms: list[Term], missing: str) -> Recipe:
+def _read_timeline(model: ModelTerms, term: str, in_memory: bool) -> Timeline:
+    """Count the periods for a lagged ``term``, and let the frame look up earlier rows."""
+    if not in_memory:
+        raise EconregError(
+            f"The term {term} needs the rows in memory, since another period may be in another "
+            "partition. Make it a column with Dask first, or call data.compute()."
+        )
+    if model.time is None:
+        raise EconregError(
+            f"The term {term} needs to know the periods. Give panel=(unit, period), as in "
+            "panel=('state', 'year'), or time= for one series."
+        )
+    table, time = model.registry.table, str(model.registry.factors[model.time].column)
+    rows = model.panel or PanelRows(table, None, time)
+    timeline = Timeline.of(rows)
+    timeline.lay_over(table, rows)
+    model.notes.append(timeline.note())
+    return timeline
+
+
+def _start_recipe(model: ModelTerms, terms: list[Term], missing: str, in_memory: bool) -> Recipe:
     """Return a recipe with what is known before any row is dropped."""
     recipe, table = Recipe(model.registry.factors, model.effects), model.registry.table
     places, groups = recipe.places(terms), recipe.places(model.groups)
     with refusing(UNREADABLE):
+        if lagged := recipe.lagged(places):
+            recipe.timeline = _read_timeline(model, lagged[0].name, in_memory)
         for place in places:
             if (factor := recipe.factors[place]).expression is not None:
                 note_float32(factor.expression, table, factor.categorical or place in groups)
@@ -163,7 +186,7 @@ def _build(
     find_interacted(model)
     terms = [*model.terms, *model.interacted, (model.outcome,), *model.groups]
     terms += [] if model.weights is None else [(model.weights,)]
-    recipe = _start_recipe(model, terms, missing)
+    recipe = _start_recipe(model, terms, missing, dask_frame is None)
     reads = recipe.reads(terms)
     builder = BlockBuilder(recipe, reads, model.outcome, model.weights, model.clusters, model.time)
     if dask_frame is None:

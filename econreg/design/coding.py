@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 from econreg.formula.factors import Factor, Term
 from econreg.frames.labels import Levels
+from econreg.frames.panel import Timeline
 from econreg.typing import Floats
 
 
@@ -59,6 +60,7 @@ class Recipe:
     products: list[Term] = field(default_factory=list)
     empty: dict[Term, list[tuple[Any, ...]]] = field(default_factory=dict)
     times: Levels | None = None  # in the order of time
+    timeline: Timeline | None = None  # if a term has a lag
 
     @staticmethod
     def places(terms: Iterable[Term]) -> list[int]:
@@ -69,6 +71,11 @@ class Recipe:
         """Return the columns of the data that some terms or products read."""
         factors = (self.factors[place] for place in self.places(terms))
         return list(dict.fromkeys(name for factor in factors for name in factor.columns))
+
+    def lagged(self, places: Iterable[int]) -> list[Factor]:
+        """Return those of some factors that call ``lag``, ``lead`` or ``diff``."""
+        factors = (self.factors[place] for place in places)
+        return [each for each in factors if each.expression and each.expression.lagged]
 
     def reads(self, terms: list[Term]) -> Reads:
         """Return what some terms or products need of the data."""
@@ -100,6 +107,7 @@ class Recipe:
             levels={place: self.levels[place] for place in used if place in self.levels},
             groups={term: self.groups[term] for term in self.effects},
             times=None,
+            timeline=self.timeline if self.lagged(used) else None,
         )
 
     def width(self, product: Term) -> int:

@@ -214,7 +214,7 @@ def _report(summarize: Summarize, first: bool, time: int | None, usable: UsableR
         return found + _count_rows(time, usable) if first else found
 
 
-def _check_rows(found: DataSummary, missing: str) -> None:
+def _check_rows(found: DataSummary, missing: str, recipe: Recipe) -> None:
     if found.lost and missing == "raise":
         raise EconregError(
             f"There are missing values in {tally(found.lost)}, and missing='raise'. Fill them, or "
@@ -226,9 +226,10 @@ def _check_rows(found: DataSummary, missing: str) -> None:
         causes = [f"values are missing in {tally(found.lost)}"] if found.lost else []
         causes += [f"{found.n_zero_weight:,} weights are zero"] if found.n_zero_weight else []
         causes += [f"{found.n_outside:,} are outside the subset"] if found.n_outside else []
+        periods = "" if recipe.timeline is None else f" {recipe.timeline.note()}"
         raise EconregError(
-            f"No rows are left of {found.n_given:,}: {' and '.join(causes)}. Leave out the "
-            "columns at fault, or use missing='indicator' for gaps in controls."
+            f"No rows are left of {found.n_given:,}: {' and '.join(causes)}.{periods} Leave "
+            "out the columns at fault, or use missing='indicator' for gaps in controls."
         )
     for name, count in found.filled.items():
         if count == found.nobs:
@@ -265,7 +266,7 @@ def learn(
     for number, summarize in enumerate(passes):
         found = run_pass(partial(_report, summarize, number == 0, model.time))
         summary += found
-        _check_rows(summary, missing)
+        _check_rows(summary, missing, recipe)
         for place, count in found.not_finite.items():
             raise not_finite(recipe.factors[place].name, count)
         for name, (total, count) in found.totals.items():

@@ -75,9 +75,9 @@ def _subterms(term: Term, most: int) -> list[Term]:
 
 def _margins(model: ModelTerms, recipe: Recipe, term: Term, written: set[Key]) -> list[Term]:
     """Return the margins of an interacted treatment that are not treatments themselves."""
-    variables = model.registry.variables
+    variables = model.registry.dated_variables
     smaller = [variables(each) for each, _ in model.roles["treatment"]]
-    treated = set[str]().union(*(each for each in smaller if each < variables(term)))
+    treated = set[tuple[str, int]]().union(*(each for each in smaller if each < variables(term)))
     if treated:  # d + d:g
         moderators = tuple(f for f in term if not variables((f,)) <= treated)
         return _subterms(moderators, len(term) - 1)
@@ -85,7 +85,7 @@ def _margins(model: ModelTerms, recipe: Recipe, term: Term, written: set[Key]) -
     subterms = _subterms(term, len(term) - 1)
     found = [subterm for subterm in subterms if _key(recipe, subterm) in written]
     if instruments := [each for each, _ in model.roles["instruments"]]:  # and z:g names g
-        shared = set[str]().union(*map(variables, instruments))
+        shared = set[tuple[str, int]]().union(*map(variables, instruments))
         return found + [subterm for subterm in subterms if variables(subterm) <= shared]
     # Adding d to d:C(g) would turn an effect for each group into differences from the first.
     factors = {f for f in term if f in recipe.levels}
@@ -107,10 +107,10 @@ def keep_margins(model: ModelTerms, recipe: Recipe) -> None:
         if pieces is None or role != "keep"
     }
     bare = [each for each in model.effects if all(recipe.factors[f].column for f in each)]
-    absorbed = list(map(registry.variables, bare))
+    absorbed = list(map(registry.dated_variables, bare))
     for term in model.interacted:
         for margin in _margins(model, recipe, term, set(written)):
-            key, names = _key(recipe, margin), registry.variables(margin)
+            key, names = _key(recipe, margin), registry.dated_variables(margin)
             if key in covered or any(names <= each for each in absorbed):
                 continue
             covered.add(key)

@@ -142,10 +142,10 @@ def _role_columns(model: ModelTerms, role: str, names: list[str], spans: Spans) 
 def _from_treatment(model: ModelTerms, spans: Spans) -> set[int]:
     """Return the columns of the other terms that use every variable of some treatment."""
     own = {frozenset(term) for term, _ in model.roles["treatment"]}
-    treatments = [model.registry.variables(tuple(term)) for term in own]
+    treatments = [model.registry.dated_variables(tuple(term)) for term in own]
     columns: set[int] = set()
     for term, span in spans.items() if own else ():
-        variables = model.registry.variables(tuple(term))
+        variables = model.registry.dated_variables(tuple(term))
         if term not in own and any(treatment <= variables for treatment in treatments):
             columns.update(span)
     return columns

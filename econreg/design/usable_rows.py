@@ -12,7 +12,7 @@ from econreg.errors import EconregError
 from econreg.formula.expression import Expression
 from econreg.formula.factors import Factor, Term
 from econreg.formula.missing_values import Arguments
-from econreg.formula.term_values import FrameValues, arguments_on_rows, on_frame, on_rows
+from econreg.formula.term_values import FrameValues, arguments_on_rows, on_rows, on_table
 from econreg.frames.columns import NUMERIC, Column, spelled
 from econreg.frames.frame import Frame, shown
 from econreg.frames.label_checks import check_exact, first_word
@@ -41,6 +41,8 @@ class UsableRows:
         self.lost: dict[str, int] = {}
         self.n_zero_weight = 0
         table.require(reads.columns)
+        if recipe.timeline is not None and table.earlier is None:  # new data
+            recipe.timeline.lay_over(table)
         table.find_slabs(reads.direct)
         drop = np.zeros(len(table.frame), dtype=bool) if table.subset is None else ~table.subset
         self.n_outside = int(drop.sum())
@@ -105,11 +107,11 @@ class UsableRows:
     def _on_frame(
         self, expression: Expression, columns: list[Column] | None = None, sample: bool = False
     ) -> FrameValues:
-        index, used = self.table.frame.index, None
+        used = None
         if sample and self.rows is not None:
-            used = np.zeros(len(index), dtype=bool)
+            used = np.zeros(len(self.table.frame), dtype=bool)
             used[self.rows] = True
-        return on_frame(expression, columns or self.table.inputs(expression.columns), index, used)
+        return on_table(expression, self.table, columns, used)
 
     def arguments(self, expression: Expression, step: int) -> Arguments:
         """Return what a term passes to one of its transforms, on the usable rows."""

@@ -15,7 +15,7 @@ import pandas as pd
 from econreg.errors import EconregError
 from econreg.formula.expression import Expression
 from econreg.formula.factors import Factor
-from econreg.formula.term_values import on_frame
+from econreg.formula.term_values import on_frame, on_table, rows_seen
 from econreg.frames.columns import NUMERIC, Column
 from econreg.frames.frame import Frame
 
@@ -41,7 +41,7 @@ def reads_other_rows(expression: Expression, table: Frame, full: Column | None =
     """Say whether a term changes when it is computed on a few rows of the table alone."""
     columns, index = table.inputs(expression.columns), table.frame.index
     if full is None or expression.steps:
-        full = on_frame(expression, columns, index, probing=True).column
+        full = on_table(expression, table, probing=True).column
     present = np.arange(len(index)) if full.missing is None else np.flatnonzero(~full.missing)
     if len(index) < 2 or not len(present):
         return False
@@ -55,7 +55,8 @@ def reads_other_rows(expression: Expression, table: Frame, full: Column | None =
             values = np.nan_to_num(values[present].astype(float))
             singles |= {present[values.argmin()], present[values.argmax()]}
         if column.missing is not None:
-            singles.add(column.missing.argmax())
+            gaps = column.missing if table.subset is None else column.missing & table.subset
+            singles.update(np.flatnonzero(gaps)[:1])
     for rows in [*trials, *(np.array([row]) for row in sorted(singles))]:
         some = [column.take(rows) for column in columns]
         try:
@@ -70,7 +71,9 @@ def reads_other_rows(expression: Expression, table: Frame, full: Column | None =
 def fingerprint(expression: Expression, table: Frame) -> str:
     """Return a hash of the columns that a term reads, whatever their dtypes."""
     digest = hashlib.sha256()
-    for kind, values, missing, _ in table.inputs(expression.columns):
+    rows = rows_seen(expression, table)
+    for column in table.inputs(expression.columns):
+        kind, values, missing, _ = column.take(rows)
         present = values if missing is None else values[~missing]
         if kind in NUMERIC:
             digest.update(present.astype(float).tobytes())
@@ -88,20 +91,19 @@ def note_float32(expression: Expression, table: Frame, labels: bool = False) -> 
     expression.float32 = tuple(k for k, each in columns if each.values.dtype == np.float32)
 
 
-def _widen_if_smooth(expression: Expression, columns: list[Column], index: pd.Index) -> None:
+def _widen_if_smooth(expression: Expression, table: Frame) -> None:
     """Give the user's function the digits of float64, unless that moves rows across a cutoff."""
-    narrow, stored = on_frame(expression, columns, index, probing=True).column, expression.float32
+    narrow, stored = on_table(expression, table, probing=True).column, expression.float32
     expression.float32 = ()
-    if not _agree(on_frame(expression, columns, index, probing=True).column, narrow, coarse=True):
+    if not _agree(on_table(expression, table, probing=True).column, narrow, coarse=True):
         expression.float32 = stored
 
 
 def _fitted(expression: Expression, table: Frame) -> Expression:
     """Run a term on the frame; return it with its statistics held and its reach known."""
-    columns, index = table.inputs(expression.columns), table.frame.index
     if expression.float32 and expression.may_reach_further:
-        _widen_if_smooth(expression, columns, index)
-    full = on_frame(expression, columns, index)
+        _widen_if_smooth(expression, table)
+    full = on_table(expression, table)
     if any(np.any(pd.isna(value)) for value in full.statistics.values()):
         raise EconregError(
             f"The term {expression.label} takes a statistic that comes out as NaN, as numpy's do "
@@ -113,7 +115,7 @@ def _fitted(expression: Expression, table: Frame) -> Expression:
             note_float32(expression, table)
     if expression.may_reach_further and reads_other_rows(expression, table, full.column):
         expression.reach = "frame"
-        full = on_frame(expression, table.inputs(expression.columns), index)
+        full = on_table(expression, table)
     if expression.reach == "frame":
         expression.fitted_on = fingerprint(expression, table)
     if expression.reach != "row":

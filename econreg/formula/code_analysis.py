@@ -22,6 +22,7 @@ from econreg.formula.functions import (
     function_reach,
     is_from_library,
 )
+from econreg.formula.lags import which_lag
 
 Resolver = Callable[[ast.expr], Any]  # from a name such as np.log to what it stands for
 _ACCESSORS = ("str", "dt")
@@ -78,6 +79,8 @@ def is_method(node: ast.Call) -> bool:
 def _call_reach(node: ast.Call, resolve: Resolver) -> str:
     if is_method(node):
         return method_reach(node)
+    if which_lag(node):
+        return "window"
     return "row" if called(node) == "_step" else function_reach(resolve(node.func))
 
 
@@ -140,7 +143,7 @@ def compared_columns(node: ast.AST, resolve: Resolver) -> set[int]:
         case ast.Call(func=ast.Attribute() as function, args=args) if columns_in(function):
             applies = function.attr in _APPLYING and args and not isinstance(args[0], ast.Constant)
             jumps = bool(applies) or function.attr in DISCONTINUOUS
-        case ast.Call(func=function) if called(node) != "_step":
+        case ast.Call(func=function) if called(node) != "_step" and not which_lag(node):
             found = resolve(function)
             own = function_reach(found) == UNKNOWN and not is_from_library(found)
             jumps = own or called(node) in DISCONTINUOUS

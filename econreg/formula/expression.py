@@ -19,6 +19,7 @@ from econreg.errors import EconregError
 from econreg.formula import transforms
 from econreg.formula.code_analysis import compared_columns, may_overflow, reach_of
 from econreg.formula.functions import STANDARD
+from econreg.formula.lags import calls_lag, lag_arguments, periods_read
 from econreg.limits import refusing
 
 Span = tuple[Any, ...]  # where a piece of code starts and ends
@@ -160,6 +161,7 @@ class _Rewriter(ast.NodeTransformer):
         self.columns, self.names = columns, names
         self.steps: list[Step] = []
         self.shadowed: set[str] = set()
+        self.lagged = False
 
     def _column(self, name: str) -> ast.Name:
         return ast.Name(str(self.columns.index(name)), ast.Load())
@@ -186,11 +188,24 @@ class _Rewriter(ast.NodeTransformer):
             node.func = self.visit(node.func)
         node.args = [self.visit(arg) for arg in node.args]
         node.keywords = [self.visit(keyword) for keyword in node.keywords]
+        if calls_lag(node, self.names):
+            return self._lag(node, self.steps[first:])
         if not transforms.is_stateful(function):
             return node
         depth = 1 + max((step.depth for step in self.steps[first:]), default=0)
         self.steps.append(Step(function, depth, compiled(_call("_pack", node.args, node.keywords))))
         return _call("_step", [ast.Constant(len(self.steps) - 1), *node.args], node.keywords)
+
+    def _lag(self, node: ast.Call, steps_inside: list[Step]) -> ast.Call:
+        name = ast.unparse(node.func)
+        lag_arguments(node)
+        if any(step.function not in transforms.LINEAR for step in steps_inside):
+            raise EconregError(
+                f"A spline is defined on the rows used, and {name} reads others too. Put {name} "
+                f"inside it, as in bs({name}(x), df=4)."
+            )
+        self.lagged, node.func = True, ast.Name(f"_{name}", ast.Load())
+        return node
 
     def resolve(self, node: ast.expr) -> Any:
         """Return what a name, or a name in a module, stands for."""
@@ -228,6 +243,8 @@ class Expression:
         The code, with the columns named 0, 1 and so on.
     reach, may_reach_further
         The rows that its value depends on (see `functions`), and whether it has unknown calls.
+    lagged, periods_read
+        Whether it calls ``lag``, ``lead`` or ``diff``; and its columns, with how many periods back.
     fitted_on
         Where it depends on all the rows, a hash of its columns in the fit.
     kinds
@@ -258,8 +275,14 @@ class Expression:
         self.may_overflow = may_overflow(self.tree, rewriter.resolve)
         self.compared = compared_columns(self.tree, rewriter.resolve)
         self.float32: tuple[int, ...] = ()
-        self.steps = rewriter.steps
+        self.steps, self.lagged = rewriter.steps, rewriter.lagged
         self.states: dict[int, transforms.State] = {}
+
+    @property
+    def periods_read(self) -> set[tuple[str, int]]:
+        with self.running():
+            found = periods_read(self.tree, lambda k: eval(compiled(k), self.scope([])))
+        return {(self.columns[place], back) for place, back in found}
 
     def holding(self, values: dict[Span, Any]) -> Expression:
         """Return the same with some pieces of its code held at given values."""

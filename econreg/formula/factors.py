@@ -21,6 +21,7 @@ from econreg.errors import EconregError, nearest
 from econreg.formula.expression import Expression, quoted, references
 from econreg.formula.foreign_syntax import advice_for_function, refuse_stata
 from econreg.formula.functions import STANDARD
+from econreg.formula.lags import LAGS, factor_outermost
 from econreg.frames.frame import Frame, private, shown
 from econreg.limits import refusing
 
@@ -117,6 +118,16 @@ class Registry:
         """Return the columns that a term reads."""
         return {name for place in term for name in self.factors[place].columns}
 
+    def dated_variables(self, term: Term) -> set[tuple[str, int]]:
+        """Return those columns with how many periods back each is read: ``lag(d)`` is not ``d``."""
+        found: set[tuple[str, int]] = set()
+        for factor in (self.factors[place] for place in term):
+            if factor.expression is not None and factor.expression.lagged:
+                found |= factor.expression.periods_read
+            else:
+                found.update((name, 0) for name in factor.columns)
+        return found
+
     def name(self, term: Term) -> str:
         """Return a term's name."""
         return term_name(self.factors, term)
@@ -127,7 +138,8 @@ class Registry:
             raise EconregError(f"In {name}, ^ is not a power. Write ** instead, as in I(x**2).")
         if (column := self._as_column(tree)) is not None:
             return self.column(column, name)
-        match tree:
+        own = {key: self.scope[key] for key in LAGS if callable(self.scope.get(key))}
+        match factor_outermost(tree, own):
             case ast.Call(func=ast.Name(id="C"), args=[data, *args], keywords=keywords):
                 column = self._as_column(data)
                 expression = self._expression(data, name) if column is None else None
@@ -183,6 +195,7 @@ class Registry:
     def _look_up(self, name: str, use: str, term: str) -> dict[str, Any]:
         """Return the caller's value of a name as it is now, unless it is a standard one."""
         standard = name in STANDARD or hasattr(builtins, name)
+        standard = standard or (name in LAGS and use == "function")
         if name in self.scope:
             value = self.scope[name]
             hidden = standard and use == "function" and not callable(value)

@@ -28,11 +28,12 @@ _FUNCTIONS = {
     "cond": "np.where({0}, {1}, {2})",
     "pmax": "np.maximum({0}, {1})",
     "pmin": "np.minimum({0}, {1})",
-    "lag": "{0}.shift({1})",
-    "l": "{0}.shift({1})",
+    **dict.fromkeys(("l", "L"), "lag({0}, {1})"),
+    **dict.fromkeys(("f", "F"), "lead({0}, {1})"),
+    **dict.fromkeys(("d", "D"), "diff({0}, {1})"),
 }
 _DOTTED = {"as.factor": "C({})", "as.numeric": "{}.astype(float)", "is.na": "{}.isna()"}
-_PANEL = " In a panel, sort by time and put .groupby(unit) after the column's name."
+_PANEL = " Give the model panel=(unit, period), or time= for one series."
 
 
 def _unprefixed(word: str, factor: bool = False) -> str:
@@ -47,8 +48,8 @@ def _unprefixed(word: str, factor: bool = False) -> str:
         return f"C({name}, Treatment({base}))" if base else f"C({name})"
     steps = int(prefix[1:] or 1)
     if prefix[0] in "Dd":
-        return name + ".diff()" * min(steps, 9)
-    return f"{name}.shift({steps if prefix[0] in 'Ll' else -steps})"
+        return "diff(" * min(steps, 9) + name + ")" * min(steps, 9)
+    return f"{'lag' if prefix[0] in 'Ll' else 'lead'}({name}, {steps})"
 
 
 def _interaction(text: str) -> str:
@@ -109,7 +110,7 @@ def advice_for_function(name: str, term: str) -> str:
                 args[0] = re.sub(r"^factor\((.*)\)$", r"\1", args[0])
             if args:
                 instead = form.format(*args, "1", "1")
-                return f" Write {instead} instead.{_PANEL if '.shift(' in form else ''}"
+                return f" Write {instead} instead.{_PANEL if name in 'LFDlfd' else ''}"
     return ""
 
 

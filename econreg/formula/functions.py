@@ -15,7 +15,7 @@ of its functions, which decides where it is computed and what `predict` may do w
 ``"gaps"``
     Only its own row, and it deals with gaps itself: ``x.fillna(0)``.
 ``"window"``
-    A fixed number of neighbouring rows: ``x.shift(1)``.
+    A fixed number of neighbouring rows: ``x.shift(1)``, or ``lag(x)`` of `lags`.
 ``"frame"``
     Any row: ``x.rank()``, ``d.groupby(id).cumsum()``.
 """

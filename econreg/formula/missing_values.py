@@ -9,14 +9,13 @@ from __future__ import annotations
 
 import ast
 import operator
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
-from functools import reduce
+from functools import partial, reduce
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-import patsy
 
 from econreg.formula import code_analysis
 from econreg.formula.expression import (
@@ -28,8 +27,10 @@ from econreg.formula.expression import (
     without_overflow,
 )
 from econreg.formula.functions import function_reach
+from econreg.formula.lags import RENAMED, apply_lag, lag_arguments, which_lag
+from econreg.formula.transforms import LINEAR
 from econreg.frames.columns import EXACT
-from econreg.typing import Bools
+from econreg.typing import Bools, Ints
 
 _OPERATORS: dict[type, Any] = {
     ast.Add: operator.add, ast.Sub: operator.sub, ast.Mult: operator.mul, ast.Pow: operator.pow,
@@ -82,6 +83,7 @@ class Tracer:
 
     ``used`` marks the rows of the sample, once they are known. A transform that is not yet learned
     gives a stand-in with the gaps of its variable or, when ``probing``, that variable itself.
+    ``earlier`` is the frame's, for lags.
 
     Attributes
     ----------
@@ -93,10 +95,14 @@ class Tracer:
 
     def __init__(
         self, expression: Expression, inputs: list[Any], index: pd.Index, used: Bools | None,
-        probing: bool = False,
+        probing: bool = False, earlier: Callable[[int], Ints] | None = None,
     ) -> None:  # fmt: skip
         self.expression, self.scope = expression, expression.scope(inputs)
         self.index, self.used, self.probing = index, used, probing
+        if earlier is not None:
+            self.scope |= {
+                key: partial(apply_lag, name, earlier, index) for key, name in RENAMED.items()
+            }
         self.statistics: dict[Span, Any] = {}
         self.arguments: dict[int, Arguments] = {}
         self._steps = 0  # transforms met so far; what depends on one is not held as a statistic
@@ -163,6 +169,8 @@ class Tracer:
                 return Traced(
                     values if isinstance(node, ast.List) else tuple(values), hidden, items
                 )
+            case ast.Call() if name_of_lag := which_lag(node):
+                return self._lag(name_of_lag, node)
             case ast.Call() if _no_stars(node.args) and all(k.arg for k in node.keywords):
                 return self._call(node)
         self._steps += 1  # it may hold a transform
@@ -182,6 +190,14 @@ class Tracer:
                     )
         function, values = _OPERATORS[type(op)], [side.value for side in sides]
         return Traced(without_overflow(function, *values) if guarded else function(*values), hidden)
+
+    def _lag(self, name: str, node: ast.Call) -> Traced:
+        """Lag a value, and with it the gaps that it does not show."""
+        function, (x, k) = self.scope[f"_{name}"], map(self._visit, lag_arguments(node))
+        value = function(x.value, k.value)
+        if x.hidden is None:
+            return Traced(value)
+        return Traced(value, self._gaps(Traced(function(self._stand_in(x.hidden), k.value))))
 
     def _call(self, node: ast.Call) -> Traced:
         method = code_analysis.is_method(node)
@@ -251,7 +267,7 @@ class Tracer:
         rows = rows if gaps is None else ~gaps
         learned = step in expression.states
         # A lag of center(x) needs it on every row, while a spline may be undefined off the sample.
-        linear = expression.steps[step].function in (patsy.center, patsy.standardize)
+        linear = expression.steps[step].function in LINEAR
         if self.used is not None and not (learned and linear):
             rows = rows & self.used
         some = tuple(arg[rows] if self._by_row(arg) else arg for arg in args)

@@ -16,7 +16,7 @@ from econreg.formula.functions import ACROSS_ROWS
 from econreg.formula.parser import Parser, split, tokenize, unique
 from econreg.frames.conversion import as_columns
 from econreg.frames.frame import shown
-from econreg.frames.panel import check_distinct
+from econreg.frames.panel import PanelRows
 from econreg.frames.subset import read_subset
 
 # A term in a role and, if only one of its columns is meant, the pieces of that column's name.
@@ -42,6 +42,8 @@ class ModelTerms:
     weights: int | None = None
     time: int | None = None
     unit: int | None = None
+    panel: PanelRows | None = None
+    folds_by_cluster: bool = False
     formula: str | None = None
     notes: list[str] = field(default_factory=list)
     interacted: list[Term] = field(default_factory=list)
@@ -131,10 +133,12 @@ def _read_panel(model: ModelTerms, given: Any) -> None:
             "panel takes the unit and the period, as in panel=('state', 'year'). For one series "
             "use time=."
         )
-    if model.time is not None:
-        raise EconregError("panel= names the period already. Leave time= out.")
+    if model.time not in (None, places[1]):
+        raise EconregError("Beside panel=, time= can only be the name of the panel's period.")
+    model.folds_by_cluster = model.time is None
     model.unit, model.time = places
-    check_distinct(registry.table, *(str(registry.factors[place].column) for place in places))
+    unit, time = (str(registry.factors[place].column) for place in places)
+    model.panel = PanelRows(registry.table, unit, time)
 
 
 def read_sampling(model: ModelTerms, sampling: Sampling) -> None:

@@ -13,8 +13,10 @@ import pandas as pd
 
 from econreg.errors import EconregError
 from econreg.formula.expression import Expression, Span
+from econreg.formula.lags import which_lag
 from econreg.formula.missing_values import Arguments, Tracer
 from econreg.frames.columns import EXACT, NUMERIC, Column, is_long, read_column
+from econreg.frames.frame import Frame
 from econreg.typing import Bools, Ints
 
 T = TypeVar("T")
@@ -199,16 +201,18 @@ class FrameValues(NamedTuple):
 
 def _trace(
     expression: Expression, columns: list[Column], index: pd.Index, used: Bools | None,
-    probing: bool,
+    probing: bool, earlier: Callable[[int], Ints] | None = None,
 ) -> FrameValues:  # fmt: skip
     def result(tracer: Tracer) -> Any:
         """What to check for overflow: the term, or the input of a transform still to be learned."""
         waiting = [args[0] for args, _ in tracer.arguments.values() if args]
         return waiting[0] if waiting and not probing else tracer.value
 
-    run = partial(Tracer, expression, index=index, used=used, probing=probing)
+    run = partial(Tracer, expression, index=index, used=used, probing=probing, earlier=earlier)
     tracer = _exactly(expression, columns, index, run, result)
     column = _as_column(expression, tracer.value, index)
+    if column.kind == "boolean" and which_lag(expression.tree):  # 0/1, as the column itself is
+        column = column._replace(kind="integer", values=column.values.astype(np.int64))
     if (hidden := tracer.hidden) is not None and hidden.any():
         column = column._replace(
             missing=hidden if column.missing is None else hidden | column.missing
@@ -234,12 +238,41 @@ def on_frame(
         rows = complete_rows(columns)
         if rows is None or expression.reach not in ("row", "choice"):
             raise
+    return _on_some(expression, columns, index, used, probing, rows)
+
+
+def _on_some(
+    expression: Expression, columns: list[Column], index: pd.Index, used: Bools | None,
+    probing: bool, rows: Ints,
+) -> FrameValues:  # fmt: skip
+    """Compute a term as if the frame had only some rows. On the others it is missing."""
     missing = np.ones(len(index), dtype=bool)
     if not len(rows):
         return FrameValues(Column("float", np.full(len(index), np.nan), missing), {}, {})
     some = [column.take(rows) for column in columns]
-    found = _trace(expression, some, index[rows], None if used is None else used[rows], probing)
+    found = on_frame(expression, some, index[rows], None if used is None else used[rows], probing)
     places = np.zeros(len(index), dtype=np.intp)
     places[rows] = np.arange(len(rows))
     missing[rows] = False if found.column.missing is None else found.column.missing
     return found._replace(column=found.column.take(places)._replace(missing=missing))
+
+
+def rows_seen(expression: Expression, table: Frame) -> Ints | None:
+    """Return the rows that a term sees, unless it sees all.
+
+    As in statsmodels, ``x.mean()`` is that of the subset. As in Stata, a lag may reach outside it.
+    """
+    return None if table.subset is None or expression.lagged else np.flatnonzero(table.subset)
+
+
+def on_table(
+    expression: Expression, table: Frame, columns: list[Column] | None = None,
+    used: Bools | None = None, probing: bool = False,
+) -> FrameValues:  # fmt: skip
+    """Compute a term on the rows of a table that it sees, from its own ``columns`` or others."""
+    columns, index = columns or table.inputs(expression.columns), table.frame.index
+    if expression.lagged:
+        return _trace(expression, columns, index, used, probing, table.earlier)
+    if (rows := rows_seen(expression, table)) is not None:
+        return _on_some(expression, columns, index, used, probing, rows)
+    return on_frame(expression, columns, index, used, probing)

@@ -18,6 +18,7 @@ from econreg.errors import EconregError
 from econreg.typing import Floats, Ints
 
 State = dict[str, Any]
+LINEAR = (patsy.center, patsy.standardize)  # once learned, these are defined on any row
 BUILT_IN = (patsy.center, patsy.standardize, patsy.bs, patsy.cr, patsy.cc, patsy.te)
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -14,7 +14,7 @@ from econreg.frames.columns import Column, read_column
 from econreg.limits import SHARED_BYTES
 from econreg.parallel import LOOKUP
 from econreg.sample.mutation_guard import MutationGuard
-from econreg.typing import Bools, Floats
+from econreg.typing import Bools, Floats, Ints
 
 _SHORTEST_RUN = 4  # fewer adjacent columns are read one by one
 _HEADER_ROWS, _HEADER_COLUMNS = 10, 200  # where to look for a header that was read as data
@@ -85,6 +85,8 @@ class Frame:
         it. They are checked together, and the design can use that matrix without a copy.
     computed
         The terms that have been computed on every row, by their expression.
+    earlier
+        For lags: given ``k``, each row's own unit's row ``k`` periods before, or -1.
     subset
         Which rows the user chose, unless they are all.
     widened
@@ -102,6 +104,7 @@ class Frame:
         self.slabs: dict[str, tuple[Floats, int]] = {}
         self.computed: dict[object, Column] = {}
         self.widened: dict[str, float] = {}
+        self.earlier: Callable[[int], Ints] | None = None
         self.subset: Bools | None = None
         self._columns: dict[str, Column] = {}
         self._guards: list[MutationGuard] = []

@@ -1,8 +1,8 @@
 """The order of the distinct times, and how many periods lie between them.
 
-HAC weighs two rows by their distance in periods, so each time gets the number of its period. Where
-the times show no regular spacing, they are numbered one after another. The tolerances below are
-not statistical: they allow for the lengths of months, holidays, summer time and rounded decimals.
+Lags and HAC go by the distance in periods, so each time gets the number of its period. Where the
+times show no regular spacing, HAC numbers them one after another. The tolerances below are not
+statistical: they allow for the lengths of months, holidays, summer time and rounded decimals.
 """
 
 from __future__ import annotations
@@ -218,6 +218,24 @@ def _arrange(times: Levels) -> tuple[pd.Index, Ints | None] | None:
     return labels, _from_dates(keys) if isinstance(keys, pd.Index) else _from_numbers(keys)
 
 
+def _unsorted(name: str, times: Levels) -> EconregError:
+    return EconregError(
+        f"time {name!r} is text or categories, such as {times.values.tolist()[0]!r}, which does "
+        "not sort by date. Convert it with pd.to_datetime and its format= or with pd.to_numeric, "
+        "or list the categories in order with ordered=True."
+    )
+
+
+def number_times(name: str, times: Levels) -> Ints | None:
+    """Return the period of each of some distinct times; ``None`` if their spacing is irregular."""
+    if len(times) < 2:
+        return np.zeros(len(times), np.int64)
+    if (found := _arrange(times)) is None:
+        raise _unsorted(name, times)
+    labels, numbers = found
+    return None if numbers is None else numbers[labels.get_indexer(times.values)]
+
+
 def read_times(
     name: str, used: Levels, every: Levels
 ) -> tuple[Levels, tuple[int, ...], str | None]:
@@ -230,12 +248,7 @@ def read_times(
     found = _arrange(every) if len(every.values) > len(used) else None
     labels, numbers = found or _arrange(used) or (None, None)
     if labels is None:
-        raise EconregError(
-            f"time {name!r} is text or categories, such as {used.values.tolist()[0]!r}, which "
-            "does not sort by date. "
-            "Convert it with pd.to_datetime and its format= or with pd.to_numeric, or list the "
-            "categories in order with ordered=True."
-        )
+        raise _unsorted(name, used)
     note = None
     if numbers is None:
         numbers = np.arange(len(labels))

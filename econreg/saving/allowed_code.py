@@ -10,6 +10,7 @@ import numpy as np
 
 from econreg.formula.expression import quoted
 from econreg.formula.functions import FUNCTIONS
+from econreg.formula.lags import calls_lag
 
 # How many arguments each takes by position; one more would be ``out``, which is written to.
 _NUMPY_FUNCTIONS = {
@@ -104,6 +105,8 @@ class Inspector:
                 children = [owner, *node.args, *(keyword.value for keyword in node.keywords)]
                 if name == "astype":
                     allowed, children = self._is_type(node), [owner]
+            case ast.Call() if calls_lag(node, self.scope):
+                allowed, children = True, [*node.args, *(each.value for each in node.keywords)]
             case ast.Call():
                 allowed = self._may_call(node)
                 children = [*node.args, *(keyword.value for keyword in node.keywords)]

@@ -16,6 +16,7 @@ from econreg.formula.factors import Factor
 from econreg.formula.functions import REACHES
 from econreg.frames.columns import EXACT
 from econreg.frames.labels import Levels
+from econreg.frames.panel import Timeline
 from econreg.limits import refusing
 from econreg.saving.allowed_code import Inspector, decode, encode
 from econreg.saving.codecs import (
@@ -26,8 +27,10 @@ from econreg.saving.codecs import (
     PLAIN,
     TEXT,
     Codec,
+    checked,
     choice,
     converted,
+    integers,
     keyed,
     listed,
     many,
@@ -35,6 +38,7 @@ from econreg.saving.codecs import (
     nullable,
     numbers,
     optional,
+    rare,
     record,
     require,
 )
@@ -144,6 +148,11 @@ _ARRAYS = record(
     ArrayShape, names=many(TEXT), beside=many(TEXT), absorbed=many(TEXT), named=FLAG,
     constant=optional(nullable(listed(COUNT, NUMBER)), None),
 )  # fmt: skip
+_TIMELINE = checked(
+    record(Timeline, unit=nullable(TEXT), time=TEXT, times=_LEVELS, periods=integers()),
+    lambda line, _: len(line.times) == len(line.periods) == len(set(line.periods)) > 0,
+    "does not have a period for each time",
+)
 
 
 def _fields(coder: RecipeCoder) -> dict[str, Any]:
@@ -158,6 +167,7 @@ def _fields(coder: RecipeCoder) -> dict[str, Any]:
         "fills": {name: recipe.means.get(name) for name in sorted(recipe.fillable)},
         "empty_cells": recipe.empty,
         "arrays": coder.shape,
+        "timeline": recipe.timeline,
     }
 
 
@@ -173,10 +183,12 @@ def _coder(saved: dict[str, Any]) -> RecipeCoder:
         codings={key: Coding(*coding) for key, *coding in saved["codings"]},
         products=list(saved["products"]),
         empty=saved["empty_cells"],
+        timeline=saved["timeline"],
     )
     terms, shape = [*recipe.products, *recipe.effects], saved["arrays"]
     used = set(recipe.places(terms))
     require(all(terms) and all(saved["factors"][f] for f in used), "has a term with no variable")
+    require(recipe.timeline or not recipe.lagged(used), "has a lag but no periods")
     for term, cells in recipe.empty.items():
         fits = used >= set(term) and all(len(cell) == len(term) for cell in cells)
         require(fits, "has an empty cell that is not one of an interaction")
@@ -206,6 +218,7 @@ _DESIGN = converted(
         fills=mapping(nullable(NUMBER)),
         empty_cells=optional(keyed(_TERM, many(many(PLAIN), build=list)), []),
         arrays=nullable(_ARRAYS),
+        timeline=rare(nullable(_TIMELINE), None),
     ),
     _fields,
     _coder,

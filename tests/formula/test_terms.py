@@ -288,7 +288,7 @@ def test_float32_at_a_cutoff_falls_on_patsys_side(data, term):
         ("x^3", "I(x**3)"),
         ("i.year", "C(year)"),
         ("ib1987.year", "C(year, Treatment(1987))"),
-        ("L2.x", "x.shift(2)"),
+        ("L2.x", "lag(x, 2)"),
         ("d##g", "C(d)*C(g)"),
         ("i.g#c.x", "C(g):x"),
         ("c.x#c.x", "I(x**2)"),
@@ -303,7 +303,7 @@ def test_habits_get_a_replacement_that_works(data, habit, instead):
     with pytest.raises(er.EconregError) as refusal:
         er.ols(f"y ~ {habit}", data)
     assert f" {instead}" in str(refusal.value)
-    assert er.ols(f"y ~ {instead}", data).nobs > N - 3
+    assert er.ols(f"y ~ {instead}", data, time=np.arange(N)).nobs > N - 3
 
 
 @pytest.mark.parametrize("term", ["bs(x - x.mean(), df=4)", "bs(x / x.std(), df=4)"])
