@@ -5,6 +5,7 @@ from econreg.errors import ConvergenceError, EconregError
 from econreg.models.constructors import (
     double_lasso,
     elastic_net,
+    iv,
     iv_lasso,
     lasso,
     lava,
@@ -16,6 +17,7 @@ from econreg.models.constructors import (
     sqrt_lasso,
 )
 from econreg.models.evaluate import evaluate
+from econreg.models.iv import IV
 from econreg.models.linear import OLS, PCR, Ridge, Shrinkage
 from econreg.models.sparse import ElasticNet, Lasso, Lava, Lp, SqrtLasso
 from econreg.models.treatment import DoubleLasso, IVLasso
@@ -29,6 +31,7 @@ __version__ = "0.3.0"
 __all__ = [
     "CV",
     "IC",
+    "IV",
     "OLS",
     "PCR",
     "Bound",
@@ -51,6 +54,7 @@ __all__ = [
     "double_lasso",
     "elastic_net",
     "evaluate",
+    "iv",
     "iv_lasso",
     "lasso",
     "lava",

@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike
 
 from econreg.models.arguments import Column, Data, Missing, Namespace, Panel, Terms
 from econreg.models.base import P, T, public
+from econreg.models.iv import IV
 from econreg.models.linear import OLS, PCR, Ridge, Shrinkage
 from econreg.models.pages import formula_page
 from econreg.models.sparse import ElasticNet, Lasso, Lava, Lp, SqrtLasso
@@ -136,6 +137,17 @@ def double_lasso(
 ) -> DoubleLasso:  # fmt: skip
     """The effects of ``treatment``, with selected controls, from a formula."""
     return DoubleLasso.from_formula(**locals())
+
+
+@builds(IV)
+def iv(
+    formula: str, data: Data, *, treatment: Terms, instruments: Terms, keep: Terms | None = None,
+    weights: Column | None = None, cluster: Column | None = None, time: Column | None = None,
+    panel: Panel | None = None, subset: ArrayLike | None = None, missing: Missing = "drop",
+    eval_env: Namespace = 0,
+) -> IV:  # fmt: skip
+    """Two-stage least squares or LIML, from a formula."""
+    return IV.from_formula(**locals())
 
 
 @builds(IVLasso)

@@ -92,6 +92,7 @@ def _entries(section: str) -> dict[str, str]:
 
 
 PARAMETERS = _entries(_SHARED)
+_OF_ARRAYS = ("endog", "exog", "intercept", "absorb")
 
 
 def _split(docstring: str | None) -> tuple[str, dict[str, str]]:
@@ -117,6 +118,7 @@ def with_parameters(docstring: str | None, function: Callable[..., Any]) -> str:
 def formula_page(model: type) -> str:
     """The page of a model's class, for the function that builds that model from a formula."""
     opening, sections = _split(model.__doc__)
-    sections.pop("Parameters", None)  # those of the arrays
+    entries = _entries(sections.pop("Parameters", ""))
+    own = (text for name, text in entries.items() if name not in _OF_ARRAYS)
     returns = f"{model.__name__}\n    The model. Its ``fit()`` gives the results."
-    return _join(opening, {"Returns": returns, **sections})
+    return _join(opening, {"Parameters": "\n".join(own), "Returns": returns, **sections})

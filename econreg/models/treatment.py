@@ -26,8 +26,21 @@ from econreg.models.base import Model, public
 from econreg.procedures.sup_score import ConfidenceSet, SupScore
 from econreg.procedures.treatment.methods import CrossFit, read_method, treatment_effect
 from econreg.results.treatment import DoubleLassoResults, IVLassoResults
+from econreg.sample.layout import Layout
 from econreg.tuning.plugin import resolve
 from econreg.tuning.rules import Level, Plugin, read_level
+
+
+def check_roles(layout: Layout, *required: str) -> None:
+    """Refuse a role without columns, and instruments that are built from a treatment."""
+    for role in required:
+        if not getattr(layout, role):
+            raise EconregError(f"{role}= gives no column. Name at least one that varies.")
+    if own := [layout.names[c] for c in layout.from_treatment if c in layout.instruments]:
+        raise EconregError(
+            f"The instruments {listing(own)} are built from a treatment, so they share its "
+            "endogeneity. Remove them or, to use them all the same, name them in keep= too."
+        )
 
 
 class DoubleLasso(Model):
@@ -77,14 +90,7 @@ class DoubleLasso(Model):
     def _check_roles(self, *required: str) -> None:
         """Refuse a role without columns, and controls or instruments built from a treatment."""
         layout = self._layout
-        for role in required:
-            if not getattr(layout, role):
-                raise EconregError(f"{role}= gives no column. Name at least one that varies.")
-        if own := [layout.names[c] for c in layout.from_treatment if c in layout.instruments]:
-            raise EconregError(
-                f"The instruments {listing(own)} are built from a treatment, so they share its "
-                "endogeneity. Remove them or, to use them all the same, name them in keep= too."
-            )
+        check_roles(layout, *required)
         if layout.from_treatment:
             raise EconregError(
                 f"The controls {listing([layout.names[col] for col in layout.from_treatment])} are "

@@ -40,7 +40,8 @@ def _article(authors: str, year: int, title: str, *place: str | int) -> Referenc
     names = f"{', '.join(others)} and {last}" if others else last
     if len(people) > 4:
         names = f"{surnames[0]} et al."
-    key = f"{surnames[0]}{year}{re.findall(r'[A-Za-z]{3,}', title)[0]}".lower().replace("ü", "u")
+    key = f"{surnames[0]}{year}{re.findall(r'[A-Za-z]{3,}', title)[0]}"
+    key = key.lower().replace("ü", "u").replace(" ", "")
     fields = {"author": " and ".join(people).replace("ü", r"{\"u}"), "title": title, "year": year}
     fields |= dict(zip(("journal", "volume", "number", "pages", "doi"), place, strict=True))
     return Reference(key, f"{names} ({year})", _entry("article", key, fields))

@@ -36,11 +36,11 @@ from econreg.report.table import Panel, Table
 from econreg.results.citation import Citation
 from econreg.results.foreign_names import attribute_advice
 from econreg.results.recording import DEFAULT_ERRORS, FittedRows, fitted_rows
-from econreg.sample.layout import Layout
+from econreg.sample.layout import Coder, Layout
 from econreg.sample.sample import Sample
 from econreg.sample.transform import Chunk
 from econreg.saving import files
-from econreg.saving.equation import identified
+from econreg.saving.equation import Equation, identified
 from econreg.saving.record import FitRecord, Section
 from econreg.saving.rows import SavedRows
 from econreg.saving.sections import Fit
@@ -259,6 +259,11 @@ class Results(Described):
         """Schwarz's criterion, with the estimator's own degrees of freedom."""
         return float(-2 * self.llf + np.log(self.nobs) * self._df_fitted)
 
+    @property
+    def _predictor(self) -> tuple[Coder, Equation]:
+        """How new rows are coded, and the equation in the columns that they then have."""
+        return self._record.coder, self._fit.equation
+
     @names_options
     def predict(self, data: Any = None, *, unseen: str = "raise", exog: Any = None) -> pd.Series:
         """Predict a value for each row of ``data``.
@@ -290,9 +295,9 @@ class Results(Described):
         data = exog if data is None else data
         check_choice("unseen", unseen, ("raise", "nan"))
         if data is not None:
-            fit, names = self._fit, list(self._layout.effects)
-            function = partial(identified, fit.equation, fit.islands(), names, unseen)
-            return self._record.coder.apply(data, function, None, unseen)
+            (coder, equation), names = self._predictor, list(self._layout.effects)
+            function = partial(identified, equation, self._fit.islands(), names, unseen)
+            return coder.apply(data, function, None, unseen)
         if self._fitted_rows is None:
             raise NoDataError("predict() without new rows")
         return self.fittedvalues

@@ -1,0 +1,1 @@
+"""Instrumental variables on given columns: the estimates, their intervals and their tests."""
