@@ -10,7 +10,7 @@ import numpy as np
 
 from econreg.errors import EconregError, NoDataError
 from econreg.inference.cov_types import CovType
-from econreg.inference.jackknife.correction import LeverageSandwich
+from econreg.inference.jackknife.correction import LeverageSandwich, matrix_power
 from econreg.inference.jackknife.strategy import Strategy, choose_strategy
 from econreg.inference.regression import Regression
 from econreg.inference.sandwich import count_clusters, plain_meats, score_sums
@@ -76,11 +76,6 @@ class Covariance(ABC):
         It is the classical standard error, times the root of the residual degrees of freedom.
         """
         raise NoDataError
-
-
-def _power(matrix: Floats, power: float) -> Floats:
-    values, vectors = np.linalg.eigh(matrix)
-    return vectors * np.maximum(values, 1e-300) ** power @ vectors.T
 
 
 def _semidefinite(matrix: Floats) -> Floats:
@@ -203,7 +198,7 @@ class Sandwich(Covariance):
         """The variances by each of the meats."""
         parts = [np.maximum(quadratic(contrasts, meat), 0.0) for meat in self._meats]
         for i, corrected in enumerate(self._corrected[: len(parts)] if self.adjusted else []):
-            parts[i] *= reciprocal(corrected.inflation(contrasts))
+            parts[i] *= corrected.scale(contrasts)
         return parts
 
     def variances(self, weights: Floats) -> Floats:
@@ -234,7 +229,7 @@ class Sandwich(Covariance):
         """
         covs, regression = list(self._meats), self.regression
         for i, corrected in enumerate(self._corrected if self.adjusted and regression.rss else []):
-            whiten = _power(corrected.expected + corrected.at_leverage_one, -0.5)
+            whiten = matrix_power(corrected.expected + corrected.at_leverage_one, -0.5)
             covs[i] = whiten @ covs[i] @ whiten
         if len(covs) == 3:
             unbiased = self.sample.nobs / regression.df_resid if self.adjusted else 1.0
@@ -282,10 +277,11 @@ class Sandwich(Covariance):
             lost = np.linalg.eigvalsh(frame.T @ corrected.at_leverage_one @ frame)[-1]
             if lost >= MOST_AT_LEVERAGE_ONE:
                 return Joint(turn, [], np.nan)
-            whiten = _power(frame.T @ corrected.expected @ frame, -0.5)
             if self.adjusted:
-                covs[i] = whiten @ covs[i] @ whiten
+                scale = corrected.joint_scale(frame)
+                covs[i] = scale @ covs[i] @ scale.T
             if self.own_df:
+                whiten = matrix_power(frame.T @ corrected.expected @ frame, -0.5)
                 each.append(corrected.joint_df(frame @ whiten))
         df = each[0] if each else self._common_df
         if len(covs) == 3:

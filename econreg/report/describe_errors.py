@@ -66,7 +66,10 @@ def _sentence(text: Paragraph, kind: CovType, layout: Layout) -> str:
     by = series([f"{way} ({counted(size, 'cluster')})" for way, size in layout.clusters.items()])
     if len(layout.clusters) > 1:
         form += f", combining the two ways after {text.work('two_way_cluster')}"
-    return f"Standard errors are clustered by {by}, using {form}."
+    sentence = f"Standard errors are clustered by {by}, using {form}."
+    if kind.adjusted:
+        sentence += " The scale is raised wherever shocks common to a cluster make it too small."
+    return sentence
 
 
 _SOURCES = {

@@ -97,6 +97,10 @@ class Chunk:
         return self.block.effects[which][self.rows]
 
     @property
+    def effects(self) -> tuple[Ints, ...]:
+        return tuple(codes[self.rows] for codes in self.block.effects)
+
+    @property
     def position(self) -> Ints:
         """Each row's place among all the rows used."""
         return self.places + self.block.start

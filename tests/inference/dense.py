@@ -25,6 +25,7 @@ class Dense:
     def __init__(self, frame, names, effects=(), weights=None, instruments=()):
         self.frame, n = frame, len(frame)
         root = np.sqrt(frame[weights].to_numpy())[:, None] if weights else np.ones((n, 1))
+        self.root = root
         others = np.hstack([np.ones((n, 1)), *(dummies(frame, f) for f in effects)])
         self.x = x = np.hstack([frame[names].to_numpy(float) * root, linalg.orth(others * root)])
         self.y, self.k = frame.y.to_numpy() * root[:, 0], len(names)
@@ -54,14 +55,31 @@ class Dense:
             u[unit, g] = inverse_power(self.m[np.ix_(unit, unit)], power) @ a[unit]
         return u
 
-    def moments(self, cluster=None, power=1.0, rows=None):
-        """For each estimate: the sum of squared scores, ``a'a / tr W``, and degrees of freedom."""
+    def errors(self, cluster):
+        """``I + r CC'``, with ``r`` from the squares of the residuals and of their cluster sums."""
+        same = np.eye(len(self.y))
+        if cluster is None:
+            return same
+        c = dummies(self.frame, cluster) * self.root
+        forms = [self.m, self.m @ c @ c.T @ self.m]
+        means = np.array([[np.sum(a * b) for a in forms] for b in forms])
+        if np.linalg.cond(means) > 1e12:
+            return same
+        own, common = np.linalg.solve(means, [self.resid @ form @ self.resid for form in forms])
+        return same + (common / max(own, common / 100) if common > 0 else 0) * c @ c.T
+
+    def moments(self, cluster=None, power=1.0, rows=None, shocks=True):
+        """For each estimate: the sum of squared scores, its scale, and degrees of freedom."""
         a = self.a if rows is None else self.a @ np.transpose(rows)
         each = self.corrected(a, cluster, power).transpose(2, 0, 1)
         w = each.transpose(0, 2, 1) @ self.m @ each
         trace = np.trace(w, axis1=1, axis2=2)
         squares = np.sum((self.resid @ each) ** 2, axis=1)
-        return squares, np.sum(a**2, axis=0) / trace, trace**2 / np.sum(w**2, axis=(1, 2))
+        common = self.errors(cluster if shocks else None) - np.eye(len(a))
+        left, variance = self.m @ each, np.sum(a**2 + a * (common @ a), axis=0)
+        shocked = variance / (trace + np.sum(left * (common @ left), axis=(1, 2)))
+        scale = np.maximum(np.sum(a**2, axis=0) / trace, shocked)
+        return squares, scale, trace**2 / np.sum(w**2, axis=(1, 2))
 
     def wishart(self, a, cluster):
         """For orthonormal ``a``, the adjusted covariance and its degrees of freedom."""
@@ -72,6 +90,12 @@ class Dense:
         own = np.einsum("ggst->gst", w)
         directions = q * np.sum(own**2) / np.sum(np.einsum("gss->g", own) ** 2)
         scores = np.einsum("i,igs->gs", self.resid, u)
+        errors = self.errors(cluster)
+        mean = np.einsum("igs,ij,jgt->st", u, self.m @ errors @ self.m, u, optimize=True)
+        half = inverse_power(mean, -0.5)
+        lift = np.linalg.inv(half) @ inverse_power(half @ a.T @ errors @ a @ half, -0.5)
+        values, axes = np.linalg.eigh(lift @ np.linalg.inv(half))
+        scores = scores @ (axes * np.maximum(values, 1) @ axes.T)
         return scores.T @ scores, q * (q + 1) / total + directions - 1
 
     def joint(self, rows, clusters=(None,)):

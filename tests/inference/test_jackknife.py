@@ -4,11 +4,13 @@ import numpy as np
 import pandas as pd
 import pytest
 from inference.dense import Dense
+from inference.seams import estimates
 from numpy.testing import assert_allclose
 from scipy import stats
 from support import panel
 
 import econreg as er
+from econreg.inference.jackknife.strategy import Strategy
 
 NAMES = ["d", "x1", "x2"]
 EFFECTS = [(), ("firm",), ("year",), ("firm", "year"), ("firm", "state", "year")]
@@ -173,3 +175,34 @@ def test_few_clusters_beside_many_levels(effects, names):
     squares, scale, df = Dense(frame, names, effects, "w").moments("state")
     assert_allclose(fit.bse[NAMES] ** 2, (squares * scale)[:3], rtol=1e-8)
     assert_allclose(fit.df_inference[NAMES], df[:3], rtol=1e-8)
+
+
+def trial(seed=0, n=240, villages=24):
+    """Unequal villages, treated as wholes, whose errors have a large common part."""
+    rng = np.random.default_rng(seed)
+    village = np.sort(np.append(np.arange(villages), rng.integers(villages, size=n - villages)))
+    frame = pd.DataFrame(rng.normal(size=(n, 20))).add_prefix("x")
+    frame = frame.assign(village=village, d=village % 2, visit=rng.integers(30, size=n))
+    y = rng.normal(size=n) + rng.normal(size=villages)[village]
+    return frame.assign(y=y, w=rng.uniform(0.5, 2, n))
+
+
+@pytest.mark.parametrize("effects", [(), ("visit",)])
+def test_the_scale_allows_for_shocks_common_to_a_cluster(effects):
+    frame, names = trial(), ["d", *(f"x{j}" for j in range(20))]
+    formula = " | ".join(["y ~ " + " + ".join(names), *effects])
+    fit = er.ols(formula, frame, cluster="village", weights="w").fit()
+    dense = Dense(frame, names, effects, "w")
+    squares, scale, _ = dense.moments("village")
+    assert_allclose(fit.bse[names], np.sqrt(squares * scale), rtol=1e-8)
+    assert 1.05 * dense.moments("village", shocks=False)[1][0] < scale[0] < 1
+    assert fit.f_test("d = 0").pvalue == pytest.approx(fit.pvalues["d"])
+    joint = dense.joint(np.eye(21)[:3], ["village"])
+    assert fit.f_test("d = 0, x0 = 0, x1 = 0").pvalue == pytest.approx(joint[2])
+
+
+def test_random_signs_for_many_clusters_and_levels_give_nearly_the_same_scale():
+    model = er.ols('y ~ d + cols("x*") | visit', trial(n=600, villages=150), cluster="village")
+    exact = estimates(model).bse
+    sketched = estimates(model, strategy=Strategy(most_shock_entries=0)).bse
+    assert 0 < np.abs(sketched / exact - 1).max() < 0.005

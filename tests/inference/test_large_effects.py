@@ -214,12 +214,14 @@ def test_columns_that_are_shorter_than_orthonormal(cluster, eliminated):
     sample = model("sparse", cluster)._sample
     regression = least_squares(sample, [0, 1])
     cols, coefs = regression.columns
-    shrunk = replace(regression, columns=LinearCombination(cols, coefs * [0.9, 0.5, 1]))
+    columns = LinearCombination(cols, coefs * [0.9, 0.5, 1])
+    # So large a sum of squares leaves no sign of shocks that are common to a cluster.
+    shrunk = replace(regression, columns=columns, rss=100 * regression.rss)
     q = sample.whole().combine(regression.columns)[:, :2]
     reference = Dense(DESIGNS["sparse"][0], NAMES, DESIGNS["sparse"][1], "w")
     reference.m += q * [1 - 0.9**2, 1 - 0.5**2] @ q.T
     reference.a = q * [0.9, 0.5] @ regression.contrast
-    squares, scale, df = reference.moments(cluster)
+    squares, scale, df = reference.moments(cluster, shocks=False)
     scale *= np.sum(regression.contrast**2, axis=0) / np.sum(reference.a**2, axis=0)
     ours = Sandwich(shrunk, CovType("jackknife"), strategy=eliminated)
     found = [ours.variances(np.eye(2)) * reference.frame.w.mean(), ours.df(np.eye(2))]

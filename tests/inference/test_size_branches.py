@@ -10,7 +10,6 @@ from numpy.testing import assert_allclose
 from support import panel
 
 import econreg as er
-from econreg.inference.jackknife.common_shocks import common_shock_factors
 from econreg.inference.jackknife.strategy import choose_strategy
 from econreg.sample.dependence import count_blocks
 from econreg.sample.folds import random_folds, stretches
@@ -46,20 +45,6 @@ def test_refinement_changes_only_spoiled_digits(thresholds):
     plain = er.ols("y ~ .", frame).fit().params
     assert_allclose(plain, refined, rtol=1e-7)
     assert not plain.equals(refined)
-
-
-def test_common_shocks_are_ignored_only_among_many_clusters(thresholds):
-    """Thirty-one clusters are too many for the three columns of one treatment, not for 13."""
-    frame = panel(400, 10, firms=31)
-    frame["d"] = np.random.default_rng(0).standard_normal(31)[frame.firm]
-
-    def factor(formula):
-        regression = estimates(er.ols(formula, frame, cluster="firm")).covariance.regression
-        return common_shock_factors(regression, np.sum(regression.contrast**2, axis=0))[1]
-
-    assert factor("y ~ d") == 1 < factor('y ~ d + cols("x*")')
-    thresholds("common_shocks", MANY=100)
-    assert factor("y ~ d") < 1.01
 
 
 @pytest.mark.parametrize(("periods", "count"), [(19, 0), (20, 4), (40, 8), (323, 8), (324, 9)])

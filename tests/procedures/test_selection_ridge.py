@@ -119,8 +119,7 @@ def test_a_trial_of_clusters_has_a_variance_that_is_unbiased_beside_common_shock
         found.append([fit.bse.iloc[0] ** 2, plain.bse.iloc[1] ** 2])
     a = np.linalg.pinv(np.column_stack([d, np.ones(300), x]))[0]
     truth = 0.64 * a @ a + 0.36 * np.sum(np.bincount(village, a) ** 2)
-    ours, unscaled = np.mean(found, axis=0) / truth
-    assert ours == pytest.approx(1, abs=0.1) and unscaled < 0.85
+    assert np.mean(found, axis=0) / truth == pytest.approx([1, 1], abs=0.1)
 
 
 @pytest.mark.parametrize("factor", [False, True])

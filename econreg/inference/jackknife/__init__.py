@@ -11,7 +11,7 @@ For the power 1, ``u_g'e_g`` is the change in the estimate from deleting ``g``, 
 CR3 (MacKinnon and White 1985). The power 1/2 gives HC2 and CR2. Under independent normal errors of
 variance 1, ``V`` has the mean ``tr W`` and the variance ``2 tr W^2``. So the default multiplies
 ``V`` by ``a'a / tr W``, and refers t ratios to ``(tr W)^2 / tr W^2`` degrees of freedom (Bell and
-McCaffrey 2002; Hansen 2025).
+McCaffrey 2002; Hansen 2025). With clusters, `common_shocks` may raise that scale.
 
 `correction` computes these from the units that `leverage` supplies, and `strategy` says which
 approximations they may make.

@@ -76,7 +76,7 @@ class Projection:
 
     def __init__(self, effects: NormalEquations) -> None:
         self.main, self.others, self.factor = effects.largest, effects.others, effects.factor
-        order = [*self.others, self.main]
+        self.equations, order = effects, [*self.others, self.main]
         *starts, self.size = np.cumsum([0, *(len(effects.mass[f]) for f in order)])
         self.starts = dict(zip(order, starts, strict=True))
         self.core, self.exact = len(self.factor.kept), self.factor.invertible
@@ -98,6 +98,18 @@ class Projection:
         cols = np.column_stack([at + self.starts[f] for f, at in levels.items()])
         parts = (root.repeat(len(levels)), cols.ravel(), np.arange(len(root) + 1) * len(levels))
         return sparse.csr_array(parts, shape=(len(root), self.size))
+
+    def roots(self, dummies: Any) -> Floats:
+        """The roots of the weights of some rows of ``D``: one effect's dummies, added up."""
+        one_effect = np.zeros(self.size)
+        one_effect[self.starts[self.main] :][: len(self.equations.mass[self.main])] = 1.0
+        return dummies @ one_effect
+
+    def solve(self, sums: Floats) -> Floats:
+        """``(D'D)^- sums``, with the levels in this order."""
+        by_effect = dict(zip(self.starts, np.split(sums, [*self.starts.values()][1:]), strict=True))
+        tables = self.equations.solve([by_effect[f] for f in sorted(by_effect)])
+        return np.vstack([tables[f] for f in self.starts])
 
     def blocks(self, loads: Any, size: int) -> Floats:
         """The block of ``P`` for each run of ``size`` rows."""

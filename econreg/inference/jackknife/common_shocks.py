@@ -1,90 +1,188 @@
 """The cluster jackknife's scale, where part of the errors is common to a cluster.
 
-The jackknife is rescaled to be unbiased for independent errors. With many controls and a treatment
-that is the same within a cluster, that takes off too much: the controls' leverage lies mostly
-within the clusters, while the estimate's error lies between them. So the scale is worked out again
-for errors with the covariance ``I + r CC'``, where ``C`` holds the clusters' dummies.
+The scale ``a'a / tr W`` makes the jackknife unbiased for independent errors. With many controls and
+a treatment that is the same within a cluster, it takes off too much: the controls' leverage lies
+mostly within the clusters, while the estimate's error lies between them. So the scale is worked out
+again for errors with the covariance ``I + r CC'``, where ``C`` holds the clusters' dummies. Then
+
+    the estimate's variance is   a'a + r |C'a|^2,
+    and the mean of V is         tr W + r sum_g |C'M u_g|^2.
+
+The entry of ``C'M u_g`` for the cluster ``g`` itself is that of ``C'a``, and the others are those
+of ``-C'H u_g``. So the mean is never below the variance, and the scale never exceeds CR3's of 1.
 """
 
 from __future__ import annotations
 
-from typing import Any
+from itertools import zip_longest
+from typing import Any, NamedTuple
 
 import numpy as np
+from scipy import sparse
 
+from econreg import parallel
+from econreg.inference.jackknife.cluster_cells import Cells
 from econreg.inference.jackknife.leverage import Leverage
 from econreg.inference.jackknife.rotation import Units, inflation
-from econreg.inference.jackknife.strategy import choose_strategy
 from econreg.inference.regression import Regression
-from econreg.sample.cluster_sums import by_cluster
+from econreg.sample.cluster_sums import check_table
+from econreg.sample.passes import Totals, total
 from econreg.sample.transform import Chunk
-from econreg.solvers.problem import reciprocal
-from econreg.solvers.products import column_squares, square
-from econreg.typing import Floats
-
-#: With more clusters than this for each column, the two scales differ by under 1%.
-MANY = 10
+from econreg.solvers.elimination import SKETCH_PROBES
+from econreg.solvers.products import column_squares, inner, square
+from econreg.typing import Floats, Ints
 
 #: A cap on ``r``, which keeps it finite where the errors' own variance is estimated at 0 or less.
 MOST_COMMON = 100
 
 
-def _common_ratio(regression: Regression, sums: Floats, resid: Floats, mass: Floats) -> float:
-    """``r``, from the residuals' squares and those of their sums by cluster.
+class CommonShocks(NamedTuple):
+    """What the shocks add to a contrast's ``variance``, and to the ``mean`` of its ``V``.
 
-    ``sums`` is ``C'Q`` and ``mass`` the diagonal of ``C'C``, so ``C'MC = mass - sums sums'``.
+    Both are quadratic forms, in units of the variance of the independent part of the errors.
     """
-    fitted = column_squares(sums.T)
-    trace = np.sum(mass - fitted)
-    squares = mass @ mass - 2 * mass @ fitted + np.sum(square(sums) ** 2)
+
+    variance: Floats
+    mean: Floats
+
+
+class _ClusterFit(NamedTuple):
+    """The regression of the clusters' dummies on ``Q`` and the effects' dummies ``D``.
+
+    The coefficients ``on_q`` and ``on_effects`` have their columns rotated to be few, which keeps
+    ``|C'H u| = |on_q' Q'u + on_effects' D'u|``. ``diagonal`` and ``squares`` are the diagonal of
+    ``C'HC``, and the sum of the squares of all its entries.
+    """
+
+    on_q: Floats
+    on_effects: Floats
+    diagonal: Floats
+    squares: float
+
+
+def _cluster_sums(leverage: Leverage) -> tuple[Floats, Floats, Any]:
+    """``C'[Q, e]``, the diagonal of ``C'C`` and, if the effects' leverage counts, ``C'D``."""
+    sample, clusters, (cols, coefs) = (
+        leverage.sample,
+        leverage.clusters,
+        leverage.regression.columns,
+    )
+    projection = leverage.projection
+    assert clusters is not None
+
+    def sums(chunk: Chunk) -> tuple[Any, ...]:
+        codes, root = clusters.codes(chunk), chunk.root[:, None]
+        found = [Totals(codes, values, clusters.size, root) for values in (chunk.take(cols), root)]
+        if projection is None:
+            return *found, 0
+        members = (chunk.root, (codes, np.arange(len(chunk))))
+        dummies = projection.dummies(dict(enumerate(chunk.effects)), chunk.root)
+        return *found, sparse.csr_array(members, shape=(clusters.size, len(chunk))) @ dummies
+
+    check_table(sample, clusters.size, len(cols))
+    columns, mass, links = sample.reduce(sums, len(cols))
+    return columns @ coefs, mass[:, 0], links
+
+
+def _fit_clusters(leverage: Leverage, sums: Floats, links: Any) -> _ClusterFit:
+    """From ``sums = C'Q`` and ``links = C'D``.
+
+    If clusters and levels are both many, random signs ``Z`` stand in for the identity, and the
+    effects are solved for on ``CZ`` (Hutchinson's estimator).
+    """
+    projection, (size, width) = leverage.projection, sums.shape
+    if projection is None:
+        on_q = np.linalg.qr(sums, mode="r").T
+        return _ClusterFit(on_q, on_q[:0], column_squares(sums.T), np.sum(square(on_q) ** 2))
+    if size <= SKETCH_PROBES or size * projection.size <= leverage.strategy.most_shock_entries:
+        on_effects = projection.solve(links.T.toarray())
+        coefs = np.vstack([sums.T, on_effects])
+        diagonal = np.einsum("gi,ig->g", links.toarray(), on_effects)
+    else:
+        signs = np.random.default_rng(0).choice([-1.0, 1.0], (size, SKETCH_PROBES))
+        # The regressors' directions stay exact, and so do the clusters in which they weigh most.
+        leading = np.argsort(-column_squares(sums.T))[: SKETCH_PROBES // 4]
+        axes = np.linalg.qr(np.hstack([sums, np.arange(size)[:, None] == leading]))[0]
+        signs = np.hstack([axes, (signs - axes @ (axes.T @ signs)) / np.sqrt(SKETCH_PROBES)])
+        on_effects = projection.solve(links.T @ signs)
+        coefs = np.vstack([sums.T @ signs, on_effects])
+        diagonal = np.einsum("gj,gj->g", links @ on_effects, signs)
+    if len(coefs) < coefs.shape[1]:
+        coefs = np.linalg.qr(coefs.T, mode="r").T
+    on_q, on_effects = coefs[:width], coefs[width:]
+    squares = np.sum((sums @ on_q + links @ on_effects) ** 2)
+    return _ClusterFit(on_q, on_effects, diagonal + column_squares(sums.T), squares)
+
+
+def _common_ratio(regression: Regression, fit: _ClusterFit, resid: Floats, mass: Floats) -> float:
+    """``r``, from the residuals' squares and those of ``resid``, their sums by cluster.
+
+    With the variances ``own`` and ``common``, the first has the mean ``own df + common tr C'MC``,
+    and the second ``own tr C'MC + common |C'MC|^2``. These are solved, up to a shared factor.
+    """
+    trace = np.sum(mass - fit.diagonal)
+    squares = mass @ mass - 2 * mass @ fit.diagonal + fit.squares
     between = resid @ resid
-    # Both sums of squares are linear in the two variances; these are those, up to one factor.
     own = squares * regression.rss - trace * between
     common = regression.df_resid * between - trace * regression.rss
-    return float(common / max(own, common / MOST_COMMON)) if common > 0 else 0.0
+    # The clusters' dummies may be regressors. Clusters of one row leave both equations the same.
+    if trace <= 1e-8 * mass.sum() or common <= 1e-8 * trace * regression.rss:
+        return 0.0
+    return float(common / max(own, common / MOST_COMMON))
 
 
-def _factors(regression: Regression, way: int, variances: Floats) -> Floats:
-    sample, contrast, columns = regression.sample, regression.contrast, regression.columns
-    clusters, width = by_cluster(sample, way), columns.coefs.shape[1]
-
-    def totals(chunk: Chunk) -> Any:
-        values = np.column_stack([chunk.combine(columns), chunk.root])
-        return clusters.totals(chunk, chunk.weigh(values))
-
-    table = sample.reduce(totals, len(columns.cols))
-    sums, resid, mass = table[:, :-2], table[:, -2], table[:, -1]
-    # Of absorbed effects only the constant is counted; the rest weighs on both scales alike.
-    constant = mass / np.sqrt(sample.nobs) if sample.layout.effects else np.zeros(len(mass))
-    fitted = np.column_stack([sums, constant])
-    if not (ratio := _common_ratio(regression, fitted, resid, mass)):
-        return np.ones(contrast.shape[1])
-
-    def influence(units: Units) -> tuple[Any, Floats]:
-        u = units.q[:, : len(contrast)] @ contrast * inflation(units.h, 1)[:, None]
-        return (units.values, u), (1 - units.h) @ u**2
-
-    leverage = Leverage(regression, way, 1.0, choose_strategy(sample.nobs), effects=False)
-    loads, trace = leverage.collect(influence, np.asarray, width * contrast.shape[1])
-    loads = loads.reshape(clusters.size, -1, width)  # Q_g'u_g, and in the last place the score
-    plain = sums[:, : len(contrast)] @ contrast  # C'a
-    own = plain + np.einsum("gi,gji->gj", sums, loads[..., :-1])  # each cluster's sum of u
-    loads[..., -1] = own / np.sqrt(sample.nobs)
-    # The squares of C'Mu_g, whose entry for cluster h is own (if h is g) less fitted_h'loads_g.
-    common = column_squares(own) - 2 * np.einsum("gj,gi,gji->j", own, fitted, loads)
-    common += np.einsum("gji,gji->j", loads @ square(fitted), loads)
-    wanted = 1 + ratio * column_squares(plain) * reciprocal(variances)
-    return wanted / (1 + ratio * common * reciprocal(trace))
+def _squared_sums(left: Floats, right: Floats, group: Ints) -> Floats:
+    """``sum_g right_g' left_g left_g' right_g``, over the groups of rows."""
+    order, counts = np.argsort(group, kind="stable"), np.unique(group, return_counts=True)[1]
+    ends, found = np.cumsum(counts), np.zeros((right.shape[1],) * 2)
+    for size in np.unique(counts):
+        rows = order[ends[counts == size, None] - np.arange(size, 0, -1)]
+        a, b = left[rows], right[rows]
+        if size < left.shape[1]:
+            found += inner(right[rows.ravel()], (a @ a.swapaxes(1, 2) @ b).reshape(rows.size, -1))
+        else:
+            found += square((a.swapaxes(1, 2) @ b).reshape(-1, right.shape[1]))
+    return found
 
 
-def common_shock_factors(regression: Regression, variances: Floats) -> Floats:
-    """By how much to raise each estimate's jackknife variance. It is never lowered.
+def _through_other_clusters(leverage: Leverage, fit: _ClusterFit, sums: Floats) -> Floats:
+    """``sum_g |C'H u_g|^2`` without each cluster's own entry. Light clusters add next to none."""
+    count, projection = len(leverage.regression.contrast), leverage.projection
 
-    ``variances`` are those under independent errors of variance 1.
-    """
-    sample, factors = regression.sample, np.ones(regression.contrast.shape[1])
-    for way in sample.groups.ways if regression.rss else ():
-        few = by_cluster(sample, way).size <= MANY * regression.columns.coefs.shape[1]
-        if few and not sample.groups.nested(way):  # a nested effect absorbs what is common
-            factors = np.maximum(factors, _factors(regression, way, variances))
-    return factors
+    def part(units: Units, cells: Cells | None) -> Floats:
+        assert units.group is not None
+        u, group = units.q[:, :count] * inflation(units.h, 1)[:, None], units.group
+        fitted = units.q @ fit.on_q
+        if cells is None or projection is None:
+            own = np.einsum("ij,ij->i", units.q, sums[group])[:, None]
+            return _squared_sums(fitted, u, group) - _squared_sums(own, u, group)
+        # The own entry of C'H u_g is that of C'u_g less that of C'a.
+        clusters, codes = np.unique(cells.group, return_inverse=True)
+        root = projection.roots(cells.dummies)[:, None]
+        own = Totals(codes, cells.values, len(clusters), root).table() - sums[clusters, :count]
+        fitted = np.vstack([fitted, cells.dummies @ fit.on_effects])
+        u, group = np.vstack([u, cells.values]), np.append(group, cells.group)
+        return _squared_sums(fitted, u, group) - square(own)
+
+    # The clusters that have cells are the last of the heavy ones.
+    pairs = list(zip_longest(leverage.heavy[::-1], leverage.cells[::-1]))
+    spans = parallel.spans(len(pairs), 2)
+    return total(parallel.run(lambda span: total(part(*pair) for pair in pairs[span]), spans))
+
+
+def common_shocks(leverage: Leverage) -> CommonShocks | None:
+    """For the clusters of a jackknife; ``None`` if such shocks would not change its scale."""
+    regression, way = leverage.regression, leverage.way
+    # A nested effect absorbs the shocks. If all clusters are light, the scale is about 1 anyway.
+    if way is None or not regression.rss or leverage.sample.groups.nested(way):
+        return None
+    if not leverage.heavy or not len(regression.contrast):
+        return None
+    table, mass, links = _cluster_sums(leverage)
+    sums, resid = table[:, :-1], table[:, -1]
+    fit = _fit_clusters(leverage, sums, links)
+    if not (ratio := _common_ratio(regression, fit, resid, mass)):
+        return None
+    variance = square(sums[:, : len(regression.contrast)])
+    mean = variance + _through_other_clusters(leverage, fit, sums)
+    return CommonShocks(ratio * variance, ratio * mean)

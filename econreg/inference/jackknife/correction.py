@@ -9,6 +9,7 @@ import numpy as np
 from scipy import special
 
 from econreg.inference.jackknife.absorbed import LEVERAGE_ONE
+from econreg.inference.jackknife.common_shocks import CommonShocks, common_shocks
 from econreg.inference.jackknife.cross_terms import between_clusters, between_rows, through_effects
 from econreg.inference.jackknife.leverage import Leverage
 from econreg.inference.jackknife.rotation import Units, inflation
@@ -23,6 +24,12 @@ from econreg.typing import Floats
 
 #: With this many degrees of freedom, a 95% interval is under 0.5% wider than with any more.
 DF_NEAR_NORMAL = 250
+
+
+def matrix_power(matrix: Floats, power: float) -> Floats:
+    """A power of a positive definite matrix."""
+    values, vectors = np.linalg.eigh(matrix)
+    return vectors * np.maximum(values, 1e-300) ** power @ vectors.T
 
 
 def _diagonal_roots(units: Units, count: int, power: float) -> Floats:
@@ -145,8 +152,36 @@ class LeverageSandwich:
             shares = self.leverage.collect(traces, np.abs, 1)[0] / (1 - self._largest_leverage)
         return self.leverage.collect(sums, len, 0)[1]
 
+    @lazy
+    def shocks(self) -> CommonShocks | None:
+        return common_shocks(self.leverage)
+
+    def scale(self, contrasts: Floats) -> Floats:
+        """The default's factor on each ``V``: the larger of those with and without `shocks`."""
+        mean = self.inflation(contrasts)
+        if self.shocks is None:
+            return reciprocal(mean)
+        variance, added = (quadratic(_directions(contrasts), form) for form in self.shocks)
+        return np.maximum(reciprocal(mean), (1 + variance) * reciprocal(mean + added))
+
+    def joint_scale(self, frame: Floats) -> Floats:
+        """`scale` for orthonormal contrasts together: ``S``, for the covariance ``S V S'``.
+
+        Whitening leaves ``V`` with some mean ``A`` under the shocks, where the truth is ``T``. The
+        symmetric ``B`` with ``BAB = T`` mends that, and is applied wherever it raises a variance.
+        """
+        expected = frame.T @ self.expected @ frame
+        whiten = matrix_power(expected, -0.5)
+        if self.shocks is None:
+            return whiten
+        variance, added = (frame.T @ form @ frame for form in self.shocks)
+        root = matrix_power(np.eye(len(variance)) + variance, 0.5)
+        mean = whiten @ (expected + added) @ whiten
+        values, axes = np.linalg.eigh(root @ matrix_power(root @ mean @ root, -0.5) @ root)
+        return axes * np.maximum(values, 1.0) @ axes.T @ whiten
+
     def inflation(self, contrasts: Floats) -> Floats:
-        """By what factor each contrast's estimated variance is too large on average."""
+        """By what factor each contrast's ``V`` is too large on average, for independent errors."""
         if _many(contrasts):
             return quadratic(_directions(contrasts), self.expected)
         return self._moments(contrasts)[0]

@@ -94,13 +94,11 @@ class Leverage:
 
     Effects nested in the clusters need no care: their part of ``H_gg`` is orthogonal to all else.
     Where others count, ``projection`` is theirs, and ``cells`` has the clusters that they touch.
-    Without ``effects``, the leverage is that of the regressors alone.
     """
 
     def __init__(
-        self, regression: Regression, way: int | None, power: float, strategy: Strategy,
-        effects: bool = True,
-    ) -> None:  # fmt: skip
+        self, regression: Regression, way: int | None, power: float, strategy: Strategy
+    ) -> None:
         self.regression, self.way, self.power, self.strategy = regression, way, power, strategy
         self.sample = sample = regression.sample
         self.clusters = None if way is None else by_cluster(sample, way)
@@ -109,7 +107,7 @@ class Leverage:
         self.heavy, self.cells = list[Units](), list[Cells]()
         self.projection: Projection | None = None
         self.read, self.unclassified = _Reader(regression.columns, np.empty(0)), False
-        counted = range(len(sample.layout.effects) if effects else 0)
+        counted = range(len(sample.layout.effects))
         if way is None:
             if counted:
                 self._beside_effects()

@@ -31,6 +31,8 @@ class Strategy:
         of a joint test always come from their bound.
     most_paired
         The most units whose links through the effects enter ``tr W^2``, pair by pair.
+    most_shock_entries
+        The most clusters times levels for which `common_shocks` solves the effects exactly.
     few_cells, most_root_cells
         A cluster that meets the effects in up to ``few_cells`` cells is corrected by eigenvectors,
         which then take no longer than iteration. CR2 always needs them, and is refused beyond
@@ -47,6 +49,7 @@ class Strategy:
     cheap_flops: float = 1e9
     max_joint_flops: float = 2e10
     most_paired: int = 1000
+    most_shock_entries: int = 2_000_000
     few_cells: int = 100
     most_root_cells: int = 3000
     influential: float = 0.02

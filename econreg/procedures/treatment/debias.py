@@ -14,7 +14,6 @@ from econreg.errors import EconregError
 from econreg.inference.cov_types import CovType
 from econreg.inference.estimates import Estimates, Row
 from econreg.inference.inversion import Selected
-from econreg.inference.jackknife.common_shocks import common_shock_factors
 from econreg.procedures.treatment.controls import (
     MOST_BIAS,
     Controls,
@@ -31,7 +30,6 @@ from econreg.procedures.treatment.selection_ridge import (
     at_half_penalty,
     least_squares_effects,
     selection_ridge,
-    with_common_shocks,
     with_faint_predictors,
 )
 from econreg.sample.column_factor import ColumnFactor
@@ -163,12 +161,15 @@ def _with_one_ridge(
     resid = controls.net(controls.space.selection([sample.y]))
     shared = controls.regression(params, none := resid[:, :0], contrast[:0], resid, kind)
     columns = controls.space.on_rows(np.hstack([controls.basis, resid]), 0)
+    # The variance that the contrast's length lacks lies on the pseudo-rows, so a column of zeros
+    # on the real rows carries it.
+    lacking = np.sqrt(np.maximum(variances - column_squares(contrast), 0.0))
+    contrast = np.vstack([lacking, contrast])
+    columns = columns._replace(coefs=np.pad(columns.coefs, [(0, 0), (1, 0)]))
     shared = replace(shared, columns=columns, contrast=contrast)
     scale = controls.rescaling(squares / variances, none, resid, kind)
     if kind.adjusted or kind.name == "nonrobust":  # these take their scale from its length
         scale *= np.sqrt(variances / column_squares(contrast))
-    if kind.adjusted:
-        scale *= np.sqrt(common_shock_factors(shared, variances))
     estimates = effect_estimates(replace(shared, contrast=contrast * scale), cols, kind)
     return dict(zip(cols, zip(estimates.rows(), squares, strict=True), strict=True))
 
@@ -182,8 +183,7 @@ def _by_selection_ridge(sample: Sample, cols: Ints, rule: Plugin, kind: CovType)
         own = _as_treatment(roles, some)
         no_ridge = RidgeBasis(sample, own.keep, some[:0], 0.0)
         controls = Controls(sample, positions(own.keep, own.controls), no_ridge, some)
-        regression = with_common_shocks(least_squares_effects(controls, own, kind), kind)
-        return effect_estimates(regression, some, kind)
+        return effect_estimates(least_squares_effects(controls, own, kind), some, kind)
 
     def alone(some: Ints) -> Estimates:
         return selection_ridge(sample, _as_treatment(roles, some), rule, True, kind).estimates

@@ -15,7 +15,6 @@ import numpy as np
 
 from econreg.errors import EconregError, listing
 from econreg.inference.cov_types import CovType
-from econreg.inference.jackknife.common_shocks import common_shock_factors
 from econreg.inference.regression import Regression, without_rounding
 from econreg.procedures.treatment.controls import (
     Controls,
@@ -35,7 +34,6 @@ from econreg.sample.column_factor import ColumnFactor
 from econreg.sample.layout import Roles
 from econreg.sample.sample import Sample
 from econreg.sample.transform import LinearCombination, positions
-from econreg.solvers.products import column_squares
 from econreg.tuning.rules import Level, Plugin
 from econreg.typing import Floats, Ints
 
@@ -109,20 +107,11 @@ def least_squares_effects(controls: Controls, roles: Roles, kind: CovType) -> Re
     return without_rounding(regression, space.floor @ np.abs(resid[:, 0]))
 
 
-def with_common_shocks(regression: Regression, kind: CovType) -> Regression:
-    """The regression, with the default variance allowing for shocks common to a cluster."""
-    if not kind.adjusted:
-        return regression
-    factors = np.sqrt(common_shock_factors(regression, column_squares(regression.contrast)))
-    return replace(regression, contrast=regression.contrast * factors)
-
-
 def ridge_effect(
     controls: Controls, roles: Roles, regression: Regression, kind: CovType, selected: Ints,
     instruments: Ints, pooled: Floats | None = None,
 ) -> Effect:  # fmt: skip
     """The effects of a regression, with its equation and what was selected for it."""
-    regression = with_common_shocks(regression, kind)
     estimates = effect_estimates(regression, roles.treatment, kind)
     resid, last = controls.equation(regression, roles.treatment, kind)
     ridge = controls.space.ridge
