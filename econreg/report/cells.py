@@ -38,6 +38,8 @@ class Panel:
     foot
         Whether the rows are the counts and settings beneath coefficients. Their numbers are
         centred like the words among them.
+    continues
+        Whether the rows still fall under the title of the panel above.
 
     Examples
     --------
@@ -51,6 +53,7 @@ class Panel:
     facts: bool = False
     centred: bool = False
     foot: bool = False
+    continues: bool = False
 
 
 class Legend(str):

@@ -34,8 +34,9 @@ def compare(
     Parameters
     ----------
     results
-        A list, or a dict by column heading, of results of econreg or statsmodels, and of frames
-        from ``debiased()``. For panels, a dict from each panel's title to such a list or dict.
+        A list, or a dict by column heading, of results of econreg, statsmodels, pyfixest or
+        linearmodels, and of frames from ``debiased()``. For panels, a dict from each panel's title
+        to such a list or dict.
     names
         The columns' headings, which stand beneath their numbers.
     terms
@@ -69,7 +70,7 @@ def compare(
     -------
     Table
         It prints as text, renders in a notebook, and has ``as_latex``, ``as_html``,
-        ``as_markdown`` and ``as_csv``.
+        ``as_markdown``, ``as_csv`` and ``to_frame``.
 
     Examples
     --------
@@ -130,7 +131,7 @@ def _panels(
     for title, body in bodies.items():
         own = {row: cells for row, cells in feet[title].items() if row not in common}
         panels.append(Panel(body, title=title, centred=True))
-        panels.append(Panel(foot.labelled(own), centred=True, foot=True))
+        panels.append(Panel(foot.labelled(own), centred=True, foot=True, continues=True))
     return [*panels, last]
 
 

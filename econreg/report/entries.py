@@ -13,12 +13,12 @@ import pandas as pd
 from econreg.errors import EconregError, counted
 from econreg.inference.cov_types import CovType
 from econreg.inference.estimates import EstimateTable
+from econreg.report import foreign
 from econreg.report import format as show
 from econreg.report.describe_errors import error_caveats, errors_cell
 from econreg.report.description import Described, sample_caveats, term_columns
 from econreg.report.entry import ATTRIBUTES, INTERCEPT, Entry, sample_facts, shared_names
 from econreg.report.factors import dummies_in
-from econreg.report.foreign import from_statsmodels
 from econreg.sample.layout import Layout
 
 #: Unless ``terms`` asks for others, a comparison shows this many coefficients at most.
@@ -56,6 +56,8 @@ def read_panels(results: Any, names: Any) -> tuple[dict[str, list[Entry]], list[
 
 
 def _is_several(results: Any) -> bool:
+    if foreign.is_multiple(results):
+        return True
     return np.iterable(results) and not isinstance(results, pd.DataFrame | str)
 
 
@@ -63,9 +65,9 @@ def read_entries(results: Any, names: Any = None) -> tuple[list[Entry], list[str
     """One result, a list or a dict of them, and the names that the user gave them, if any."""
     if isinstance(results, Mapping):
         results, names = list(results.values()), list(results) if names is None else names
-    elif not _is_several(results):
+    elif not _is_several(results) or foreign.is_multiple(results):
         results = [results]
-    entries = [_entry(result) for result in results]
+    entries = [_entry(each) for result in results for each in foreign.estimations(result)]
     if not entries:
         raise EconregError("There is nothing to compare. Give a list or a dict of results.")
     _respell(entries)
@@ -120,12 +122,12 @@ def _entry(result: Any) -> Entry:
     if isinstance(result, EstimateTable) and {"params", "bse", "df"} <= set(result.columns):
         if result.index.nlevels == 1:
             return _debiased(result)
-    elif hasattr(getattr(result, "model", None), "exog_names") and hasattr(result, "params"):
-        return from_statsmodels(result)
+    elif entry := foreign.entry(result):
+        return entry
     hint = " Call its fit() first." if hasattr(result, "fit") else ""
     raise EconregError(
-        "Expected a result of econreg or statsmodels, or the frame that debiased() returns, not "
-        f"{type(result).__name__}.{hint}"
+        "Expected a result of econreg, statsmodels, pyfixest or linearmodels (of one equation), or "
+        f"the frame that debiased() returns, not {type(result).__name__}.{hint}"
     )
 
 

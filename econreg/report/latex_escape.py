@@ -33,8 +33,6 @@ _SYMBOLS = {
     **_commands(_LETTERS, r"\%s{}"),
     **dict(zip("ΑΒΕΖΗΙΚΜΝΟΡΤΧο⁄", "ABEZHIKMNOPTXo/", strict=True)),
     **{char: "\\" + char for char in "&%$#_{}"},
-    # After \\ or a rule, LaTeX would read these as that command's options.
-    **{char: "{" + char + "}" for char in "[]*"},
     '"': r"\texttt{\char34}",  # the default text font has no straight double quote
     "−": "$-$",
 }
@@ -53,8 +51,10 @@ def escape(text: str, *, breakable: bool = False) -> str:
     """Return LaTeX that prints ``text``; if ``breakable``, long names may break across lines."""
     text = _APOSTROPHE.sub("’", _MINUS.sub("−", unicodedata.normalize("NFC", text)))
     words = (_word(word, breakable) for word in text.split(" "))
+    # After \\ or a rule, LaTeX would read an opening bracket or star as that command's option.
+    source = re.sub(r"^( *)([\[*])", r"\1{\2}", " ".join(words))
     # Keep hyphens from fusing into dashes, and apostrophes readable in the source.
-    return re.sub("-(?=-)", "-{}", " ".join(words)).replace(_SYMBOLS["’"], "'")
+    return re.sub("-(?=-)", "-{}", source).replace(_SYMBOLS["’"], "'")
 
 
 def _word(word: str, breakable: bool) -> str:

@@ -77,7 +77,8 @@ def _html_group(group: ColumnGroup, ruled: bool, padded: bool) -> Iterator[str]:
         top += [line(row, "th") for row in header_rows(panel)]
         body = list(_html_facts(panel)) if group.facts else [line(row, "td") for row in panel.rows]
         for place, rows in enumerate([top, body] if panel.header else [top + body]):
-            yield f'<tbody style="{_RULE if ruled or number or place else "border:0"}">'
+            has_rule = (ruled or number or place) and not panel.continues
+            yield f'<tbody style="{_RULE if has_rule else "border:0"}">'
             yield from (f'<tr style="background:none;border:0">{row}</tr>' for row in rows)
             yield "</tbody>"
 

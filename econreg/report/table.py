@@ -6,8 +6,10 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, NoReturn
 
+import pandas as pd
+
 from econreg.errors import UnavailableError, printable
-from econreg.report import latex, markup, text
+from econreg.report import frame, latex, markup, text
 from econreg.report.cells import ColumnGroup, Legend, Panel, clean, column_groups
 from econreg.report.plain import Symbols, spelled
 
@@ -18,7 +20,7 @@ _FOREIGN_NAMES = {
     **{f"to_{form}": f"as_{form}()" for form in ("latex", "html", "markdown", "csv")},
     "to_string": "as_text()",
     "add_extra_txt": "er.compare(results, notes=...)",
-    **dict.fromkeys(("tables", "to_frame"), "the result's tidy() for the numbers as a frame"),
+    "tables": "to_frame() for its cells, or the result's tidy() for the numbers",
 }
 
 
@@ -145,6 +147,26 @@ class Table:
         >>> records = table.as_csv()
         """
         return markup.render_csv(*self._parts(_for_csv))
+
+    def to_frame(self) -> pd.DataFrame:
+        """Return the cells as they print, for Word, Excel or a table of your own.
+
+        The title and notes are not in it, nor are the facts around a summary's coefficients. For
+        numbers at full precision, use a result's ``tidy()``.
+
+        Returns
+        -------
+        pandas.DataFrame
+            Text, under the rows' labels. With titled panels, the index has the title and the label.
+
+        Examples
+        --------
+        >>> import econreg as er
+        >>> fit = er.ols("lwage ~ educ", er.datasets.load("wage2")).fit()
+        >>> er.compare([fit]).to_frame().loc["educ", "(1)"]
+        '0.060***'
+        """
+        return frame.render(self._parts()[1])
 
     def __repr__(self) -> str:
         return text.render(*self._parts(lambda cell: printable(_spelled(cell))))

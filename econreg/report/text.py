@@ -138,7 +138,7 @@ def _grid(group: ColumnGroup, page: int) -> Iterator[str]:
 
     for number, panel in enumerate(group.panels):
         if number:
-            yield "-" * page
+            yield "" if panel.continues else "-" * page
         if panel.title:
             yield from wrap(panel.title, page)
         for row in header_rows(panel):

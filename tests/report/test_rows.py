@@ -147,6 +147,14 @@ def test_panels_keep_their_own_rows_and_share_the_rest():
     assert foot_a.rows[-1] == ["Observations", "300", "300"]
     assert foot_b.rows == [["Each", "3", "4"], ["Observations", "100", "300"]]
     assert last.rows == [["Both", "1", "2"]]
+    column = table.to_frame()["(1) a"].to_dict()
+    assert (column["B: some", "Observations"], column["", "Both"]) == ("100", "1")
+
+
+def test_a_summary_gives_its_coefficients_as_a_frame():
+    assert LONG.summary().to_frame().loc["z", "std err"] == f"{LONG.bse['z']:.4f}"
+    double = er.double_lasso("y ~ x + z", DATA, treatment="small").fit()
+    assert double.summary().to_frame()["coef"].iloc[0] == f"{double.params['small']:.4f}"
 
 
 def test_a_caveat_names_its_panel():

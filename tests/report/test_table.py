@@ -93,7 +93,6 @@ def test_decimal_points_line_up_and_headings_end_with_their_column():
     _, header, _, *lines, _ = table.as_text().splitlines()
     assert len({line.index(".") for line in lines}) == 1
     assert {len(line) for line in lines} == {len(header)}
-    assert r"12.5\rlap{$^{**}$}\hphantom{0000}" in table.as_latex()
 
 
 def test_a_lone_column_stays_near_its_labels():
@@ -102,9 +101,9 @@ def test_a_lone_column_stays_near_its_labels():
 
 
 def test_latex_shrinks_a_table_before_it_splits_it():
-    assert comparison(7).as_latex().count(r"\begin{tabular*}") == 1
-    assert r"\small\setlength" not in comparison(7).as_latex()
-    assert r"\small\setlength" in comparison(20).as_latex()
+    assert comparison(7).as_latex().count(r"\begin{tabular") == 1
+    assert "\\small\n" not in comparison(7).as_latex()
+    assert "\\small\n" in comparison(20).as_latex()
 
 
 def test_width_counts_terminal_columns():
@@ -159,7 +158,8 @@ def test_text_fits_and_loses_nothing(name):
     [
         ("a_b & 5%", r"a\_b \& 5\%"),
         ("P>|t|", r"P\textgreater{}\textbar{}t\textbar{}"),
-        ("[x]", "{[}x{]}"),
+        ("[x][y]", "{[}x][y]"),
+        (" *a*", " {*}a*"),
         ("χ²", r"$\chi$\textsuperscript{2}"),
         ("β̂ é", r"$\hat{\beta}$ \'{e}"),
         ("plug-in = -1", "plug-in = $-$1"),
@@ -172,14 +172,57 @@ def test_latex_escapes(text, expected):
     assert escape(text) == expected
 
 
-def test_latex_layout():
-    output = comparison().as_latex(label="tab:wages")
-    assert r"\caption{Wages}\label{tab:wages}" in output
-    assert r"$-$0.123\rlap{$^{***}$}" in output
-    assert output.count(r"\begin{tabular*}") == 1
-    assert output.count(r"\midrule") == 2
+def test_latex_is_a_plain_tabular():
+    assert comparison().as_latex(label="tab:wages").splitlines() == [
+        r"\begin{table}[htbp]",
+        r"\centering",
+        r"\caption{Wages}\label{tab:wages}",
+        r"\smallskip",
+        r"\small",
+        r"\begin{tabular}{lrr}",
+        r"\toprule",
+        r" & (1) & (2) \\",
+        r" & lwage & lwage \\",
+        r"\midrule",
+        r"educ & $-$0.123$^{***}$ & $-$0.123$^{***}$ \\",
+        r" & (0.045) & (0.045) \\",
+        r"\midrule",
+        r"N & 1,234 & 1,234 \\",
+        r"\bottomrule",
+        r"\end{tabular}",
+        "",
+        r"\smallskip",
+        r"\begin{minipage}{0.5\linewidth}",
+        r"\footnotesize\raggedright",
+        r"$^{*}p<0.1$, $^{***}p<0.01$\par",
+        r"\end{minipage}",
+        r"\end{table}",
+    ]
     assert r"1.2${\times}10^{-5}$" in everywhere("x").as_latex()
     assert r"\begin{table}" not in comparison().as_latex(float_env=False)
+
+
+@pytest.mark.parametrize("name", [*AWKWARD, "[0.5]", "*", "{-1.5}"])
+def test_every_line_of_latex_is_whole_and_names_add_no_markup(name):
+    for table in (everywhere(name), comparison(9, [name])):
+        columns = 0
+        for line in table.as_latex().splitlines():
+            bare = re.sub(r"\\[\\{}&%$#_^]", "", line)
+            assert bare.count("{") == bare.count("}") and bare.count("$") % 2 == 0
+            assert not re.search(r"^ *[\[*]|[%#]", bare)
+            assert "_" not in bare and "^" not in re.sub(r"\$.*?\$", "", bare)
+            if line.startswith(r"\begin{tabular"):
+                columns = len(re.search(r"([lcr]+)}$", line)[1])
+            elif line.endswith(r"\\"):
+                assert bare.count("&") < columns
+
+
+def test_a_frame_holds_the_cells_as_they_print():
+    frame = comparison(2, ["=a_b"]).to_frame()
+    assert list(frame.columns) == ["(1) lwage", "(2) lwage"]
+    assert frame["(2) lwage"].to_dict() == {"=a_b": "-0.123***", "": "(0.045)", "N": "1,234"}
+    assert Table([Panel([("N", "1")], facts=True)]).to_frame().loc["N", 0] == "1"
+    assert Table([]).to_frame().empty
 
 
 @pytest.mark.parametrize("options", [{"label": "a}b"}, {"label": "a", "float_env": False}])
