@@ -11,7 +11,8 @@ from econreg.report.cells import ColumnGroup
 
 def render(groups: Sequence[ColumnGroup]) -> pd.DataFrame:
     """Stack the panels, matching columns by heading. Facts count only where there is no grid."""
-    parts, titles = [], []
+    parts: list[pd.DataFrame] = []
+    titles: list[str] = []
     for group in [group for group in groups if not group.facts] or groups:
         columns: Sequence[object] = range(group.size - 1)
         title = ""
