@@ -46,6 +46,7 @@ def from_formula(
     time: Any = None,
     panel: Any = None,
     subset: Any = None,
+    offset: Any = None,
     missing: str = "drop",
 ) -> Design:
     """Build the design of a formula on a pandas, polars, pyarrow or Dask table, or a dict.
@@ -54,7 +55,7 @@ def from_formula(
     text or lists of terms; ``weights``, ``cluster`` and ``time`` are column names or values.
     """
     roles = {"treatment": treatment, "instruments": instruments, "keep": keep}
-    sampling = Sampling(weights, cluster, time, panel, subset)
+    sampling = Sampling(weights, cluster, time, panel, subset, offset)
     dask_frame = data if is_dask(data) else None
     with refusing("The formula and its arguments cannot be read"):
         if dask_frame is None:
@@ -64,7 +65,7 @@ def from_formula(
 
             table = header(dask_frame)
             _refuse_for_dask(panel, subset)
-            _check_named(weights=weights, cluster=cluster, time=time)
+            _check_named(weights=weights, cluster=cluster, time=time, offset=offset)
         model = read_formula(formula, Registry(table, env.namespace), roles, sampling)
     return _build(model, missing, dask_frame)
 
@@ -83,6 +84,7 @@ def from_arrays(
     time: Any = None,
     panel: Any = None,
     subset: Any = None,
+    offset: Any = None,
     missing: str = "drop",
 ) -> Design:
     """Build the design of an outcome and a matrix, whose constant column is the intercept.
@@ -92,7 +94,7 @@ def from_arrays(
     """
     roles = {"treatment": treatment, "instruments": instruments, "keep": keep}
     with refusing("The arrays cannot be read"):
-        sampling = Sampling(weights, cluster, time, panel, subset)
+        sampling = Sampling(weights, cluster, time, panel, subset, offset)
         model, shape = read_arrays(
             endog, exog, intercept, roles, absorb, sampling, missing == "indicator"
         )
@@ -184,11 +186,13 @@ def _build(
 ) -> Design:
     check_choice("missing", missing, ("drop", "raise", "indicator"))
     find_interacted(model)
-    terms = [*model.terms, *model.interacted, (model.outcome,), *model.groups]
+    terms = [*model.terms, *model.interacted, (model.outcome,), *model.groups, *model.offsets]
     terms += [] if model.weights is None else [(model.weights,)]
     recipe = _start_recipe(model, terms, missing, dask_frame is None)
     reads = recipe.reads(terms)
-    builder = BlockBuilder(recipe, reads, model.outcome, model.weights, model.clusters, model.time)
+    builder = BlockBuilder(
+        recipe, reads, model.outcome, model.weights, model.clusters, model.time, model.offset
+    )
     if dask_frame is None:
         usable = builder.usable_rows(model.registry.table)
         found = learn(model, recipe, lambda summarize: summarize(usable), missing)
@@ -213,4 +217,18 @@ def _build(
         rows: Rows = MemoryRows(block, usable.index, usable.rows, usable.table.guard(block.x))
     else:
         rows = partitions.with_counts(found.counts, len(layout.names))
-    return Design(rows, layout, RecipeCoder(recipe.for_prediction(), shape))
+    coder = RecipeCoder(recipe.for_prediction(), shape)
+    return Design(rows, layout, coder, _offset_coder(model, recipe, shape))
+
+
+def _offset_coder(
+    model: ModelTerms, recipe: Recipe, shape: ArrayShape | None
+) -> RecipeCoder | None:
+    """What computes the offset of new rows; nothing if its values were passed beside the data."""
+    if model.offset is None:
+        return None
+    factor = recipe.factors[model.offset]
+    if factor.column in model.registry.table.extras:
+        return None
+    alone = replace(recipe, products=model.offsets, effects=[], codings={}, empty={})
+    return RecipeCoder(alone.for_prediction(), shape)

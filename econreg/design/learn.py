@@ -87,6 +87,7 @@ class _Variables(NamedTuple):
     groups: list[Term]
     powered: list[int]  # those of which polynomial() takes powers
     interactions: list[Term]
+    offset: int | None
 
 
 def _count_rows(time: int | None, usable: UsableRows) -> DataSummary:
@@ -118,7 +119,8 @@ def _summarize_fills(usable: UsableRows) -> DataSummary:
 
 def _stateful(model: ModelTerms, recipe: Recipe) -> dict[int, Expression]:
     """Return each expression with stateful transforms once, under a factor that uses it."""
-    places = recipe.places([(model.outcome,), *model.terms, *model.interacted, *model.effects])
+    terms = [(model.outcome,), *model.terms, *model.interacted, *model.effects, *model.offsets]
+    places = recipe.places(terms)
     users = {recipe.factors[place].expression: place for place in reversed(places)}
     return {place: each for each, place in users.items() if each is not None and each.steps}
 
@@ -199,6 +201,8 @@ def _summarize_factors(variables: _Variables, usable: UsableRows) -> DataSummary
         if place not in found.levels and place not in found.widths and not usable.is_dummy(place):
             found.have_powers.add(place)
     _inspect_numbers(usable, variables.outcome, found)
+    if variables.offset is not None:
+        _inspect_numbers(usable, variables.offset, found)
     if variables.weights is not None:
         found.n_negative_weight = int(
             (_inspect_numbers(usable, variables.weights, found) < 0).sum()
@@ -255,7 +259,7 @@ def learn(
     powered = sorted({*power_of.values()}.intersection(regressors))
     interactions = [term for term in model.terms if len(term) > 1]
     variables = _Variables(
-        regressors, model.outcome, model.weights, model.groups, powered, interactions
+        regressors, model.outcome, model.weights, model.groups, powered, interactions, model.offset
     )
     expressions = _stateful(model, recipe)
     depths = {step.depth for each in expressions.values() for step in each.steps}

@@ -139,6 +139,7 @@ class BlockBuilder:
     weights: int | None
     clusters: list[Term]
     time: int | None
+    offset: int | None = None
 
     def usable_rows(self, table: Frame) -> UsableRows:
         """Find the usable rows of a partition."""
@@ -166,4 +167,5 @@ class BlockBuilder:
                 effects=tuple(groups[term] for term in recipe.effects),
                 time=time,
                 start=start,
+                offset=None if self.offset is None else np.array(usable.numbers(self.offset)),
             )

@@ -83,8 +83,9 @@ def complete_recipe(
 def _check_other_columns(model: ModelTerms, recipe: Recipe, found: DataSummary) -> None:
     """Check the outcome, weights, effects and clusters, and put the times in order."""
     name = model.registry.name
-    if model.outcome in recipe.widths or recipe.factors[model.outcome].categorical:
-        raise EconregError(f"The outcome {name((model.outcome,))} must be one column of numbers.")
+    for role, place in (("outcome", model.outcome), ("offset", model.offset)):
+        if place is not None and (place in recipe.widths or recipe.factors[place].categorical):
+            raise EconregError(f"The {role} {name((place,))} must be one column of numbers.")
     if model.weights is not None and (negative := found.n_negative_weight):
         raise EconregError(
             f"The weights {name((model.weights,))!r} are negative on {negative:,} rows. Weights "
@@ -240,6 +241,7 @@ def make_layout(
         weights=None if model.weights is None else name((model.weights,)),
         weights_in_data=model.weights is not None
         and model.registry.factors[model.weights].column == name((model.weights,)),
+        offset=None if model.offset is None else name((model.offset,)),
         time=None if model.time is None else name((model.time,)),
         periods=0 if model.time is None else len(recipe.groups[model.time,]),
         calendar=model.calendar,

@@ -11,6 +11,7 @@ from abc import ABC, abstractmethod
 from typing import ClassVar
 
 import numpy as np
+from scipy import special
 
 from econreg.solvers.products import product
 from econreg.typing import Floats
@@ -79,4 +80,128 @@ class Gaussian(Family):
         return deviance / df_resid
 
 
-GAUSSIAN = Gaussian()
+class BoundedFamily(Family):
+    """A family whose mean has a bound, under its canonical link.
+
+    The score of a row is then ``x (y - mean)`` and its Hessian ``x x' variance``. The fit needs
+    only the mean to be right, so the outcome may be any number in its range.
+    """
+
+    #: Its name in a heading, the largest outcome (the least is 0), and what ``exp(b)`` is called.
+    title: ClassVar[str]
+    largest: ClassVar[float]
+    ratio: ClassVar[str]
+
+    @abstractmethod
+    def variance(self, index: Floats) -> Floats:
+        """The nominal variance, which is also the derivative of the mean by the index."""
+
+    @abstractmethod
+    def skewness(self, index: Floats) -> Floats:
+        """The derivative of ``ln(variance)`` by the index."""
+
+    @abstractmethod
+    def residual_and_variance(self, y: Floats, index: Floats) -> tuple[Floats, Floats]:
+        """``y - mean``, with no digits lost near a bound, and `variance`."""
+
+    @abstractmethod
+    def unit_deviance(self, y: Floats, index: Floats) -> Floats:
+        """Each row's part of the deviance."""
+
+    @abstractmethod
+    def saturated(self, y: Floats) -> Floats:
+        """Each row's log-likelihood if its mean were its outcome."""
+
+    def side(self, y: Floats) -> Floats:
+        """-1 for an outcome at its lower bound, 1 for one at its upper bound, and otherwise 0."""
+        return (y == self.largest) * 1.0 - (y == 0)
+
+    def working_residual(self, y: Floats, index: Floats) -> tuple[Floats, Floats]:
+        """``(y - mean) / variance`` and the variance: `working` without the index.
+
+        A variance that all but vanishes is raised, so that the ratio can be squared. The product
+        of the two is still the residual, so Newton's method stops at the same point.
+        """
+        residual, variance = self.residual_and_variance(y, index)
+        variance = np.maximum(variance, 1e-12 * np.abs(residual) + 1e-250)
+        return residual / variance, variance
+
+    def working(self, y: Floats, index: Floats) -> tuple[Floats, Floats]:
+        residual, variance = self.working_residual(y, index)
+        return index + residual, variance
+
+    def deviance(self, y: Floats, index: Floats, weights: Floats) -> Floats:
+        return weights @ self.unit_deviance(y[:, None], index)
+
+    def log_likelihood(self, deviance: Floats | float, nobs: int, constant: float = 0.0) -> Floats:
+        return constant - np.asarray(deviance) / 2
+
+    def dispersion(self, deviance: float, df_resid: float) -> float:
+        return 1.0
+
+
+class Binomial(BoundedFamily):
+    """The logit: a mean of ``1 / (1 + exp(-index))``, for zeros and ones or for fractions."""
+
+    name, title, largest, ratio = "logit", "Logit", 1.0, "odds ratio"
+
+    def link(self, mean: Floats) -> Floats:
+        return special.logit(mean)
+
+    def mean(self, index: Floats) -> Floats:
+        return special.expit(index)
+
+    def variance(self, index: Floats) -> Floats:
+        smaller = special.expit(-np.abs(index))
+        return smaller * (1 - smaller)
+
+    def skewness(self, index: Floats) -> Floats:
+        return -np.tanh(index / 2)  # 1 - 2 mean
+
+    def residual_and_variance(self, y: Floats, index: Floats) -> tuple[Floats, Floats]:
+        smaller = special.expit(-np.abs(index))  # of the mean and one less the mean
+        return np.where(index > 0, (y - 1) + smaller, y - smaller), smaller * (1 - smaller)
+
+    def unit_deviance(self, y: Floats, index: Floats) -> Floats:
+        loss = np.log1p(np.exp(-np.abs(index))) + ((index > 0) - y) * index
+        return 2 * (loss + self.saturated(y))
+
+    def saturated(self, y: Floats) -> Floats:
+        return -special.entr(y) - special.entr(1 - y)
+
+
+class PoissonFamily(BoundedFamily):
+    """A mean of ``exp(index)``, for counts or any other outcome of zero or more."""
+
+    name, title, largest, ratio = "poisson", "Poisson", np.inf, "rate ratio"
+
+    def link(self, mean: Floats) -> Floats:
+        return np.log(mean)
+
+    def mean(self, index: Floats) -> Floats:
+        with np.errstate(over="ignore"):
+            return np.exp(index)
+
+    def variance(self, index: Floats) -> Floats:
+        return self.mean(index)
+
+    def skewness(self, index: Floats) -> Floats:
+        return np.ones(index.shape)
+
+    def residual_and_variance(self, y: Floats, index: Floats) -> tuple[Floats, Floats]:
+        mean = self.mean(index)
+        return y - mean, mean
+
+    def unit_deviance(self, y: Floats, index: Floats) -> Floats:
+        log_y = np.log(y + (y == 0))  # any number serves where it is multiplied by 0
+        with np.errstate(over="ignore"):
+            return 2 * (y * (log_y - index) + (self.mean(index) - y))
+
+    def saturated(self, y: Floats) -> Floats:
+        return -special.entr(y) - y - special.gammaln(y + 1)
+
+
+GAUSSIAN, LOGIT, POISSON = Gaussian(), Binomial(), PoissonFamily()
+
+#: The families that Newton's method fits, by their names in saved files.
+FAMILIES: dict[str, BoundedFamily] = {family.name: family for family in (LOGIT, POISSON)}

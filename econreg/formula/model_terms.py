@@ -40,6 +40,7 @@ class ModelTerms:
     effects: list[Term] = field(default_factory=list)
     clusters: list[Term] = field(default_factory=list)
     weights: int | None = None
+    offset: int | None = None
     time: int | None = None
     unit: int | None = None
     panel: PanelRows | None = None
@@ -56,9 +57,15 @@ class ModelTerms:
         named = [(place,) for place in (self.unit, self.time) if place is not None]
         return [*self.effects, *self.clusters, *named]
 
+    @property
+    def offsets(self) -> list[Term]:
+        """The offset as a term, if there is one."""
+        return [] if self.offset is None else [(self.offset,)]
+
     def reserved(self) -> set[str]:
         """Return the columns with a role other than that of a control."""
         terms = [(self.outcome,), *self.groups, () if self.weights is None else (self.weights,)]
+        terms += self.offsets
         for role in ("treatment", "instruments"):
             terms += [term for term, _ in self.roles.get(role, [])]
         return {name for term in terms for name in self.registry.variables(term)}
@@ -123,6 +130,7 @@ class Sampling(NamedTuple):
     time: Any = None
     panel: Any = None
     subset: Any = None
+    offset: Any = None
 
 
 def _read_panel(model: ModelTerms, given: Any) -> None:
@@ -141,15 +149,30 @@ def _read_panel(model: ModelTerms, given: Any) -> None:
     model.panel = PanelRows(registry.table, unit, time)
 
 
+def _read_offset(registry: Registry, given: Any) -> int | None:
+    """Read the offset: a column, one term such as ``np.log(exposure)``, or values."""
+    if not isinstance(given, str) or given in registry.table:
+        return next(iter(read_columns(registry, "offset", given, 1)), None)
+    parsed = Parser(registry).parse(tokenize(given))
+    terms = list(parsed.terms.values())
+    if len(terms) != 1 or len(terms[0]) != 1 or len(split(tokenize(given), "-")) > 1:
+        raise EconregError(
+            f"offset={given!r} must be one term. Put arithmetic inside I(), as in "
+            "offset='I(np.log(a) + np.log(b))'."
+        )
+    return terms[0][0]
+
+
 def read_sampling(model: ModelTerms, sampling: Sampling) -> None:
-    """Add the weights, clusters, time, panel and subset to a model."""
-    weights, cluster, time, panel, subset = sampling
+    """Add the weights, clusters, time, panel, subset and offset to a model."""
+    weights, cluster, time, panel, subset, offset = sampling
     model.registry.table.subset = read_subset(model.registry.table, subset)
     model.weights = next(iter(read_columns(model.registry, "weights", weights, 1)), None)
     model.clusters = _read_clusters(model.registry, cluster)
     model.time = next(iter(read_columns(model.registry, "time", time, 1)), None)
     if panel is not None:
         _read_panel(model, panel)
+    model.offset = _read_offset(model.registry, offset)
 
 
 def _sides(formula: object) -> tuple[list[str], list[str], list[str] | None]:

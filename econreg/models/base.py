@@ -172,6 +172,7 @@ class Model:
         design = with_serial_clusters(design)
         self._sample = Sample(design.rows, design.layout)
         self._layout, self._coder = design.layout, design.coder
+        self._offset_coder = design.offset_coder
         self.formula, self.nobs = design.layout.formula, design.layout.nobs
         self.standardize = standardize
 
@@ -188,7 +189,7 @@ class Model:
     @property
     def _source(self) -> LiveData:
         self._sample.check_unchanged()
-        return LiveData(self, self._sample, self._coder)
+        return LiveData(self, self._sample, self._coder, self._offset_coder)
 
     def _residual(self, sample: Sample, **options: Any) -> LinearCombination:
         """The residual of this model's fit to part of its sample, for `evaluate`."""

@@ -34,6 +34,7 @@ class LiveData(NamedTuple):
     model: Any
     sample: Sample
     coder: Coder
+    offset_coder: Coder | None = None
 
 
 class FittedRows(NamedTuple):

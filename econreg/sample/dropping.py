@@ -51,7 +51,8 @@ def remainder(rows: Rows, layout: Layout, kept: Callable[[Block], Bools]) -> Rem
         weights = None if block.weights is None else block.weights[at]
         time = None if block.time is None else codes[last]
         x, start = np.ascontiguousarray(block.x[at]), starts[block.start]
-        return Block(block.y[at], x, weights, codes[first:last], codes[:first], time, start)
+        offset = None if block.offset is None else block.offset[at]
+        return Block(block.y[at], x, weights, codes[first:last], codes[:first], time, start, offset)
 
     times = used[last] if layout.periods else np.empty(0, np.intp)
     calendar = np.array(layout.calendar)[times] if layout.calendar else times

@@ -60,6 +60,8 @@ class Layout:
         The number of levels of each, by name, in the order of the block's codes.
     weights, time, periods
         The names of the weights and of the time column, and the number of distinct times.
+    offset
+        The name of the term that enters a logit's or Poisson's index with a coefficient of 1.
     calendar
         The number of each distinct time's period, from 0; empty if no period is skipped.
     rounding
@@ -107,6 +109,7 @@ class Layout:
     in_memory: bool = True
     weights_in_data: bool = False
     time_blocks: bool = False
+    offset: str | None = None
 
     @lazy
     def roles(self) -> Roles:
@@ -154,8 +157,12 @@ class Coder(ABC):
 
 @dataclass(frozen=True)
 class Design:
-    """A formula and a frame, or arrays, made ready for estimation."""
+    """A formula and a frame, or arrays, made ready for estimation.
+
+    ``offset_coder`` gives the offset of new rows as its one column, if the offset is a term.
+    """
 
     rows: Rows
     layout: Layout
     coder: Coder
+    offset_coder: Coder | None = None

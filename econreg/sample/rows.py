@@ -32,6 +32,7 @@ class Block:
     effects: tuple[Ints, ...] = ()
     time: Ints | None = None
     start: int = 0
+    offset: Floats | None = None
 
 
 def add(left: Any, right: Any) -> Any:

@@ -481,16 +481,17 @@ class Sample:
         first sample, and carry its progress in a `LinearIndex`. A training set stays restricted to
         its rows; `partial` comes afterwards.
         """
+        return self.with_response_and_weights(lambda chunk: (y(chunk), weights(chunk)))
+
+    def with_response_and_weights(self, both: Callable[[Chunk], tuple[Floats, Floats]]) -> Sample:
+        """`with_response`, where one function gives the two."""
         assert self.transform.kept is None
         mask, unmasked = self.transform.mask, replace(self.transform, mask=None)
-
-        def both(chunk: Chunk) -> Floats:
-            return np.column_stack([y(chunk), weights(chunk)])
-
-        values = Joined(unmasked, both, chunk_rows(len(self.every)), self.rows.in_memory)
+        rows = chunk_rows(len(self.every))
+        pieces = Pass(unmasked, lambda chunk: [both(chunk)], rows, self.rows.in_memory)
 
         def change(block: Block) -> Block:
-            outcome, new_weights = np.ascontiguousarray(values(block).T)
+            outcome, new_weights = map(np.concatenate, zip(*pieces(block), strict=True))
             return replace(block, y=outcome, weights=new_weights)
 
         self.check_unchanged()

@@ -131,6 +131,11 @@ class Chunk:
         """The outcome as it was given."""
         return self.block.y[self.rows]
 
+    @property
+    def offset(self) -> Floats:
+        """The offset, which is 0 in a model without one."""
+        return np.zeros(len(self)) if self.block.offset is None else self.block.offset[self.rows]
+
     def raw(self, cols: Ints) -> Floats:
         """Columns as they were given, in a new array."""
         return gather(self.block.x, self.block.y, self.places, cols, np.zeros(len(cols)))
@@ -199,12 +204,16 @@ class LinearIndex:
         index = self.constant + chunk.raw(self.slopes.cols) @ self.slopes.coefs
         return sum((table[chunk.effect(f)] for f, table in enumerate(self.effects)), index)
 
-    def towards(self, other: LinearIndex, step: float) -> LinearIndex:
-        """``(1 - step) * self + step * other``, for a damped Newton step."""
+    def plus(self, other: LinearIndex, times: float) -> LinearIndex:
+        """``self + times * other``."""
         cols, both = stack([self.slopes, other.slopes])
         pairs = zip(self.effects, other.effects, strict=True)
         return LinearIndex(
-            LinearCombination(cols, both @ [1 - step, step]),
-            (1 - step) * self.constant + step * other.constant,
-            tuple((1 - step) * ours + step * theirs for ours, theirs in pairs),
+            LinearCombination(cols, both @ [1.0, times]),
+            self.constant + times * other.constant,
+            tuple(ours + times * theirs for ours, theirs in pairs),
         )
+
+    def towards(self, other: LinearIndex, step: float) -> LinearIndex:
+        """``(1 - step) * self + step * other``, for a damped Newton step."""
+        return self.plus(other.plus(self, -1.0), step)

@@ -22,6 +22,7 @@ from econreg.saving.codecs import (
     many,
     nullable,
     numbers,
+    rare,
     record,
     require,
 )
@@ -78,6 +79,7 @@ _FIELDS = record(
     outcome=numbers(_per_row),
     columns=numbers(lambda file: len(file.layout.names), _per_row),
     weights=nullable(numbers(_per_row)),
+    offset=rare(nullable(numbers(_per_row)), None),
     effects=many(integers(_per_row)),
     clusters=many(integers(_per_row)),
     periods=nullable(integers(_per_row)),
@@ -111,6 +113,7 @@ def _write(data: SavedRows, file: File) -> Any:
         "outcome": block.y,
         "columns": sample.dense_columns().T,
         "weights": block.weights,
+        "offset": block.offset,
         "effects": block.effects,
         "clusters": block.clusters,
         "periods": block.time,
@@ -131,7 +134,9 @@ def _check(block: Block, layout: Layout) -> None:
     require(found == wanted, "does not have the sample's effects, clusters and periods")
     weights = np.ones(1) if block.weights is None else block.weights
     require((block.weights is None) == (layout.weights is None), "differs from sample.weights")
-    finite = all(np.isfinite(values).all() for values in (block.x, block.y, weights))
+    require((block.offset is None) == (layout.offset is None), "differs from sample.offset")
+    offset = np.zeros(1) if block.offset is None else block.offset
+    finite = all(np.isfinite(values).all() for values in (block.x, block.y, weights, offset))
     require(finite and (weights > 0).all(), "has a value that no fit can have used")
 
 
@@ -145,6 +150,7 @@ def _read(saved: Any, file: File) -> SavedRows:
     block = Block(
         y=data["outcome"], x=data["columns"].T, weights=data["weights"],
         clusters=data["clusters"], effects=data["effects"], time=data["periods"],
+        offset=data["offset"],
     )  # fmt: skip
     _check(block, file.layout)
     splits = data["splits"] and [(split["train"], split["test"]) for split in data["splits"]]
