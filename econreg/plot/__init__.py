@@ -5,6 +5,7 @@ They need matplotlib, which is imported only when one is called: ``pip install "
 
 from econreg.plot.confounding import robustness
 from econreg.plot.estimates import coefficients, sensitivity
+from econreg.plot.events import event_study
 from econreg.plot.fit import residuals, scree
 from econreg.plot.paths import path
 from econreg.plot.tuning import bias_variance, cv
@@ -13,6 +14,7 @@ __all__ = [
     "bias_variance",
     "coefficients",
     "cv",
+    "event_study",
     "path",
     "residuals",
     "robustness",

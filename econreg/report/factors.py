@@ -26,6 +26,11 @@ def factor_key(term: str) -> str:
     return ":".join(sorted(map(bare, pieces(term))))
 
 
+def without_levels(column: str) -> str:
+    """The term that a column is of: ``x:C(g)`` for ``x:C(g)[T.2]``."""
+    return ":".join(_LEVEL.sub("", piece) for piece in pieces(column))
+
+
 def _factors(names: Sequence[str]) -> dict[str, list[int]]:
     """The places of the columns that are dummies, by factor. Slopes by level are not."""
     found: dict[str, list[int]] = {}

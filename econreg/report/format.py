@@ -80,12 +80,12 @@ def series(words: Sequence[str]) -> str:
     return " and ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))
 
 
-def pieces(name: str) -> list[str]:
+def pieces(name: str, separator: str = ":") -> list[str]:
     """The factors of an interaction. A colon in brackets, as in a level's name, is kept."""
     found, depth = [""], 0
-    for token in re.split(r"([][():])", name):
+    for token in re.split(r"([][():,])", name):
         depth += (token in ("(", "[")) - (token in (")", "]"))
-        if token == ":" and depth <= 0:
+        if token == separator and depth <= 0:
             found.append("")
         else:
             found[-1] += token

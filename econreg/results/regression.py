@@ -37,6 +37,7 @@ from econreg.results.base import Results, uses_data
 from econreg.results.prediction import Prediction, predict_with_errors
 from econreg.results.recording import FittedRows, LiveData, fitted_rows, record_fit
 from econreg.results.robustness import RobustnessPart
+from econreg.results.term_hypotheses import read_joint_hypotheses
 from econreg.sample.sample import Sample
 from econreg.sample.transform import positions
 from econreg.saving.record import FitRecord, Later
@@ -254,7 +255,7 @@ class InferenceResults(Results):
 
     def _joint(self, hypotheses: Any) -> TestResult:
         estimates = self._estimates
-        rows, null, labels = read_hypotheses(hypotheses, estimates.names)
+        rows, null, labels = read_joint_hypotheses(hypotheses, estimates, self._layout)
         check_independent(rows)
         gaps = rows @ estimates.values - null
         if len(rows) == 1 and (test := self._own_test(rows[0])):
@@ -268,7 +269,8 @@ class InferenceResults(Results):
         Parameters
         ----------
         hypotheses
-            As for `t_test`.
+            As for `t_test`, or whole terms such as ``"C(year), x:C(year)"``: each of their columns
+            is then 0, except those that were dropped as collinear.
 
         Returns
         -------
@@ -296,7 +298,7 @@ class InferenceResults(Results):
         Parameters
         ----------
         hypotheses
-            As for `t_test`.
+            As for `f_test`.
         use_f
             Whether to give `f_test`. By default it is `use_t`.
         scalar
