@@ -5,6 +5,7 @@ from econreg.errors import ConvergenceError, EconregError
 from econreg.models.constructors import (
     double_lasso,
     elastic_net,
+    group_lasso,
     iv,
     iv_lasso,
     lasso,
@@ -17,6 +18,7 @@ from econreg.models.constructors import (
     sqrt_lasso,
 )
 from econreg.models.evaluate import evaluate
+from econreg.models.group import GroupLasso
 from econreg.models.iv import IV
 from econreg.models.linear import OLS, PCR, Ridge, Shrinkage
 from econreg.models.sparse import ElasticNet, Lasso, Lava, Lp, SqrtLasso
@@ -40,6 +42,7 @@ __all__ = [
     "DoubleLasso",
     "EconregError",
     "ElasticNet",
+    "GroupLasso",
     "IVLasso",
     "Lasso",
     "Lava",
@@ -54,6 +57,7 @@ __all__ = [
     "double_lasso",
     "elastic_net",
     "evaluate",
+    "group_lasso",
     "iv",
     "iv_lasso",
     "lasso",

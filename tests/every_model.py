@@ -1,4 +1,4 @@
-"""Each of the eleven models, by formula and by arrays, behind one interface."""
+"""Each model, by formula and by arrays, behind one interface."""
 
 from typing import NamedTuple
 
@@ -12,6 +12,7 @@ MODELS = {
     er.OLS: ({}, {}),
     er.Lasso: ({}, {}),
     er.SqrtLasso: ({}, {}),
+    er.GroupLasso: ({}, {}),
     er.Ridge: ({}, {"lam": "bic"}),
     er.ElasticNet: ({}, {"lam": "bic", "lam2": 0.1}),
     er.Lava: ({}, {"lam": "bic", "lam2": 2.0}),

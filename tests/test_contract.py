@@ -22,6 +22,7 @@ MEMBERS = {
     er.OLS: INFERENCE + "get_prediction",
     er.Lasso: SPARSE,
     er.SqrtLasso: SPARSE,
+    er.GroupLasso: SPARSE,
     er.Ridge: LINEAR + "posterior",
     er.ElasticNet: SPARSE + "lam2",
     er.Lava: SPARSE + "lam2 sparse_params dense_params post_lava",

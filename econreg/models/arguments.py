@@ -58,8 +58,13 @@ def passed_on(arguments: Mapping[str, Any], *own: str) -> dict[str, Any]:
 
 def read_loadings(given: Any, projected: StandardizedDesign) -> Floats | None:
     """Return the weight of each column in an L1 penalty, if any are given."""
+    if isinstance(given, str) and given == "adaptive":
+        raise EconregError("loadings='adaptive' is for er.lasso alone. Here it takes numbers.")
     if isinstance(given, str):
-        raise EconregError(f"loadings= takes numbers. Write lam=er.Plugin(loadings={given!r}).")
+        raise EconregError(
+            "loadings= takes numbers or, for the lasso, 'adaptive'. For a kind of plug-in "
+            f"loadings, write lam=er.Plugin(loadings={given!r})."
+        )
     loadings = None if given is None else read_by_column("loadings", given, projected)
     if loadings is not None and not (loadings > 0).all():
         raise EconregError(

@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike
 
 from econreg.models.arguments import Column, Data, Missing, Namespace, Panel, Terms
 from econreg.models.base import P, T, public
+from econreg.models.group import GroupLasso, Groups
 from econreg.models.iv import IV
 from econreg.models.linear import OLS, PCR, Ridge, Shrinkage
 from econreg.models.pages import formula_page
@@ -60,6 +61,17 @@ def sqrt_lasso(
 ) -> SqrtLasso:  # fmt: skip
     """The square-root lasso, from a formula."""
     return SqrtLasso.from_formula(**locals())
+
+
+@builds(GroupLasso)
+def group_lasso(
+    formula: str, data: Data, groups: Groups | None = None, *, keep: Terms | None = None,
+    weights: Column | None = None, cluster: Column | None = None, time: Column | None = None,
+    panel: Panel | None = None, subset: ArrayLike | None = None, missing: Missing = "drop",
+    standardize: bool = True, eval_env: Namespace = 0,
+) -> GroupLasso:  # fmt: skip
+    """The group lasso, from a formula."""
+    return GroupLasso.from_formula(**locals())
 
 
 @builds(Ridge)

@@ -32,6 +32,9 @@ M
     becomes ``lam * |M beta|^2``, in the data's own units. It need not have full rank.
 p
     The power of the penalty: a number above 0, or ``np.inf``.
+groups
+    Lists of columns or terms that enter or leave together; with arrays, names or positions in
+    ``exog``. Their columns are standardized singly. Each term that is not listed is a group.
 intercept
     Whether to fit an intercept if ``exog`` has no constant column.
 absorb
@@ -63,14 +66,14 @@ eval_env
 lam
     The level of the penalty: a number, a rule such as `CV`, `IC` or `Bound`, or a rule's name.
     The names are ``"cv"``, ``"aic"``, ``"aicc"``, ``"bic"`` and ``"ebic"``; for the lasso and
-    square-root lasso also ``"plugin"`` and ``"theory"``; for ridge and shrinkage also ``"loo"``
-    and ``"gcv"``.
+    square-root lasso also ``"plugin"`` and ``"theory"``; for the group lasso also ``"plugin"``;
+    for ridge and shrinkage also ``"loo"`` and ``"gcv"``.
 lam2
     The level of the quadratic penalty of the elastic net or lava: a number, a rule or a rule's
     name. By default cross-validation chooses it.
 loadings
     For an L1 penalty, a positive weight for each penalized column, in order or by name. The
-    penalty becomes ``lam * sum(loadings * |b|)``.
+    penalty becomes ``lam * sum(loadings * |b|)``. The lasso also takes ``"adaptive"``.
 lams
     The penalties to use in place of the default grid; for principal components, their numbers.
 n_lams

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from econreg.errors import check_number
+from econreg.estimators.adaptive import AdaptiveLassoPenalty
 from econreg.estimators.l1 import (
     ElasticNetPenalty,
     LassoPenalty,
@@ -35,8 +36,8 @@ from econreg.models.penalized import PenalizedModel
 from econreg.results.penalized import PenalizedResults
 from econreg.results.sparse import LavaResults, SparseResults
 from econreg.sample.sample import Sample
-from econreg.tuning.choose import Choice, choose_two
-from econreg.tuning.rules import CV
+from econreg.tuning.choose import Choice, choose, choose_two
+from econreg.tuning.rules import CV, read_level
 from econreg.tuning.standardized import StandardizedDesign
 
 
@@ -64,13 +65,31 @@ class Lasso(PenalizedModel):
     _rules = LassoPenalty.rules
 
     def _penalty(self, projected: StandardizedDesign, loadings: ByColumn | None = None) -> Penalty:
+        if self._adapts(loadings):
+            return AdaptiveLassoPenalty.suited_to(projected.problem, projected.df_left)
         return self._kind(read_loadings(loadings, projected))
+
+    def _adapts(self, loadings: ByColumn | None) -> bool:
+        return self._kind is LassoPenalty and isinstance(loadings, str) and loadings == "adaptive"
+
+    def _choose(self, sample: Sample, **options: Any) -> tuple[StandardizedDesign, Choice]:
+        lam, loadings = options["lam"], options["loadings"]
+        if not self._adapts(loadings):
+            return super()._choose(sample, lam="plugin" if lam is None else lam, loadings=loadings)
+        # The plug-in and theory levels are those for loadings that do not depend on the estimates.
+        lam, rules = "cv" if lam is None else lam, AdaptiveLassoPenalty.rules
+        level = read_level("lam", lam, rules, "The adaptive lasso", self._sample)
+        projected = self._project(sample)
+        return projected, choose(projected, self._penalty(projected, loadings), level)
 
     @public
     def fit(
-        self, *, lam: PenaltyLevel = "plugin", loadings: ByColumn | None = None
+        self, *, lam: PenaltyLevel | None = None, loadings: ByColumn | None = None
     ) -> SparseResults:
-        """Fit at a penalty, by default the plug-in one.
+        """Fit at a penalty: by default the plug-in one, or cross-validation's if it is adaptive.
+
+        ``loadings="adaptive"`` gives the adaptive lasso (Zou 2006), whose loadings are ``1 / |b|``
+        from OLS, or from a ridge where OLS is not well determined. Each fold finds its own.
 
         Returns
         -------

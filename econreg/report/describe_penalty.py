@@ -5,6 +5,7 @@ from __future__ import annotations
 from numbers import Real
 
 from econreg.errors import counted
+from econreg.estimators.group import GroupPenalty
 from econreg.estimators.l1 import SqrtLassoPenalty
 from econreg.estimators.penalty import Penalty
 from econreg.report import format as show
@@ -89,6 +90,8 @@ def rule_cell(rule: Level | None) -> str:
 
 def _write_levels(text: Paragraph, choice: PenaltyChoice, penalty: Penalty, layout: Layout) -> None:
     how = rule_phrase(text, choice.rule, layout, isinstance(penalty, SqrtLassoPenalty))
+    if isinstance(penalty, GroupPenalty) and isinstance(choice.rule, Plugin):
+        how += ", as econreg extends it to the length of a group's scores"
     first = f"λ = {choice.lam:.4g}"
     if penalty.counts_components:
         text.add(f"The number of components, {choice.lam:,.0f}, is {how}.")

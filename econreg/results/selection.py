@@ -168,7 +168,8 @@ class SelectionPart(PenaltyPart):
         count = f"{len(selection.selected):,} of {len(selection.loadings):,}"
         description.facts.append(("Selected", count))
         description.rows["Selected"] = count
-        if not isinstance(self.rule, Plugin | Theory) and (selection.loadings != 1).any():
+        found = isinstance(self.rule, Plugin | Theory) or self._choice.estimator == "adaptive_lasso"
+        if not found and (selection.loadings != 1).any():
             text.add("Each regressor's penalty is weighted by a loading that we supply.")
         who = "The sparse part holds" if self._choice.estimator == "lava" else "The fit selects"
         text.add(f"{who} {counted(len(selection.selected), 'regressor')}.")

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from econreg.errors import EconregError
+from econreg.estimators.adaptive import AdaptiveLassoPenalty
 from econreg.estimators.l1 import LassoPenalty
 from econreg.inference.cov_types import CovType
 from econreg.inference.estimates import estimate_table
@@ -50,7 +51,14 @@ def _sparse_part(solved: Solved) -> Floats:
 def _margins(rows: FittedRows, solved: Solved) -> Floats | None:
     design, sparse = solved.design, _sparse_part(solved)
     fit = LinearCombination(design.cols[sparse != 0], (sparse * design.inverse)[sparse != 0])
-    return margins(rows.sample, positions(design.keep), fit, rows.resid)
+    found = margins(rows.sample, positions(design.keep), fit, rows.resid)
+    if isinstance(solved.choice.penalty, AdaptiveLassoPenalty):
+        # As a column's score falls its pilot falls in proportion, which raises its penalty. So the
+        # two meet at their geometric mean.
+        scores = np.abs(found[:, 0]) + found[:, 1]
+        meeting = np.sqrt(scores * found[:, 1])
+        found = np.column_stack([np.copysign(scores - meeting, found[:, 0]), meeting])
+    return found
 
 
 class SparseResults(
@@ -81,8 +89,8 @@ class SparseResults(
     def _own_sections(cls, rows: FittedRows, solved: Solved, fit: Fit) -> tuple[Section, ...]:
         design, choice = solved
         selected, loadings = design.cols[_sparse_part(solved) != 0], np.ones(len(design.cols))
-        if isinstance(choice.penalty, LassoPenalty) and choice.penalty.loadings is not None:
-            loadings = choice.penalty.loadings
+        if isinstance(choice.penalty, LassoPenalty):
+            loadings = choice.penalty.weights(design.problem)
         later = Later(_margins, rows, solved)
         return (
             record_selection(rows.sample, choice.rule, selected, later, loadings, DEFAULT_ERRORS),

@@ -118,14 +118,17 @@ def _taken(sample: Sample, cols: Ints, groups: Grouping | None, effect: int) -> 
     return np.concatenate([batch(some) for some in np.array_split(cols, batches)])
 
 
-def variance_left(sample: Sample, cols: Ints, groups: Grouping | None) -> Floats:
+def variance_left(
+    sample: Sample, cols: Ints, groups: Grouping | None, pools: Ints | None = None
+) -> Floats:
     """The share of each column's score variance that its squared sums by group still show.
 
     Removing effects takes from a residual what it shares with other groups' rows. For independent
     errors, ``sum_g (x_g'e_g)^2`` then has the mean ``sum_g x_g'(I - P)_gg x_g`` and not ``x'x``: in
     a two-period panel, only half. This is exact for one effect and for balanced ones. Otherwise the
     shares of the smaller effects are scaled to the number of coefficients that they add. The floor
-    of 0.1 for each effect is a safeguard, since callers divide by the result.
+    of 0.1 for each effect is a safeguard, since callers divide by the result. Columns with the same
+    number in ``pools`` share their mean.
     """
     effects, left = sample.absorber.equations, np.ones(len(cols))
     if not sample.layout.effects or not len(cols):
@@ -136,5 +139,7 @@ def variance_left(sample: Sample, cols: Ints, groups: Grouping | None) -> Floats
     added *= sample.nobs / max(sample.nobs - largest, 1)
     for effect in range(len(levels)):
         share = _taken(sample, cols, groups, effect) * inverse
+        if pools is not None:
+            share = (np.bincount(pools, share) * reciprocal(np.bincount(pools, inverse > 0)))[pools]
         left *= np.maximum(1 - share * (1 if effect == effects.largest else added), 0.1)
     return left

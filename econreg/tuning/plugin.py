@@ -77,7 +77,7 @@ class PluginFit(NamedTuple):
     path: Path
 
 
-def _post_lasso(
+def post_lasso_residual(
     design: StandardizedDesign, target: LinearCombination, problem: Problem, used: Ints
 ) -> tuple[LinearCombination, float]:
     """The residual of least squares on the columns ``used``, and its root mean square."""
@@ -87,7 +87,8 @@ def _post_lasso(
     return design.residual(b, target), float(sigma)
 
 
-def _most_correlated(design: StandardizedDesign, problem: Problem, allowed: Bools) -> Ints:
+def most_correlated(design: StandardizedDesign, problem: Problem, allowed: Bools) -> Ints:
+    """The five ``allowed`` columns that are most correlated with the outcome."""
     strength = np.abs(problem.c) * reciprocal(np.sqrt(problem.diag)) * allowed
     count = min(5, int(np.count_nonzero(strength)), max(design.df_left - 1, 0) // 2)
     return np.sort(np.argpartition(-strength, count - 1)[:count]) if count else np.empty(0, np.intp)
@@ -189,7 +190,7 @@ def plug_in(
     gamma = rule.gamma or 0.1 / np.log(max(size, 2))
     outcomes, allowed = zip(*targets, strict=True)
     problems = [design.problem_for(outcome) for outcome in outcomes]
-    used = [_most_correlated(design, *pair) for pair in zip(problems, allowed, strict=True)]
+    used = [most_correlated(design, *pair) for pair in zip(problems, allowed, strict=True)]
     # The homoskedastic root-lasso's penalty needs no residuals, so there is nothing to iterate.
     rounds = 1 if root and rule.loadings == "homoskedastic" else rule.max_fits
     groupings = clusterings(sample) if rule.loadings == "cluster" else [None]
@@ -198,7 +199,7 @@ def plug_in(
         left = np.array([variance_left(sample, design.cols, each) for each in groupings])
     fits, unsettled = dict[int, PluginFit](), list(range(len(targets)))
     for step in range(rounds):
-        refits = (_post_lasso(design, outcomes[i], problems[i], used[i]) for i in unsettled)
+        refits = (post_lasso_residual(design, outcomes[i], problems[i], used[i]) for i in unsettled)
         residuals, sigmas = zip(*refits, strict=True)
         loadings = _loadings(design, stack(residuals), np.array(sigmas), rule, left, root)
         c = rule.first_c if rule.first_c and not step and rounds == rule.max_fits else rule.c
@@ -236,6 +237,6 @@ def theory(
             raise EconregError(
                 "No residual is left to estimate sigma from. Give er.Theory(sigma=)."
             )
-        spread = _post_lasso(design, design.target, problem, used)[1]
+        spread = post_lasso_residual(design, design.target, problem, used)[1]
         sigma = spread * np.sqrt(n / (design.df_left - len(used)))
     return _on_one_scale(LassoPenalty, 2 * sigma * levels, live)
