@@ -33,8 +33,8 @@ def names() -> list[str]:
 
     Examples
     --------
-    >>> names()
-    ['card', 'hprice1', 'mlb1', 'mroz', 'wage2', 'wagepan']
+    >>> "wagepan" in names()
+    True
     """
     return sorted(_catalog())
 

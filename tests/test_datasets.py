@@ -3,6 +3,7 @@
 import configparser
 from pathlib import Path
 
+import numpy as np  # noqa: F401 (a formula uses it)
 import pytest
 import statsmodels.formula.api as smf
 
@@ -11,6 +12,7 @@ from econreg.errors import EconregError
 
 SHAPES = {
     "card": (3010, 34),
+    "ezunem": (198, 4),
     "hprice1": (88, 10),
     "mlb1": (353, 47),
     "mroz": (753, 22),
@@ -44,6 +46,7 @@ def test_each_set_is_whole_and_described(name):
             "educ",
             0.075,
         ),
+        ("ezunem", "np.log(uclms) ~ ez + C(city) + C(year)", "ez", -0.104),
         ("hprice1", "price ~ lotsize + sqrft + bdrms", "sqrft", 0.123),
         ("mlb1", "lsalary ~ years + gamesyr + bavg + hrunsyr + rbisyr", "years", 0.069),
         ("mroz", "lwage ~ educ", "educ", 0.109),

@@ -243,6 +243,7 @@ def make_layout(
         and model.registry.factors[model.weights].column == name((model.weights,)),
         offset=None if model.offset is None else name((model.offset,)),
         time=None if model.time is None else name((model.time,)),
+        unit=None if model.unit is None else name((model.unit,)),
         periods=0 if model.time is None else len(recipe.groups[model.time,]),
         calendar=model.calendar,
         rounding=column_rounding(

@@ -149,7 +149,7 @@ def _cross_validation(text: Paragraph, rule: CV, layout: Layout) -> str:
     name = f"cross-validation {text.aside('cv')}"
     if rule.splits is not None:
         how = f"{name} on splits that we supply"
-    elif layout.periods:
+    elif rule.gap or layout.folds_in_time:
         how = f"{rule.folds}-fold {name} with training on earlier periods only"
         if rule.gap:
             how += f" and a gap of {counted(rule.gap, 'period')}"

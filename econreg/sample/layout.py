@@ -60,6 +60,8 @@ class Layout:
         The number of levels of each, by name, in the order of the block's codes.
     weights, time, periods
         The names of the weights and of the time column, and the number of distinct times.
+    unit
+        The name of the unit that ``panel`` gave.
     offset
         The name of the term that enters a logit's or Poisson's index with a coefficient of 1.
     calendar
@@ -110,6 +112,13 @@ class Layout:
     weights_in_data: bool = False
     time_blocks: bool = False
     offset: str | None = None
+    unit: str | None = None
+
+    @property
+    def folds_in_time(self) -> bool:
+        """Whether cross-validation trains on the past. A short panel holds out whole clusters."""
+        short = self.unit is not None and min(self.clusters.values(), default=0) > self.periods
+        return self.periods > 0 and not short
 
     @lazy
     def roles(self) -> Roles:

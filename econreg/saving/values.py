@@ -105,6 +105,7 @@ SAMPLE = record(
     weights=nullable(TEXT),
     weights_in_data=optional(FLAG, False),
     time_blocks=optional(FLAG, False),
+    unit=rare(TEXT, None),
     time=nullable(TEXT),
     periods=COUNT,
     calendar=optional(many(COUNT), []),

@@ -32,7 +32,7 @@ def schemes(sample: Sample, rule: CV) -> list[Scheme]:
     """The splits that a rule asks for."""
     if rule.splits is not None:
         return given_folds(sample, rule.splits)
-    if sample.periods:
+    if rule.gap or sample.layout.folds_in_time:
         folds = rule.folds
         if sample.depth:  # a training set has fewer periods than the rule was meant for
             folds = min(folds, max(sample.periods - 1 - rule.gap, 1))

@@ -320,7 +320,7 @@ Level: TypeAlias = float | Rule
 
 def default_cv(sample: Sample) -> CV:
     """Ten folds, or as many as the periods, clusters or rows allow."""
-    most = sample.periods - 1 if sample.periods else sample.n_clusters or sample.nobs
+    most = sample.periods - 1 if sample.layout.folds_in_time else sample.n_clusters or sample.nobs
     return CV(folds=max(min(10, most), 2))
 
 

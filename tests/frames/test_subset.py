@@ -92,3 +92,16 @@ def test_a_repeated_pair_is_named(data):
     twice = pd.concat([data, data.query("id == 3 and t == 4")])
     with pytest.raises(er.EconregError, match="id = 3 has 2 rows in t = 4"):
         er.lasso("y ~ x", twice, panel=("id", "t"))
+
+
+@pytest.mark.parametrize(("periods", "in_time"), [(2, False), (19, False), (20, True)])
+def test_a_short_panel_holds_out_whole_units(periods, in_time, tmp_path):
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame(rng.normal(size=(20 * periods, 4)), columns=list("yabc"))
+    data["id"], data["t"] = np.divmod(data.index, periods)
+    data["y"] += data["a"]
+    fit = er.lasso("y ~ a + b + c", data, panel=("id", "t")).fit(lam="cv")
+    same = er.lasso("y ~ a + b + c", data, cluster="id", time="t" if in_time else None)
+    assert fit.lam == pytest.approx(same.fit(lam="cv").lam)
+    fit.save(tmp_path / "fit.json")
+    assert ("earlier periods" in str(er.load(tmp_path / "fit.json").cite())) == in_time
