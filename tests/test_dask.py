@@ -331,9 +331,9 @@ def test_a_partition_sends_sums_for_its_own_groups_only():
         (er.ols, {}, lambda m: m.fit().params, (3, 4)),
         (er.ols, {}, lambda m: m.fit(cov_type="HC1").conf_int(), (4, 5)),
         (er.lasso, {}, lambda m: m.fit(lam="cv").params, (3, 7)),
-        (er.lasso, {}, lambda m: m.fit().params, (5, 7)),
+        (er.lasso, {}, lambda m: m.fit().params, (8, 10)),
         (er.ridge, {}, lambda m: m.fit(lam="loo").params, (4, 5)),
-        (er.double_lasso, {"treatment": "d"}, lambda m: m.fit(cov_type="CR1").conf_int(), (6, 8)),
+        (er.double_lasso, {"treatment": "d"}, lambda m: m.fit(cov_type="CR1").conf_int(), (11, 13)),
     ],
 )
 @pytest.mark.parametrize("effects", ["", " | firm + year"])

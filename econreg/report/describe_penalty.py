@@ -139,6 +139,8 @@ def _plugin(text: Paragraph, rule: Plugin) -> str:
     ]
     if rule.within:
         settings.append("a correction for the absorbed effects")
+    if rule.rare_floor and rule.loadings != "homoskedastic":
+        settings.append("a floor under those of rare columns")
     if rule.x_dependent:
         settings.append(f"a simulated quantile of the largest score (seed {rule.seed})")
     settings.append(f"at most {counted(rule.max_fits, 'fit')}")

@@ -188,7 +188,7 @@ _RULES: dict[str, tuple[type, Codec]] = {
     "plugin": (Plugin, record(
         Plugin, c=SETTING, gamma=nullable(SETTING), loadings=nullable(TEXT), max_fits=COUNT,
         first_c=nullable(SETTING), x_dependent=FLAG, seed=COUNT,
-        within=optional(nullable(FLAG), False),
+        within=optional(nullable(FLAG), False), rare_floor=rare(nullable(FLAG), False),
     )),
     "cv": (CV, record(
         CV, folds=COUNT, rule=TEXT, seed=COUNT, gap=COUNT, given_splits=("splits", _SPLITS),

@@ -8,8 +8,9 @@ on the five columns most correlated with the outcome, as in R's hdm, and then fr
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -33,6 +34,7 @@ from econreg.sample.sample import Sample
 from econreg.sample.transform import Chunk, LinearCombination, stack
 from econreg.solvers.problem import Problem, reciprocal, refit
 from econreg.solvers.products import column_squares, inner, square
+from econreg.tuning.rare_columns import RareColumns
 from econreg.tuning.rules import Plugin, Theory
 from econreg.tuning.standardized import StandardizedDesign
 from econreg.typing import Bools, Floats, Ints
@@ -46,7 +48,7 @@ MAX_CORRELATED = 500
 
 
 def resolve(rule: Plugin, sample: Sample) -> Plugin:
-    """The rule with its kind of loadings stated, and whether they allow for absorbed effects."""
+    """The rule with its kind of loadings stated, and which corrections they have."""
     layout = sample.layout
     if rule.loadings == "cluster" and not sample.n_clusters:
         raise EconregError("loadings='cluster' needs clusters. Build the model with cluster=.")
@@ -58,7 +60,10 @@ def resolve(rule: Plugin, sample: Sample) -> Plugin:
         check_table(sample, sum(layout.clusters.values()), sample.y)
     if within is None:
         within = rule.loadings is None and bool(layout.effects)
-    return replace(rule, loadings=loadings, within=within)
+    rare_floor = rule.rare_floor
+    if rare_floor is None:
+        rare_floor = rule.loadings is None and rule.first_c is None
+    return replace(rule, loadings=loadings, within=within, rare_floor=rare_floor)
 
 
 def _on_one_scale(
@@ -179,6 +184,27 @@ def _loadings(
     return 2 * loadings
 
 
+def _solve(
+    design: StandardizedDesign, problem: Problem, kind: type[LassoPenalty], levels: Floats,
+    floors: Callable[[Ints], Floats] | None,
+) -> PluginFit:  # fmt: skip
+    """The lasso with a level for each column, which for a selected one is at least its floor.
+
+    A higher level changes nothing for a column that stays out, so its floor is never worked out.
+    """
+    checked = np.zeros(len(levels), bool)
+    while True:
+        penalty, lam = _on_one_scale(kind, levels, design.rms > 0)
+        fit = PluginFit(penalty, penalty.path(problem, np.array([lam])))
+        entered = np.flatnonzero((fit.path.coefs[0] != 0) & ~checked)
+        if floors is None or not entered.size:
+            return fit
+        least, checked[entered] = floors(entered) * design.inverse[entered], True
+        if (least <= levels[entered]).all():
+            return fit
+        levels[entered] = np.maximum(levels[entered], least)
+
+
 def plug_in(
     design: StandardizedDesign, targets: Sequence[tuple[LinearCombination, Bools]], rule: Plugin,
     kind: type[LassoPenalty] = LassoPenalty,
@@ -197,6 +223,9 @@ def plug_in(
     left = np.ones((len(groupings), len(live)))
     if rule.within:
         left = np.array([variance_left(sample, design.cols, each) for each in groupings])
+    rare = None
+    if rule.rare_floor and rule.loadings != "homoskedastic":
+        rare = RareColumns(design, clustered=rule.loadings == "cluster")
     fits, unsettled = dict[int, PluginFit](), list(range(len(targets)))
     for step in range(rounds):
         refits = (post_lasso_residual(design, outcomes[i], problems[i], used[i]) for i in unsettled)
@@ -204,13 +233,16 @@ def plug_in(
         loadings = _loadings(design, stack(residuals), np.array(sigmas), rule, left, root)
         c = rule.first_c if rule.first_c and not step and rounds == rule.max_fits else rule.c
         before = list(used)
-        for i, residual, psi in zip(unsettled, residuals, loadings, strict=True):
+        for i, residual, sigma, psi in zip(unsettled, residuals, sigmas, loadings, strict=True):
             quantile = -special.ndtri(gamma / (2 * max(allowed[i].sum(), 1)))
             if rule.x_dependent and problems[i].yy and (live & allowed[i]).any():
                 quantile = _largest_score(design, allowed[i], residual, rule, gamma)
-            levels = c * quantile / np.sqrt(n) * psi * design.inverse
-            penalty, lam = _on_one_scale(kind, np.where(allowed[i], levels, np.inf), live)
-            fits[i] = PluginFit(penalty, penalty.path(problems[i], np.array([lam])))
+            level, floors = c * quantile / np.sqrt(n), None
+            if rare is not None and sigma:
+                # As in `_loadings`, the lasso's are doubled and the root-lasso's are over sigma.
+                floors = partial(rare.floors, residual, sigma, level / sigma if root else 2 * level)
+            levels = np.where(allowed[i], level * psi * design.inverse, np.inf)
+            fits[i] = _solve(design, problems[i], kind, levels, floors)
             used[i] = np.flatnonzero(fits[i].path.coefs[0])
         unsettled = [i for i in unsettled if not step or not np.array_equal(before[i], used[i])]
         if not unsettled:

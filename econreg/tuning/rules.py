@@ -104,6 +104,10 @@ class Plugin(_Rule):
     within : bool, optional
         Whether the loadings allow for the variance that absorbed effects take from the residuals.
         By default they do, unless ``loadings`` names a kind, which then gives Stata's numbers.
+    rare_floor : bool, optional
+        Whether a column that varies in few rows or clusters, such as a rare dummy, has at least the
+        loading that all the residuals together give it. By default it has, unless ``loadings``
+        or ``first_c`` is given, as they are for the numbers of Stata and hdm.
 
     References
     ----------
@@ -125,6 +129,7 @@ class Plugin(_Rule):
     x_dependent: bool = False
     seed: int = 0
     within: bool | None = None
+    rare_floor: bool | None = None
     name = "plugin"
 
     def __post_init__(self) -> None:
@@ -139,8 +144,9 @@ class Plugin(_Rule):
             check_choice(
                 "loadings", self.loadings, ("homoskedastic", "robust", "cluster", "serial")
             )
-        if self.within not in (None, True, False):
-            raise EconregError(f"within must be True or False, not {self.within!r}.")
+        for name, value in (("within", self.within), ("rare_floor", self.rare_floor)):
+            if value not in (None, True, False):
+                raise EconregError(f"{name} must be True or False, not {value!r}.")
 
     @classmethod
     def hdm(cls, **changes: Any) -> Plugin:

@@ -70,3 +70,25 @@ def test_pure_noise_is_seldom_selected():
         er.Lasso(rng.standard_normal(200), rng.standard_normal((200, 50))).fit() for _ in range(200)
     ]
     assert np.mean([bool(fit.selected) for fit in fits]) < 0.05
+
+
+@pytest.mark.parametrize("clustered", [False, True])
+@pytest.mark.parametrize("model", [er.Lasso, er.SqrtLasso])
+def test_three_tosses_that_agree_do_not_predict_a_coin(model, clustered):
+    rng = np.random.default_rng(0)
+    unit = np.arange(400) % (40 if clustered else 400)
+    coin, x = 1.0 * (unit % 2), np.column_stack([np.isin(unit, [0, 2, 4]), rng.normal(size=400)])
+    built = model(coin, x, cluster=unit if clustered else None)
+    assert built.fit(lam="plugin").selected == []
+    if model is er.Lasso:
+        assert built.fit(lam=er.Plugin(rare_floor=False)).selected == ["x1"]
+
+
+def test_a_real_rare_predictor_has_the_homoskedastic_loading():
+    rng = np.random.default_rng(0)
+    dummy = 1.0 * (np.arange(400) < 3)
+    y = np.where(dummy, 6.0, rng.standard_normal(400))
+    fit = er.Lasso(y, dummy).fit()
+    sigma = np.sqrt(er.OLS(y, dummy).fit().ssr / 399)
+    assert fit.selected == ["x1"]
+    assert fit.lam == pytest.approx(2.2 * norm.isf(0.1 / np.log(400) / 2) / 20 * sigma)
