@@ -217,18 +217,15 @@ def _build(
         rows: Rows = MemoryRows(block, usable.index, usable.rows, usable.table.guard(block.x))
     else:
         rows = partitions.with_counts(found.counts, len(layout.names))
-    coder = RecipeCoder(recipe.for_prediction(), shape)
-    return Design(rows, layout, coder, _offset_coder(model, recipe, shape))
+    endog, offset = (_term_coder(model, recipe, shape, f) for f in (model.outcome, model.offset))
+    return Design(rows, layout, RecipeCoder(recipe.for_prediction(), shape, endog), offset)
 
 
-def _offset_coder(
-    model: ModelTerms, recipe: Recipe, shape: ArrayShape | None
+def _term_coder(
+    model: ModelTerms, recipe: Recipe, shape: ArrayShape | None, place: int | None
 ) -> RecipeCoder | None:
-    """What computes the offset of new rows; nothing if its values were passed beside the data."""
-    if model.offset is None:
+    """What computes one factor for new rows; nothing if its values were passed beside the data."""
+    if place is None or recipe.factors[place].column in model.registry.table.extras:
         return None
-    factor = recipe.factors[model.offset]
-    if factor.column in model.registry.table.extras:
-        return None
-    alone = replace(recipe, products=model.offsets, effects=[], codings={}, empty={})
+    alone = replace(recipe, products=[(place,)], effects=[], codings={}, empty={})
     return RecipeCoder(alone.for_prediction(), shape)

@@ -34,10 +34,14 @@ _UNLIKE = "The new data cannot be coded; check that its columns are like those f
 
 @dataclass(frozen=True, eq=False)
 class RecipeCoder(Coder):
-    """A completed recipe and, for a fit on arrays, how they were laid out."""
+    """A completed recipe and, for a fit on arrays, how they were laid out.
+
+    ``endog`` gives the outcome as its one column.
+    """
 
     learned: Recipe
     shape: ArrayShape | None = None
+    endog: RecipeCoder | None = None
 
     @lazy
     def recipe(self) -> Recipe:
@@ -80,8 +84,14 @@ class RecipeCoder(Coder):
         )
         return replace(self, learned=narrow.for_prediction()), np.array(given, np.intp)
 
+    def outcome(self, data: Any) -> Any:
+        return self.endog and self.endog.apply(data, lambda x, _: x[:, 0])
+
+    def effect_labels(self) -> list[list[Any]]:
+        return [self.learned.groups[term].tolist() for term in self.learned.effects]
+
     def __reduce__(self) -> tuple[Any, ...]:
-        return RecipeCoder, (portable(self.recipe), self.shape)
+        return RecipeCoder, (portable(self.recipe), self.shape, self.endog)
 
 
 def _evaluate(

@@ -29,8 +29,9 @@ from econreg.models.arguments import (
 from econreg.models.pages import PARAMETERS, formula_page, with_parameters
 from econreg.options import check_options
 from econreg.parallel import serial_blas
+from econreg.results.base import Results
 from econreg.results.foreign_names import MODEL_ATTRIBUTES
-from econreg.results.recording import LiveData
+from econreg.results.recording import LiveData, Origin
 from econreg.sample.dependence import with_serial_clusters
 from econreg.sample.sample import Sample
 from econreg.sample.transform import LinearCombination
@@ -56,7 +57,10 @@ def public(function: Callable[P, T]) -> Callable[P, T]:
                 depth = options.get("eval_env", 0)
                 options["eval_env"] = patsy.EvalEnvironment.capture(depth, reference=1)
         with serial_blas():
-            return function(*args, **options)
+            returned = function(*args, **options)
+        if isinstance(returned, Results):  # so that `evaluate` can repeat the fit in each fold
+            returned._origin = Origin(args[0], options)
+        return returned
 
     checked.__doc__ = with_parameters(function.__doc__, function)
     return checked

@@ -21,7 +21,7 @@ from econreg.sample.transform import LinearCombination
 from econreg.solvers.problem import reciprocal, refit
 from econreg.solvers.spectral import decompose
 from econreg.tuning.choose import Choice, choose
-from econreg.tuning.data_units import coefficient_names, in_data_units, read_by_column
+from econreg.tuning.data_units import Solved, coefficient_names, in_data_units, read_by_column
 from econreg.tuning.risk import risk
 from econreg.tuning.rules import Level, Plugin, Theory, read_grid, read_level
 from econreg.tuning.standardized import StandardizedDesign
@@ -68,10 +68,14 @@ class PenalizedModel(Model):
         projected = self._project(sample, dense=not sparse)
         return projected, choose(projected, self._penalty(projected, **shaping), level)
 
-    def _residual(self, sample: Sample, **options: Any) -> LinearCombination:
+    def _solve(self, sample: Sample, **options: Any) -> Solved:
+        """What ``fit`` would find on part of the sample."""
         defaults = {p.name: p.default for p in inspect.signature(self.fit).parameters.values()}  # type: ignore[attr-defined]
         check_options(f"{type(self).__name__}.fit", options, tuple(defaults))
-        projected, choice = self._choose(sample, **(defaults | options))
+        return Solved(*self._choose(sample, **(defaults | options)))
+
+    def _residual(self, sample: Sample, **options: Any) -> LinearCombination:
+        projected, choice = self._solve(sample, **options)
         return projected.base_residual(choice.path.coefs[0])
 
     def _grid(

@@ -35,7 +35,7 @@ from econreg.report.summary import Style, summary_table
 from econreg.report.table import Panel, Table
 from econreg.results.citation import Citation
 from econreg.results.foreign_names import attribute_advice
-from econreg.results.recording import DEFAULT_ERRORS, FittedRows, fitted_rows
+from econreg.results.recording import DEFAULT_ERRORS, FittedRows, Origin, fitted_rows
 from econreg.sample.layout import Coder, Layout
 from econreg.sample.sample import Sample
 from econreg.sample.transform import Chunk
@@ -109,6 +109,8 @@ class Results(Described):
     _sections: ClassVar[tuple[type[Section], ...]]
     #: What the specification tests test.
     _subject: ClassVar[str] = "the mean of the outcome"
+    #: The call that made it. A loaded result has none.
+    _origin: Origin | None = None
 
     def __init_subclass__(
         cls, saved_as: str = "", sections: tuple[type[Section], ...] = ()

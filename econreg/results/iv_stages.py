@@ -51,6 +51,8 @@ def stage_fit(
 ) -> OLSResults:
     """OLS of one column on the exogenous ``regressors``. Predictions need no treatment."""
     coder, cols = coder.without(positions(sample.layout.treatment))
+    if outcome != sample.y:
+        coder = replace(coder, endog=None)  # type: ignore[type-var]
     sample.check_unchanged()
     rows = mapped(sample.rows, partial(_narrowed, cols=cols, outcome=outcome))
     own = Sample(

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 from econreg.estimators.family import GAUSSIAN
@@ -35,6 +35,14 @@ class LiveData(NamedTuple):
     sample: Sample
     coder: Coder
     offset_coder: Coder | None = None
+
+
+class Origin(NamedTuple):
+    """How to make a fit again: a model, the options of its ``fit``, and whether to refit by OLS."""
+
+    model: Any
+    options: Mapping[str, Any]
+    post_lasso: bool = False
 
 
 class FittedRows(NamedTuple):

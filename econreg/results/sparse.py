@@ -141,7 +141,9 @@ class SparseResults(
             rows.sample, self.rule, own.selected, own.margins, own.loadings, kind
         )
         sections = (fit, self._choice, selection, *regression)
-        return PostLassoResults(replace(self._record, sections=sections), rows)
+        post = PostLassoResults(replace(self._record, sections=sections), rows)
+        post._origin = self._origin and self._origin._replace(post_lasso=True)
+        return post
 
     def _listed(self) -> pd.Series:
         sizes = super()._listed()

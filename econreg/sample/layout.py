@@ -163,6 +163,14 @@ class Coder(ABC):
     def without(self, cols: Ints) -> tuple[Coder, Ints]:
         """A coder that does not read the terms made only of ``cols``, and the columns it gives."""
 
+    @abstractmethod
+    def outcome(self, data: Any) -> Any:
+        """The outcome's term for the rows of ``data``; ``None`` after arrays, or from a file."""
+
+    @abstractmethod
+    def effect_labels(self) -> list[list[Any]]:
+        """For each absorbed effect, the labels of its levels in the order of their codes."""
+
 
 @dataclass(frozen=True)
 class Design:
