@@ -38,7 +38,7 @@ def plain_meats(regression: Regression, kind: CovType) -> list[Floats]:
         return [regression.rss / regression.df_resid * np.eye(len(regression.contrast))]
     if kind.name == "HAC":
         return [_autocorrelated(regression, kind)]
-    factor = _stata_factor(regression, clustered) if kind.name in ("HC1", "CR1") else 1.0
+    factor = stata_factor(regression, clustered) if kind.name in ("HC1", "CR1") else 1.0
     groupings = clusterings(sample) if clustered else [None]
     return [meat * factor for meat in score_sums(regression, groupings)]
 
@@ -70,7 +70,7 @@ def count_clusters(sample: Sample) -> int:
     return max(min(groups.singletons.clusters[way] for way in groups.ways), 2)
 
 
-def _stata_factor(regression: Regression, clustered: bool) -> float:
+def stata_factor(regression: Regression, clustered: bool) -> float:
     """``n / (n - k)``, or with clusters ``G / (G - 1) * (n - 1) / (n - k)``.
 
     Singletons are not counted, nor are effects that are nested in the clusters.

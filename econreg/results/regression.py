@@ -33,9 +33,10 @@ from econreg.report.entries import at_level
 from econreg.report.methods_text import write_least_squares
 from econreg.report.summary import Style, covariance_note, inference_panel, reasons, stata_notes
 from econreg.report.table import Panel
-from econreg.results.base import Results, uses_data
+from econreg.results.base import uses_data
 from econreg.results.prediction import Prediction, predict_with_errors
 from econreg.results.recording import FittedRows, LiveData, fitted_rows, record_fit
+from econreg.results.refitting import LinearFit, RefittingPart, ols_fit
 from econreg.results.robustness import RobustnessPart
 from econreg.results.term_hypotheses import read_joint_hypotheses
 from econreg.sample.sample import Sample
@@ -47,7 +48,7 @@ from econreg.saving.sections import Fit, Inference, LeastSquares
 from econreg.typing import Floats, Ints
 
 
-class InferenceResults(Results):
+class InferenceResults(RefittingPart):
     """A fit whose coefficients have standard errors.
 
     Examples
@@ -391,6 +392,9 @@ class OLSResults(
 
     def _regressors_in_use(self) -> Ints:
         return np.setdiff1d(self._fit.tested_columns, self._record[LeastSquares].dropped)
+
+    def _linear(self, what: str, whole: bool) -> LinearFit:
+        return ols_fit(self._record, whole)
 
     @property
     def fvalue(self) -> float:

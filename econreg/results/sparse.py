@@ -22,6 +22,7 @@ from econreg.report.table import Panel
 from econreg.results.base import uses_data
 from econreg.results.penalized import PENALIZED, PenalizedResults
 from econreg.results.recording import DEFAULT_ERRORS, FittedRows, LiveData
+from econreg.results.refitting import LinearFit
 from econreg.results.regression import OLSResults, record_least_squares
 from econreg.results.selection import MOST_DEBIASED, SelectionPart, debiasing_note, record_selection
 from econreg.sample.transform import LinearCombination, positions
@@ -190,6 +191,10 @@ class PostLassoResults(
             "A post-lasso may have dropped confounders that are in the data. For robustness(), fit "
             "er.double_lasso with that regressor as the treatment."
         )
+
+    def _linear(self, what: str, whole: bool) -> LinearFit:
+        note = "This takes the selected columns as given; debiased() allows for their selection."
+        return super()._linear(what, whole)._replace(notes=(note,))
 
     def _describe(self) -> Description:
         description = super()._describe()

@@ -32,6 +32,7 @@ from econreg.report.summary import Style, inference_panel, reasons
 from econreg.report.table import Panel
 from econreg.results.base import uses_data
 from econreg.results.recording import LiveData, fitted_rows, record_fit
+from econreg.results.refitting import LinearFit, double_lasso_fit
 from econreg.results.regression import InferenceResults
 from econreg.results.robustness import RobustnessPart
 from econreg.sample.sample import Sample
@@ -158,6 +159,9 @@ class DoubleLassoResults(
         controls = own.controls if own.rest is None else own.rest.unpenalized
         return union(roles.keep, roles.treatment, controls)
 
+    def _linear(self, what: str, whole: bool) -> LinearFit:
+        return double_lasso_fit(self._record, what, whole)
+
     @property
     def refit(self) -> InferenceResults:
         """The last regression, with all its coefficients. Only the treatments' are valid.
@@ -246,6 +250,9 @@ class LastRegression(InferenceResults):
         )
         super().__init__(record.changing(Inference, estimates=last), effects._fitted_rows)
         self._effects = effects
+
+    def _linear(self, what: str, whole: bool) -> LinearFit:
+        return self._effects._linear(what, whole)
 
     def _contents(self, data: bool) -> Contents:
         return self._effects._contents(data)._replace(part="refit")

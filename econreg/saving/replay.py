@@ -18,6 +18,11 @@ from econreg.typing import Floats
 #: The covariances whose matrix, with one number of degrees of freedom, settles every hypothesis.
 _ONE_DF = ("nonrobust", "HC0", "HC1", "HAC", "CR0", "CR1")
 
+_MOVED = (
+    "The saved rows and settings no longer give the saved estimates, so a new test would not be a "
+    "test of them. Fit the model again."
+)
+
 
 @dataclass(frozen=True, kw_only=True)
 class SavedEstimates(Estimates):
@@ -48,6 +53,18 @@ def replaying(
     return replace(saved, covariance=_Replayed(saved, stored, kind, refit))
 
 
+def with_rows(estimates: Estimates) -> Estimates:
+    """The same estimates with the covariance of their rows, which a loaded result fits again."""
+    covariance = estimates.covariance
+    if not isinstance(covariance, _Replayed):
+        return estimates
+    if covariance.refit is None:
+        raise NoDataError
+    if covariance.refitted is None:
+        raise EconregError(_MOVED)
+    return covariance.refitted
+
+
 class _Replayed(Covariance):
     """A covariance from the saved rows if there are any, and otherwise from the saved matrix."""
 
@@ -57,7 +74,7 @@ class _Replayed(Covariance):
         self.saved, self.stored, self.kind, self.refit = saved, stored, kind, refit
 
     @lazy
-    def _refitted(self) -> Estimates | None:
+    def refitted(self) -> Estimates | None:
         """The fit made again, if today's methods still give the saved estimates."""
         if self.refit is None:
             return None
@@ -69,17 +86,14 @@ class _Replayed(Covariance):
     def _ask(self, question: str, weights: Floats) -> Any:
         # A test of one estimate must agree with its saved row, which another version may have made.
         as_saved = question in ("variances", "matrix", "df") and np.count_nonzero(weights) == 1
-        if not as_saved and (again := self._refitted) is not None:
+        if not as_saved and (again := self.refitted) is not None:
             return getattr(again.covariance, question)(weights @ again.weights)
         try:
             return getattr(self.stored, question)(weights)
         except EconregError:
             if self.refit is None:
                 raise NoDataError from None
-            raise EconregError(
-                "The saved rows and settings no longer give the saved estimates, so a new test "
-                "would not be a test of them. Fit the model again."
-            ) from None
+            raise EconregError(_MOVED) from None
 
     def matrix(self, weights: Floats) -> Floats:
         return self._ask("matrix", weights)
