@@ -1,5 +1,6 @@
-"""Each job, as econreg and its peers do it: from raw data to coefficients in the data's units.
+"""Each job of the linear model on dense data, as econreg and its peers do it.
 
+A job runs from raw data to coefficients in the data's units.
 A contender takes the design and returns a function to time, which for a lasso returns its slopes.
 Imports and the building of frames are outside the timing. Peers that do not standardize have it
 done for them, inside the timing.
@@ -195,45 +196,3 @@ def cvxpy(job, d):
         return total.value / scale
 
     return solve
-
-
-CONTENDERS = {
-    "arrays": lambda job, d: ours(job, d, formula=False),
-    "formula": lambda job, d: ours(job, d, formula=True),
-    # The cores go either to BLAS or to the folds, and which is faster depends on the shape.
-    "sklearn-jobs": lambda job, d: sklearn(job, d, jobs=-1),
-    **{
-        peer.__name__: peer
-        for peer in (sklearn, skglm, adelie, hdmpy, pyfixest, statsmodels, cvxpy)
-    },
-}
-
-FOUR = ("cps", "tall", "mid", "wide")
-#: Designs that show where the lead ends. They have no target.
-EDGES = dict.fromkeys(["square", "tiny"])
-#: For each job: its title, its peers, and the target ratio on each design.
-JOBS = {
-    "plugin": ("Plug-in lasso and refit", ["hdmpy"], {"cps": 30, "mid": 30}),
-    "double": ("Double lasso, 16 treatments", ["hdmpy"], {"cps": 100}),
-    "cv": (
-        "10-fold CV lasso", ["sklearn", "sklearn-jobs", "glmnet"],
-        {"cps": 20, "tall": 20, "mid": 2, "wide": 2, "small": 2, "dummies": 2, "factor": 2},
-    ),
-    "path": (
-        "100-point lasso path", ["sklearn", "glmnet", "adelie"],
-        dict.fromkeys([*FOUR, "small", "dummies", "factor"], 2) | EDGES,
-    ),
-    "single": (
-        "One lasso", ["sklearn", "skglm", "glmnet", "adelie"],
-        dict.fromkeys([*FOUR, "dummies"], 2) | EDGES,
-    ),
-    "root": ("One root-lasso", ["skglm"], dict.fromkeys(FOUR, 2)),
-    "loo": ("Ridge, leave-one-out", ["sklearn"], dict.fromkeys(FOUR[:3], 20)),
-    "ols_effects": ("OLS, two effects, CR1", ["pyfixest"], {"panel": 2}),
-    "ols_factor": ("OLS with a factor, HC1", ["statsmodels"], {"panel": 5}),
-    "pcr": ("PCR with CV", ["sklearn", "sklearn-jobs"], {"cps": 10}),
-    "net": ("Elastic net with CV", ["sklearn", "sklearn-jobs"], {"cps": 2, "mid": 2}),
-    "lava": ("Lava", ["cvxpy"], {"small": 20, "cps": 20}),
-    "lp": ("Lp, p = 1.5", ["cvxpy"], {"small": 20, "cps": 20}),
-    "linf": ("Lp, p = ∞", ["cvxpy"], {"small": 20, "cps": 20}),
-}  # fmt: skip

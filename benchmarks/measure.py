@@ -6,7 +6,9 @@ import time
 import warnings
 from pathlib import Path
 
+import designs
 import numpy as np
+from targets import prepare
 
 
 def clock(function):
@@ -28,24 +30,35 @@ def resident(field):
     return next(int(line.split()[1]) for line in lines if line.startswith(field)) / 1024
 
 
-def main(contender, job, folder):
-    from jobs import CONTENDERS
+def few_rows(design):
+    """A small design, which loads and compiles what a contender needs before it is timed."""
+    few = {name: a if name == "lams" else a[:2000] for name, a in design.items() if name != "x"}
+    if (x := design.get("x")) is not None:
+        few["x"] = x[:2000, :120]
+        if isinstance(x, np.ndarray):
+            few["x"] = np.random.default_rng(0).standard_normal(few["x"].shape)
+        else:
+            few["x"] = few["x"][:, np.flatnonzero(designs.spread(few["x"]))]
+    for name in ("firm", "year", "s", "t", "g", *designs.CENSUS_LEVELS):
+        if name in few:
+            few[name] = few[name] % 7
+    if "lams" in few:
+        few["lams"] = np.maximum(few["lams"], few["lams"][0] / 10 * np.linspace(1, 0.5, 100))
+    return few
 
+
+def main(contender, job, folder):
     warnings.simplefilter("ignore")
-    design = {path.stem: np.load(path) for path in Path(folder).glob("*.npy")}
-    # A few rows load and compile whatever the contender needs, which is then not counted.
-    few = {name: a if name == "lams" else a[:400] for name, a in design.items()}
-    few["x"] = np.random.default_rng(0).standard_normal((400, min(design["x"].shape[1], 120)))
-    if "firm" in few:
-        few |= {name: np.arange(400) % size for name, size in (("firm", 7), ("year", 5))}
+    design = designs.load(Path(folder))
+    if (function := prepare(contender, job, design)) is None:  # it has no such interface
+        return print("nan nan")
     if contender != "hdmpy":
-        CONTENDERS[contender](job, few)()
-    function = CONTENDERS[contender](job, design)
+        prepare(contender, job, few_rows(design))()
     Path("/proc/self/clear_refs").write_text("5")
     before, start = resident("VmRSS"), time.perf_counter()
     slopes = function()
     first, peak = time.perf_counter() - start, resident("VmHWM") - before
-    if job in ("path", "single"):
+    if job.endswith(("path", "single")):
         np.ascontiguousarray(slopes).tofile(Path(folder) / "slopes.bin")
     print(median_time(function, first), peak)
 

@@ -1,7 +1,7 @@
 """Time every job beside its peers, and print Markdown tables.
 
-Each contender runs alone in a fresh process with every core. glmnet needs Rscript with the glmnet
-and doMC packages; adelie, which needs an older numpy, may be given an interpreter of its own.
+Each contender runs alone in a fresh process with every core. R's peers need Rscript with glmnet,
+doMC and fixest; adelie, which needs an older numpy, may be given an interpreter of its own.
 """
 
 import argparse
@@ -13,26 +13,21 @@ from pathlib import Path
 
 import designs
 import numpy as np
-from jobs import JOBS, single
+from jobs import single
+from targets import JOBS
 
 HERE = Path(__file__).parent
-
-
-def save(design, folder):
-    for name, values in design.items():
-        np.save(folder / f"{name}.npy", values)
-    for name, values in {**design, "single": single(design)}.items():
-        values.astype(float).T.tofile(folder / f"{name}.bin")
-    os.sync()  # or the first contender shares the machine with the writing
+OURS = ("arrays", "formula")
 
 
 def breach(design, job, folder):
     """The largest breach of the lasso's optimality conditions, as a share of the penalty."""
-    x, y = design["x"], design["y"] - design["y"].mean()
-    lams = (design["lams"] if job == "path" else single(design))[:, None]
+    x, y = design["x"], design["y"]
     slopes = np.fromfile(folder / "slopes.bin").reshape(-1, x.shape[1])
-    centred, lams = x - x.mean(axis=0), lams[: len(slopes)]
-    gradient = 2 * (y - slopes @ centred.T) @ centred / x.std(axis=0) / len(y)
+    lams = (single(design) if job == "single" else design["lams"])[: len(slopes), None]
+    residuals = y[:, None] - x @ slopes.T
+    residuals -= residuals.mean(axis=0)
+    gradient = 2 * (x.T @ residuals).T / designs.spread(x) / len(y)
     active = np.abs(gradient - lams * np.sign(slopes))
     return max((np.where(slopes != 0, active, np.abs(gradient) - lams) / lams).max(), 0.0)
 
@@ -41,8 +36,8 @@ def measure(contender, job, design, folder, options):
     """Seconds, peak megabytes beyond the data, and the breach; ``None`` if it could not run."""
     python = options.adelie_python if contender == "adelie" else sys.executable
     command = [python, HERE / "measure.py", contender, job, folder]
-    if contender == "glmnet":
-        command = [options.rscript, HERE / "glmnet.R", job, folder]
+    if contender in ("glmnet", "fixest"):
+        command = [options.rscript, HERE / "peers.R", job, folder]
     try:
         done = subprocess.run(
             command, capture_output=True, text=True, check=True, timeout=options.timeout
@@ -54,19 +49,23 @@ def measure(contender, job, design, folder, options):
         )
         return None
     seconds, peak = map(float, done.stdout.split()[-2:])
-    return seconds, peak, breach(design, job, folder) if job in ("path", "single") else None
+    if np.isnan(seconds):
+        return None
+    return seconds, peak, breach(design, job, folder) if job.endswith(("path", "single")) else None
 
 
 def row(job, name, found):
-    title, peers, targets = JOBS[job]
+    title, peers, targets, judged = JOBS[job]
     target = f"{targets[name]}×" if targets[name] else ""
     ran = sorted((found[peer][0], peer) for peer in peers if found.get(peer))
-    mine = found["formula" if job == "ols_factor" else "arrays"]
-    cells = [title, name, f"{mine[0]:.3g}", f"{found['formula'][0]:.3g}"]
+    cells = [title, name, *(f"{found[way][0]:.3g}" if found[way] else "" for way in OURS)]
+    if (mine := found[judged]) is None:
+        return [*cells, "", "failed", target, "", ""]
     if not ran:
-        return [*cells, "none ran", "", target, f"{mine[1]:.0f}", ""]
+        return [*cells, "none", "", target, f"{mine[1]:.0f}", ""]
     best, ratio = ran[0][1], ran[0][0] / mine[0]
-    cells += [", ".join(f"{peer} {time:.3g}" for time, peer in ran)]
+    times = [f"{peer} {time:.3g}" for time, peer in ran]
+    cells += [", ".join(times + [f"{peer} none" for peer in peers if not found.get(peer)])]
     if ratio < (targets[name] or 0):
         target += " (missed)"
     cells += [f"**{ratio:.1f}×**", target]
@@ -87,16 +86,18 @@ def main():
     for name in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE"):
         os.environ.pop(name, None)
     for name in options.designs:
-        jobs = [job for job in options.jobs if name in JOBS[job][2]]
-        if name == "cps" and not designs.CPS.exists():
-            print(
-                "cps is left out: set ECONREG_REFERENCE to a folder with its file", file=sys.stderr
-            )
-        elif jobs:
+        if not (jobs := [job for job in options.jobs if name in JOBS[job].targets]):
+            continue
+        try:
+            design = designs.make(name)
+        except FileNotFoundError as error:
+            print(f"{name} is left out: {error}. Set ECONREG_REFERENCE.", file=sys.stderr)
+        else:
             with tempfile.TemporaryDirectory() as folder:
-                save(design := designs.make(name), Path(folder))
+                one = {"single": single(design)} if "single" in jobs else {}
+                designs.save(design | one, Path(folder))
                 for job in jobs:
-                    contenders = ["arrays", "formula", *([] if options.no_peers else JOBS[job][1])]
+                    contenders = [*OURS, *([] if options.no_peers else JOBS[job].peers)]
                     found = {c: measure(c, job, design, Path(folder), options) for c in contenders}
                     rows[list(JOBS).index(job), len(rows)] = cells = row(job, name, found)
                     print(*cells, sep=" | ", file=sys.stderr)
