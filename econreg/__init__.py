@@ -10,9 +10,11 @@ from econreg.models.constructors import (
     iv_lasso,
     lasso,
     lava,
+    logit,
     lp,
     ols,
     pcr,
+    poisson,
     ridge,
     shrinkage,
     sqrt_lasso,
@@ -20,6 +22,7 @@ from econreg.models.constructors import (
 from econreg.models.evaluate import evaluate
 from econreg.models.group import GroupLasso
 from econreg.models.iv import IV
+from econreg.models.likelihood import Logit, Poisson
 from econreg.models.linear import OLS, PCR, Ridge, Shrinkage
 from econreg.models.sparse import ElasticNet, Lasso, Lava, Lp, SqrtLasso
 from econreg.models.treatment import DoubleLasso, IVLasso
@@ -46,8 +49,10 @@ __all__ = [
     "IVLasso",
     "Lasso",
     "Lava",
+    "Logit",
     "Lp",
     "Plugin",
+    "Poisson",
     "Ridge",
     "Shrinkage",
     "SqrtLasso",
@@ -63,10 +68,12 @@ __all__ = [
     "lasso",
     "lava",
     "load",
+    "logit",
     "lp",
     "ols",
     "pcr",
     "plot",
+    "poisson",
     "ridge",
     "shrinkage",
     "sqrt_lasso",

@@ -6,12 +6,19 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
+import pandas as pd
 
 from econreg.errors import ConvergenceError, EconregError, counted
 from econreg.estimators.family import BoundedFamily
 from econreg.estimators.first_index import first_index
 from econreg.estimators.newton import Maxima, Step, Unpenalized, newton_steps
-from econreg.estimators.separation import RowTest, constant_levels, separated_along
+from econreg.estimators.separation import (
+    Pushed,
+    RowTest,
+    constant_levels,
+    in_levels,
+    separated_along,
+)
 from econreg.sample.rows import Block, mapped
 from econreg.sample.sample import Sample
 from econreg.sample.transform import Chunk, LinearIndex
@@ -37,12 +44,14 @@ class SeparationError(EconregError):
 class Unseparated:
     """A ``whole`` sample, and the ``sample`` that is left without its separated rows.
 
-    ``levels`` has, for each effect, the code in ``whole`` of each level that is left.
+    ``levels`` has, for each effect, the code in ``whole`` of each level that is left. Each of
+    ``directions`` is an index of ``whole`` that lies within -1 and 1 on the rows that are left.
     """
 
     whole: Sample
     sample: Sample
     levels: tuple[Ints, ...]
+    directions: tuple[LinearIndex, ...] = ()
 
     @classmethod
     def of(cls, sample: Sample) -> Unseparated:
@@ -65,7 +74,22 @@ class Unseparated:
             )
         sample, levels = self.sample.dropping(rows)
         codes = tuple(old[new] for old, new in zip(self.levels, levels, strict=True))
-        return Unseparated(self.whole, sample, codes)
+        found = [self.on_whole(rows.scaled(), 0.0)] if isinstance(rows, Pushed) else []
+        return Unseparated(self.whole, sample, codes, (*self.directions, *found))
+
+    def labels(self) -> pd.Index:
+        """The index labels of the separated rows."""
+        whole, directions = self.whole, self.directions
+        sizes = whole.layout.effects.values()
+        gone = [~np.isin(np.arange(n), left) for n, left in zip(sizes, self.levels, strict=True)]
+
+        def separated(chunk: Chunk) -> Floats:
+            moved = (np.abs(z(chunk)) > 1 for z in directions)
+            return sum(moved, np.zeros(len(chunk)) + in_levels(gone, chunk))
+
+        marks = whole.rows.series(whole.mapping(separated, whole.y), "separated")
+        found = marks[marks > 0].index
+        return found if whole.rows.in_memory else found.compute()
 
     def on_whole(self, index: LinearIndex, lost: float) -> LinearIndex:
         """An index of ``sample`` as one of ``whole``, whose other levels get ``lost``."""

@@ -68,7 +68,7 @@ def constant_levels(sample: Sample, family: BoundedFamily) -> RowTest | None:
 
 
 @dataclass(frozen=True)
-class _Pushed:
+class Pushed:
     """The rows that ``direction`` moves towards their bound by more than ``least``."""
 
     family: BoundedFamily
@@ -80,6 +80,10 @@ class _Pushed:
 
     def __call__(self, chunk: Chunk) -> Bools:
         return self.push(chunk) > self.least
+
+    def scaled(self) -> LinearIndex:
+        """The direction, in units of ``least``."""
+        return self.direction.plus(self.direction, 1 / self.least - 1)
 
     def others(self, chunk: Chunk) -> Bools:
         return ~self(chunk)
@@ -98,7 +102,11 @@ def unexplained(sample: Sample, cols: Ints, index: LinearIndex, rows: RowTest) -
     def mark(block: Block) -> Block:  # the test may read the outcome, which is about to change
         return replace(block, clusters=(*block.clusters, inside(block).astype(np.intp)))
 
-    response = sample.with_codes(mark).with_response(index, lambda chunk: np.ones(len(chunk)))
+    def seen(chunk: Chunk) -> tuple[Floats, Floats]:
+        # 0 elsewhere, or effects that the rows leave undetermined would fit the other rows too.
+        return index(chunk) * chunk.cluster(-1), np.ones(len(chunk))
+
+    response = sample.with_codes(mark).with_response_and_weights(seen)
     some = response.restrict(lambda chunk: chunk.cluster(-1) == 1)
     return index.plus(solved_index(some, Unpenalized(cols)), -1.0)
 
@@ -112,15 +120,15 @@ def separated_along(
     unless it now moves some row the wrong way; then that row joins the others.
     """
     width = width_of(direction)
-    scale, wrong = sample.reduce(_Pushed(family, direction, 0.0).extremes, width).values
+    scale, wrong = sample.reduce(Pushed(family, direction, 0.0).extremes, width).values
     if wrong < 0:  # every row is pushed
-        return _Pushed(family, direction, 0.0)
-    pushed = _Pushed(family, direction, max(wrong, NOISE * scale))
+        return Pushed(family, direction, 0.0)
+    pushed = Pushed(family, direction, max(wrong, NOISE * scale))
     for _ in range(MOST_CORRECTIONS):
         if pushed.least >= scale:
             break
         z = unexplained(sample, cols, pushed.direction, pushed.others)
-        pushed = _Pushed(family, z, NOISE * scale)
+        pushed = Pushed(family, z, NOISE * scale)
         largest, wrong = sample.reduce(pushed.extremes, width).values
         if largest <= 1e-3 * scale:  # the other rows determine the direction
             break

@@ -145,6 +145,10 @@ class Estimates:
     def matrix(self) -> Floats:
         return self.covariance.matrix(self.weights)
 
+    def combined(self, rows: Floats) -> Floats:
+        """Combinations of the values. One that is NaN spoils only those that it enters."""
+        return np.where(rows != 0, rows * self.values, 0.0).sum(axis=1)
+
     def only(self, names: Sequence[str]) -> Estimates:
         place = {name: i for i, name in enumerate(self.names)}
         at = [place[name] for name in names]

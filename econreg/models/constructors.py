@@ -14,6 +14,7 @@ from econreg.models.arguments import Column, Data, Missing, Namespace, Panel, Te
 from econreg.models.base import P, T, public
 from econreg.models.group import GroupLasso, Groups
 from econreg.models.iv import IV
+from econreg.models.likelihood import Logit, Poisson
 from econreg.models.linear import OLS, PCR, Ridge, Shrinkage
 from econreg.models.pages import formula_page
 from econreg.models.sparse import ElasticNet, Lasso, Lava, Lp, SqrtLasso
@@ -39,6 +40,28 @@ def ols(
 ) -> OLS:  # fmt: skip
     """Ordinary least squares, from a formula."""
     return OLS.from_formula(**locals())
+
+
+@builds(Logit)
+def logit(
+    formula: str, data: Data, *, offset: Column | None = None, keep: Terms | None = None,
+    weights: Column | None = None, cluster: Column | None = None, time: Column | None = None,
+    panel: Panel | None = None, subset: ArrayLike | None = None, missing: Missing = "drop",
+    eval_env: Namespace = 0,
+) -> Logit:  # fmt: skip
+    """Logit regression, from a formula."""
+    return Logit.from_formula(**locals())
+
+
+@builds(Poisson)
+def poisson(
+    formula: str, data: Data, *, offset: Column | None = None, keep: Terms | None = None,
+    weights: Column | None = None, cluster: Column | None = None, time: Column | None = None,
+    panel: Panel | None = None, subset: ArrayLike | None = None, missing: Missing = "drop",
+    eval_env: Namespace = 0,
+) -> Poisson:  # fmt: skip
+    """Poisson regression, from a formula."""
+    return Poisson.from_formula(**locals())
 
 
 @builds(Lasso)

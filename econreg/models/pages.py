@@ -39,6 +39,9 @@ intercept
     Whether to fit an intercept if ``exog`` has no constant column.
 absorb
     The labels of fixed effects to absorb: one array, several, or a frame.
+offset
+    What enters the index of a logit or Poisson model with a coefficient of 1: values or, with a
+    formula, a term such as ``"np.log(exposure)"``.
 keep
     Regressors that are never penalized. With a formula, formula text or a list of terms; with
     arrays, names or positions in ``exog``.

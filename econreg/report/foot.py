@@ -22,7 +22,7 @@ _SETTINGS = (
     *("Method", "Penalty rule", "λ", "λ₂", "Power p", "Components", "Selected"),
     *("Controls selected", "Instruments", "First-stage F"),
 )
-_SAMPLE = ("Weights", "Standard errors", "Clusters", "Observations", "R²", "Within R²")
+_SAMPLE = ("Weights", "Standard errors", "Clusters", "Observations", "R²", "Within R²", "Pseudo R²")
 _CONTROL_MEAN, _OUTCOME_MEAN = "Control mean", "Outcome mean"
 #: Every row that does not depend on the results at hand.
 LABELS = ("Outcome", "Estimator", *_SETTINGS, *_SAMPLE, *ATTRIBUTES, _CONTROL_MEAN, _OUTCOME_MEAN)

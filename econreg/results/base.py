@@ -410,6 +410,12 @@ class Results(Described):
         layout, fit = self._layout, self._fit
         description = Description(fit.title, fit.title, layout, fit.names, fit.names)
         description.caveats += sample_caveats(layout)
+        self._describe_fit(description)
+        return description
+
+    def _describe_fit(self, description: Description) -> None:
+        """Add how well the equation fits, and how that is tested."""
+        layout, fit = self._layout, self._fit
         description.facts.append(("R-squared", f"{self.rsquared:.3f}"))
         # An instrumented fit does not minimize the residual, so its R-squared compares with none.
         if not layout.instruments:
@@ -421,7 +427,6 @@ class Results(Described):
             description.rows["Within R²"] = show.share(self.rsquared_within)
         subject = " of the reduced form" if layout.instruments else ""
         write_specification_tests(description.inference, subject)
-        return description
 
     def _coefficient_rows(self, names: list[str], alpha: float) -> pd.DataFrame:
         return pd.DataFrame({"params": self.params[names]})

@@ -244,7 +244,7 @@ class InferenceResults(RefittingPart):
         rows, null, labels = read_hypotheses(hypotheses, estimates.names)
         covariance, weights = estimates.covariance, rows @ estimates.weights
         sd, tests = np.sqrt(covariance.variances(weights)), tuple(map(self._own_test, rows))
-        return Contrasts(labels, rows @ estimates.values, sd, null, covariance.df(weights), tests)
+        return Contrasts(labels, estimates.combined(rows), sd, null, covariance.df(weights), tests)
 
     def _own_test(self, row: Floats) -> WeakInstruments | None:
         """For a hypothesis on one estimate, the test that its weak instruments call for."""
@@ -258,7 +258,7 @@ class InferenceResults(RefittingPart):
         estimates = self._estimates
         rows, null, labels = read_joint_hypotheses(hypotheses, estimates, self._layout)
         check_independent(rows)
-        gaps = rows @ estimates.values - null
+        gaps = estimates.combined(rows) - null
         if len(rows) == 1 and (test := self._own_test(rows[0])):
             gaps = np.array([test.distance(gaps[0])])
         return wald(estimates.covariance, rows @ estimates.weights, gaps, "F test", listing(labels))
@@ -474,12 +474,12 @@ def record_least_squares(
     fit = record_fit(rows, title, estimates.names, estimates.values)
     dropped = np.sort(cols[~regression.estimable[len(regression.params) - len(cols) :]])
     slopes = Later(
-        _test_all_slopes, sample, estimates, np.setdiff1d(cols, dropped), fit.implicit_constant
+        test_all_slopes, sample, estimates, np.setdiff1d(cols, dropped), fit.implicit_constant
     )
     return rows, (fit, Inference(kind, regression.rank, estimates), LeastSquares(dropped, slopes))
 
 
-def _test_all_slopes(
+def test_all_slopes(
     sample: Sample, estimates: Estimates, cols: Ints, implicit_constant: Callable[[], bool]
 ) -> TestResult:
     if not len(cols):

@@ -9,7 +9,7 @@ import numpy as np
 from econreg.errors import EconregError
 from econreg.sample.normal_equations import ConnectedSets
 from econreg.sample.sample import Sample
-from econreg.sample.transform import LinearCombination
+from econreg.sample.transform import LinearCombination, LinearIndex
 from econreg.typing import Floats, Ints
 
 
@@ -31,6 +31,17 @@ class Equation:
         effects = tuple(table[:, cols] @ coefs for table in sample.transform.effects)
         used = (cols < sample.y) & (coefs != 0)
         return cls(float(constant), cols[used], -coefs[used], effects)
+
+    @classmethod
+    def of_index(cls, sample: Sample, index: LinearIndex) -> Equation:
+        """From an index in the sample's columns, of which one may be the column of ones."""
+        slopes = index.slopes.on(sample.every)
+        cols = np.flatnonzero(slopes[: sample.y])
+        return cls(float(index.constant + slopes[sample.one]), cols, slopes[cols], index.effects)
+
+    def index(self) -> LinearIndex:
+        """The inverse of `of_index`."""
+        return LinearIndex(LinearCombination(self.cols, self.slopes), self.constant, self.effects)
 
     def residual(self, sample: Sample) -> LinearCombination:
         """The inverse of `of`. The sample's centring takes out the constant and the effects."""

@@ -17,6 +17,7 @@ from econreg.saving.codecs import (
     TEXT,
     Codec,
     File,
+    Size,
     converted,
     integers,
     many,
@@ -65,15 +66,19 @@ def _build_level(name: Any, dtype: str | None, labels: list[Any]) -> pd.Index:
 
 
 _LABEL = Codec(_write_label, _read_label)
-INDEX = converted(
-    many(
-        record(_build_level, name=_LABEL, dtype=nullable(TEXT), labels=many(_LABEL, _per_row, list))
-    ),
-    lambda index: [_describe_level(index.get_level_values(k)) for k in range(index.nlevels)],
-    lambda levels: levels[0] if len(levels) == 1 else pd.MultiIndex.from_arrays(levels),
-)
 
 
+def index_codec(size: Size) -> Codec:
+    """The labels of some rows."""
+    level = record(_build_level, name=_LABEL, dtype=nullable(TEXT), labels=many(_LABEL, size, list))
+    return converted(
+        many(level),
+        lambda index: [_describe_level(index.get_level_values(k)) for k in range(index.nlevels)],
+        lambda levels: levels[0] if len(levels) == 1 else pd.MultiIndex.from_arrays(levels),
+    )
+
+
+INDEX = index_codec(_per_row)
 _FIELDS = record(
     dict,
     outcome=numbers(_per_row),

@@ -113,6 +113,7 @@ SAMPLE = record(
     filled=optional(pairs("rows", COUNT), []),
     margins=optional(many(TEXT), []),
     notes=many(TEXT),
+    offset=rare(nullable(TEXT), None),
 )
 
 

@@ -1,0 +1,159 @@
+"""The results of a logit or Poisson regression without a penalty."""
+
+from __future__ import annotations
+
+from typing import Any, Self
+
+import numpy as np
+
+from econreg.errors import counted, listing
+from econreg.estimators.family import FAMILIES, BoundedFamily
+from econreg.inference.cov_types import CovType
+from econreg.inference.estimates import Estimates, EstimateTable
+from econreg.inference.hypotheses import TestResult
+from econreg.procedures.likelihood.fit import LikelihoodFit, fit_likelihood
+from econreg.procedures.likelihood.specification import IndexTests
+from econreg.report.description import Description
+from econreg.results.family import FamilyResults, record_likelihood
+from econreg.results.recording import FittedRows, LiveData
+from econreg.results.regression import InferenceResults, test_all_slopes
+from econreg.sample.transform import positions
+from econreg.saving.likelihood import Likelihood, MaximumLikelihood
+from econreg.saving.record import FitRecord, Later
+from econreg.saving.replay import replaying
+from econreg.saving.rows import SavedRows
+from econreg.saving.sections import Fit, Inference
+from econreg.typing import Ints
+
+UNIDENTIFIED = "it has no finite estimate, because only separated rows would identify it"
+
+
+class LikelihoodResults(
+    FamilyResults, InferenceResults, saved_as="likelihood",
+    sections=(Fit, Likelihood, Inference, MaximumLikelihood),
+):  # fmt: skip
+    """A logit or Poisson regression.
+
+    A coefficient that only separated rows would identify is NaN. Of columns that are collinear in
+    all the rows, the later is dropped: its coefficient is 0.
+
+    Examples
+    --------
+    >>> import econreg as er
+    >>> fit = er.logit("inlf ~ educ + C(kidslt6)", er.datasets.load("mroz")).fit()
+    >>> len(fit.separated), float(fit.params["C(kidslt6)[T.3]"])
+    (3, nan)
+    """
+
+    _has_stata_command = False
+
+    def __init__(
+        self, record: FitRecord, found: LikelihoodFit | None, model: Any = None
+    ) -> None:  # fmt: skip
+        super().__init__(record, found and _rows_of(found, record[Inference].cov_type), model)
+        self._found = found
+
+    @classmethod
+    def _of(
+        cls, data: LiveData, family: BoundedFamily, cols: Ints, kind: CovType,
+        bias_correction: bool = True, title: str = "",
+    ) -> Self:  # fmt: skip
+        found = fit_likelihood(data.sample, family, cols, bias_correction)
+        sections = record_maximum_likelihood(found, kind, title or family.title, data)
+        return cls(FitRecord(data.sample.layout, data.coder, sections), found, data.model)
+
+    @classmethod
+    def _loaded(cls, record: FitRecord, data: SavedRows | None) -> Self:
+        saved, own, found = record[Inference], record[MaximumLikelihood], None
+        if data is not None:
+            keep, family = record.layout.roles.keep, FAMILIES[record[Likelihood].family]
+            cols = positions(keep, np.setdiff1d(record[Fit].tested_columns, keep))
+            found = fit_likelihood(data.sample, family, cols, own.bias_corrected)
+        refit = found and Later(found.estimates, saved.cov_type)
+        simple = len(record.layout.clusters) < 2
+        estimates = replaying(saved.estimates, saved.cov_type, simple, refit)
+        return cls(record.changing(Inference, estimates=estimates), found)
+
+    def _saved_rows(self) -> SavedRows:
+        assert self._found is not None
+        return SavedRows(self._found.rows.whole)
+
+    @property
+    def dropped(self) -> list[str]:
+        """The columns that are constant, absorbed, or collinear with earlier ones."""
+        return self._named(self._record[MaximumLikelihood].dropped)
+
+    @property
+    def bias_corrected(self) -> bool:
+        """Whether the slopes are corrected for the bias that absorbed effects cause."""
+        return self._record[MaximumLikelihood].bias_corrected
+
+    @property
+    def fvalue(self) -> float:
+        """The Wald statistic, as an F, of the hypothesis that every identified slope is 0."""
+        return self._record[MaximumLikelihood].slopes_test().statistic
+
+    @property
+    def f_pvalue(self) -> float:
+        """Its p-value."""
+        return self._record[MaximumLikelihood].slopes_test().pvalue
+
+    def _table(self, names: list[str]) -> EstimateTable:
+        table = super()._table(names)
+        table.loc[table.index.isin(self.dropped), "reason"] = ""
+        table.loc[table["params"].isna(), "reason"] = UNIDENTIFIED
+        return table
+
+    def _regression_facts(self) -> list[tuple[str, str]]:
+        return [("Df Model", f"{self.df_model:,}"), *super()._regression_facts()]
+
+    def _describe(self) -> Description:
+        description, layout = super()._describe(), self._layout
+        text = description.estimation
+        regressors = counted(
+            sum(name != layout.intercept for name in description.names), "regressor"
+        )
+        offset = f", with the offset {layout.offset}" if layout.offset else ""
+        how = (
+            "a logit model by maximum likelihood"
+            if self.family == "logit"
+            else f"Poisson pseudo-maximum likelihood {text.aside('pseudo_likelihood')}"
+        )
+        text.add(f"We regress {layout.endog} on {regressors}{offset}, using {how}.")
+        if self.bias_corrected:
+            text.add(
+                "The coefficients are corrected for the bias that estimated fixed effects cause, "
+                f"after {text.work('incidental_parameters')}."
+            )
+            description.caveats.append("The coefficients are corrected for the effects' bias.")
+        elif self.family == "logit" and layout.effects:
+            description.caveats.append("The coefficients are not corrected for the effects' bias.")
+        if self.dropped:
+            cause = "constant, absorbed or collinear with earlier columns"
+            description.caveats.insert(0, f"Dropped as {cause}: {listing(self.dropped)}.")
+            description.dropped = frozenset(self.dropped)
+        return description
+
+
+def _rows_of(found: LikelihoodFit, kind: CovType) -> FittedRows:
+    cols = np.sort(found.cols)
+    tests = IndexTests(found.sample, found.family, cols, found.index, kind, found.corrected)
+    return FittedRows(found.sample, tests.resid, tests)
+
+
+def record_maximum_likelihood(
+    found: LikelihoodFit, kind: CovType, title: str, data: LiveData
+) -> tuple[Fit, Likelihood, Inference, MaximumLikelihood]:
+    """The sections of an unpenalized fit, in a record of the whole sample."""
+    estimates: Estimates = found.estimates(kind)
+    dropped, lost, directions = found.identification
+    fit, likelihood = record_likelihood(
+        _rows_of(found, kind), found.rows, found.family, found.index, title, estimates.names,
+        estimates.values, data.offset_coder, directions,
+    )  # fmt: skip
+    tested = np.setdiff1d(found.cols[~lost[len(lost) - len(found.cols) :]], dropped)
+    slopes: Later[TestResult] = Later(
+        test_all_slopes, found.sample, estimates, tested, fit.implicit_constant
+    )
+    inference = Inference(kind, found.regression.rank, estimates)
+    return fit, likelihood, inference, MaximumLikelihood(found.corrected, dropped, slopes)
