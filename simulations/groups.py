@@ -52,24 +52,25 @@ def draw(rng: np.random.Generator, n: int, errors: str) -> pd.DataFrame:
 
 
 def rates(label: str, draws: int) -> np.ndarray:
-    """How often noise selects anything, both real groups are found, and another is taken too."""
+    """How often noise selects anything, at c = 1 too, and both real groups or another are found."""
     n, errors, effects, options = DESIGNS[label]
     rng, found = np.random.default_rng(zlib.crc32(label.encode())), []
     real = {"C(f3)", "bs(x0, df=4)"}
     for _ in range(draws):
         data = draw(rng, n, errors)
-        null, fit = (
-            er.group_lasso(f"{outcome} ~ {TERMS}{effects}", data, **options).fit()
+        null, signal = (
+            er.group_lasso(f"{outcome} ~ {TERMS}{effects}", data, **options)
             for outcome in ("noise", "signal")
         )
-        chosen = {name.partition("[")[0] for name in fit.selected}
-        found.append([bool(null.selected), real <= chosen, bool(chosen - real)])
+        noise = [bool(null.fit(lam=rule).selected) for rule in (er.Plugin(c=1), "plugin")]
+        chosen = {name.partition("[")[0] for name in signal.fit().selected}
+        found.append([*noise, real <= chosen, bool(chosen - real)])
     return np.mean(found, axis=0)
 
 
-def main(draws: int = 500) -> None:
-    print("| Design | n | Bound | Selects from noise | Finds both | Takes another |")
-    print("|---|--:|--:|--:|--:|--:|")
+def main(draws: int = 300) -> None:
+    print("| Design | n | γ | Noise, c = 1 | Noise | Finds both | Takes another |")
+    print("|---|--:|--:|--:|--:|--:|--:|")
     for label, (n, _, _, options) in DESIGNS.items():
         gamma = 0.1 / np.log(50 if "cluster" in options else n)
         figures = " | ".join(f"{100 * rate:.1f}" for rate in (gamma, *rates(label, draws)))

@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 from collections import defaultdict
+from graphlib import CycleError, TopologicalSorter
 from itertools import combinations
 from typing import NamedTuple
 
 from econreg.design.coding import Recipe, place_of
+from econreg.errors import EconregError
 from econreg.sample.layout import Layout
+from econreg.typing import Bools
 
 
 class TermColumns(NamedTuple):
@@ -18,7 +21,7 @@ class TermColumns(NamedTuple):
     factors: frozenset[object]
 
 
-def term_columns(recipe: Recipe, layout: Layout) -> list[TermColumns]:
+def _term_columns(recipe: Recipe, layout: Layout) -> list[TermColumns]:
     """Return the terms in the design's order. The recipe must have a product for each of a run."""
     products = [product for product in recipe.products for _ in range(recipe.width(product))]
     several = {col: cols for cols in layout.terms.values() for col in cols}
@@ -32,7 +35,7 @@ def term_columns(recipe: Recipe, layout: Layout) -> list[TermColumns]:
     return terms
 
 
-def margins(terms: list[TermColumns], centred: bool) -> dict[int, list[int]]:
+def _margins(terms: list[TermColumns], centred: bool) -> dict[int, list[int]]:
     """Return, for each term that has any, the terms that its span must be taken net of.
 
     Recoding a factor changes a term's columns by those of its lower-order terms. If one of these
@@ -60,3 +63,30 @@ def margins(terms: list[TermColumns], centred: bool) -> dict[int, list[int]]:
         if term.factors != term.numeric:
             by_numeric[term.numeric].append(at)
     return found
+
+
+def group_margins(
+    recipe: Recipe, layout: Layout, group_of: dict[int, int], whole: Bools
+) -> list[tuple[int, int]]:
+    """Return the pairs ``(g, h)`` in which a ``whole`` group ``g`` must be taken net of ``h``.
+
+    ``group_of`` has each penalized column's group. The pairs of ``h`` itself come earlier.
+    """
+    if not recipe.levels and all(len(product) == 1 for product in recipe.products):
+        return []
+    terms = _term_columns(recipe, layout)
+    groups = [{group_of[col] for col in term.cols if col in group_of} for term in terms]
+    lower: dict[int, set[int]] = defaultdict(set)
+    for term, others in _margins(terms, bool(layout.intercept or layout.effects)).items():
+        for g in filter(whole.__getitem__, groups[term]):
+            lower[g] |= {h for other in others for h in groups[other]} - {g}
+    try:
+        order = list(TopologicalSorter(lower).static_order())
+    except CycleError:
+        raise EconregError(
+            "Some groups hold lower-order terms of each other's interactions. Put them in one "
+            "group, or list the interactions apart from their lower-order terms."
+        ) from None
+    for g in order:
+        lower[g] = lower[g].union(*(lower[h] for h in lower[g]))
+    return [(g, h) for g in order for h in sorted(lower[g])]

@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from numbers import Integral
 from typing import Any, Self, TypeAlias, cast
 
 import numpy as np
+import pandas as pd
 from numpy.typing import ArrayLike
 
 from econreg.design.new_data import RecipeCoder
-from econreg.design.term_groups import margins, term_columns
+from econreg.design.term_groups import group_margins
 from econreg.errors import EconregError, listing, nearest
 from econreg.estimators.group import GroupPenalty
 from econreg.models.arguments import (
@@ -44,16 +46,16 @@ def _column_lookup(layout: Layout, coder: RecipeCoder) -> dict[Any, tuple[int, .
     """The columns that each name or position stands for. The intercept stands for none."""
     lookup: dict[Any, tuple[int, ...]] = {layout.intercept: (), **layout.terms}
     lookup |= {name: (col,) for col, name in enumerate(layout.names)}
+    if coder.shape is not None:
+        return lookup | {at: lookup.get(name, ()) for at, name in enumerate(coder.shape.names)}
     # A factor with two levels has one column, which is also known by the factor's name.
     for col, name in enumerate(layout.names):
-        lookup.setdefault(name.partition("[T.")[0], (col,))
-    if coder.shape is not None:
-        lookup |= {at: lookup.get(name, ()) for at, name in enumerate(coder.shape.names)}
+        lookup.setdefault(re.sub(r"\[[TSHD]\.[^]]*\]", "", name), (col,))
     return lookup
 
 
-def _read_groups(given: Any, layout: Layout, coder: RecipeCoder) -> list[list[int]]:
-    """The positions of the columns in each of the user's groups."""
+def _read_groups(given: Any, layout: Layout, coder: RecipeCoder) -> list[tuple[list[int], bool]]:
+    """The columns in each of the user's groups, and whether it names a term that has several."""
     lists = list(given.values()) if isinstance(given, Mapping) else given
     lists = list(lists) if np.iterable(lists) else [lists]
     if not all(np.iterable(each) and not isinstance(each, str) for each in lists):
@@ -63,14 +65,15 @@ def _read_groups(given: Any, layout: Layout, coder: RecipeCoder) -> list[list[in
     lookup, groups = _column_lookup(layout, coder), []
     for each in map(list, lists):
         for name in each:
-            if not isinstance(name, str | Integral) or name not in lookup:
+            if isinstance(name, bool) or not isinstance(name, str | Integral) or name not in lookup:
                 names = [*layout.names, *layout.terms]
                 raise EconregError(
                     f"groups names {name!r}, which is not among the regressors "
                     f"({listing(names)}).{nearest(str(name), names)}"
                 )
-        groups.append([col for name in each for col in lookup[name]])
-    counts = np.bincount([col for cols in groups for col in cols], minlength=1)
+        cols = [col for name in each for col in lookup[name]]
+        groups.append((cols, any(len(lookup[name]) > 1 for name in each)))
+    counts = np.bincount([col for cols, _ in groups for col in cols], minlength=1)
     if repeated := [layout.names[col] for col in np.flatnonzero(counts > 1)]:
         raise EconregError(
             f"groups lists {listing(repeated)} more than once. Groups must not overlap."
@@ -83,21 +86,18 @@ def _group_penalty(
 ) -> GroupPenalty:
     """The user's groups, and then one for what remains of each term. Kept columns are in none."""
     listed = [] if given is None else _read_groups(given, layout, coder)
-    terms, labels = term_columns(coder.recipe, layout), np.empty(len(layout.names), np.intp)
-    for label, cols in [*enumerate(term.cols for term in terms), *enumerate(listed, len(terms))]:
-        labels[list(cols)] = label
+    p, controls = len(layout.names), layout.roles.controls
+    labels, whole = np.arange(p), np.full(p, standardize)
+    groups = [*((list(cols), True) for cols in layout.terms.values()), *listed]
+    for label, (cols, has_term) in enumerate(groups, p):
+        labels[cols], whole[cols] = label, standardize and has_term
     # Groups are numbered in the order of their first columns.
-    labels = labels[layout.roles.controls].tolist()
-    number = {label: at for at, label in enumerate(dict.fromkeys(labels))}
-    whole = np.array([standardize and label < len(terms) for label in number], bool)
-    centred = layout.intercept is not None or bool(layout.effects)
-    pairs = [
-        (number[term], number[other])
-        for term, lower in margins(terms, centred).items()
-        for other in lower
-        if standardize and term in number and other in number
-    ]
-    group = np.array([number[label] for label in labels], np.intp)
+    group = pd.factorize(labels[controls])[0]
+    whole = whole[controls[np.unique(group, return_index=True)[1]]]
+    pairs = []
+    if coder.shape is None:
+        group_of = dict(zip(controls.tolist(), group.tolist(), strict=True))
+        pairs = group_margins(coder.recipe, layout, group_of, whole)
     return GroupPenalty(group, whole, np.array(pairs, np.intp).reshape(-1, 2))
 
 

@@ -34,7 +34,8 @@ p
     The power of the penalty: a number above 0, or ``np.inf``.
 groups
     Lists of columns or terms that enter or leave together; with arrays, names or positions in
-    ``exog``. Their columns are standardized singly. Each term that is not listed is a group.
+    ``exog``. Columns are standardized singly, but a group that names a factor or a spline is
+    orthonormalized. Each term that is not listed is a group.
 intercept
     Whether to fit an intercept if ``exog`` has no constant column.
 absorb

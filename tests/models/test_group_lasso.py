@@ -120,6 +120,23 @@ def test_the_coding_of_factors_does_not_matter(terms, lam):
             assert_allclose(other.cv, first.cv, rtol=1e-5)
 
 
+@pytest.mark.parametrize("lam", [0.1, "plugin", "cv"])
+@pytest.mark.parametrize(
+    "groups", [[["x", "z"]], [["{a}", "z"]], [["{a}", "{b}", "{a}:{b}"]], [["{a}:{b}", "z"]]]
+)
+def test_nor_does_it_beside_or_within_the_users_groups(groups, lam):
+    first, second = (
+        er.group_lasso(
+            "y ~ {a} * {b} + x * {b} + z".format(**coding),
+            survey(),
+            [[name.format(**coding) for name in group] for group in groups],
+        ).fit(lam=lam)
+        for coding in ({"a": "a", "b": "b"}, {"a": "C(a, Sum)", "b": "C(b, Treatment('w'))"})
+    )
+    assert first.selected
+    assert_allclose(second.fittedvalues, first.fittedvalues, atol=2e-5)
+
+
 def test_groups_of_one_are_the_lasso_and_no_penalty_is_ols():
     y, x = regression(80, 10)
     x[:, 5] = -x[:, 0]
@@ -146,13 +163,9 @@ def test_degrees_of_freedom_are_the_trace_of_the_derivative(shape):
 
 
 def test_cross_validation_refits_each_fold():
-    data, formula, lams = (
-        survey(),
-        "y ~ a * b + bs(x, df=3, lower_bound=-2, upper_bound=8)",
-        [0.3, 0.03],
-    )
+    data, lams = survey(), [0.3, 0.03]
+    formula = "y ~ b * z + a + bs(x, df=3, lower_bound=-2, upper_bound=8)"
     folds = [(np.flatnonzero(data.index % 2 != k), np.arange(k, 300, 2)) for k in range(2)]
-    formula = formula.replace("a * b", "b * z + a")
     curve = er.group_lasso(formula, data, keep="w").fit(lam=er.CV(splits=folds, lams=lams)).cv
     for lam, mse in zip(lams, curve.mse, strict=True):
         fits = (er.group_lasso(formula, data.iloc[i], keep="w").fit(lam=lam) for i, _ in folds)
@@ -208,6 +221,13 @@ def test_groups_by_name_term_and_position():
     ]:
         with pytest.raises(er.EconregError, match=message):
             er.group_lasso("y ~ x + z", data, groups)
+    with pytest.raises(er.EconregError, match="each other's interactions"):
+        er.group_lasso("y ~ a * b * x", data, [["a", "a:b:x"]])
+    with pytest.raises(er.EconregError, match="groups names True"):
+        er.GroupLasso(data.y, exog, [[True, False]])
+    assert (
+        len(er.group_lasso("y ~ x + u", data.assign(u=data.z > 0), [["u", "x"]]).fit().groups) == 1
+    )
     model = er.group_lasso("y ~ a", data)
     for options, message in [
         ({"lam": 1, "loadings": [1, 2, 2]}, "the same for all"),
