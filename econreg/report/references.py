@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 import tomllib
+import unicodedata
 from collections.abc import Mapping
 from dataclasses import dataclass
 from importlib import metadata, resources
@@ -28,6 +29,9 @@ class Reference:
     bibtex: str
 
 
+_ACCENTS = str.maketrans({"ü": r"{\"u}", "á": r"{\'a}", "ã": r"{\~a}"})
+
+
 def _entry(kind: str, key: str, fields: Mapping[str, object]) -> str:
     lines = "".join(f"  {name} = {{{value}}},\n" for name, value in fields.items() if value)
     return f"@{kind}{{{key},\n{lines}}}".replace("&", r"\&")
@@ -41,8 +45,8 @@ def _article(authors: str, year: int, title: str, *place: str | int) -> Referenc
     if len(people) > 4:
         names = f"{surnames[0]} et al."
     key = f"{surnames[0]}{year}{re.findall(r'[A-Za-z]{3,}', title)[0]}"
-    key = key.lower().replace("ü", "u").replace(" ", "")
-    fields = {"author": " and ".join(people).replace("ü", r"{\"u}"), "title": title, "year": year}
+    key = re.sub("[^a-z0-9]", "", unicodedata.normalize("NFD", key.lower()))
+    fields = {"author": " and ".join(people).translate(_ACCENTS), "title": title, "year": year}
     fields |= dict(zip(("journal", "volume", "number", "pages", "doi"), place, strict=True))
     return Reference(key, f"{names} ({year})", _entry("article", key, fields))
 

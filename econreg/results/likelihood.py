@@ -110,9 +110,7 @@ class LikelihoodResults(
     def _describe(self) -> Description:
         description, layout = super()._describe(), self._layout
         text = description.estimation
-        regressors = counted(
-            sum(name != layout.intercept for name in description.names), "regressor"
-        )
+        regressors = counted(len(self._fit.tested_columns), "regressor")
         offset = f", with the offset {layout.offset}" if layout.offset else ""
         how = (
             "a logit model by maximum likelihood"

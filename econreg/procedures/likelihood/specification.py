@@ -42,11 +42,7 @@ class IndexTests(SpecificationTests):
         centred = LinearIndex(LinearCombination(cols, slopes), -mean, ())
         squares = sample.reduce(lambda chunk: chunk.weights @ centred(chunk) ** 2, len(cols))
         spread = np.sqrt(squares / sample.nobs) if squares > 1e-20 * sample.nobs else np.inf
-        return (
-            LinearIndex(LinearCombination(cols, slopes / spread), -mean / spread, ()),
-            mean,
-            spread,
-        )
+        return centred.plus(centred, 1 / spread - 1), mean, spread
 
     def _with_powers(self, power: int, beside: Ints) -> LikelihoodFit:
         """The fit on some columns, the standardized index and its powers."""
