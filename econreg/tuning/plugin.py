@@ -66,7 +66,7 @@ def resolve(rule: Plugin, sample: Sample) -> Plugin:
     return replace(rule, loadings=loadings, within=within, rare_floor=rare_floor)
 
 
-def _on_one_scale(
+def on_one_scale(
     kind: type[LassoPenalty], levels: Floats, live: Bools
 ) -> tuple[LassoPenalty, float]:
     """Each column's penalty as a common level times loadings that have a mean of 1."""
@@ -121,7 +121,7 @@ def _squared_group_scores(
     )
 
 
-def _score_variances(
+def score_variances(
     design: StandardizedDesign, residuals: LinearCombination, rule: Plugin, left: Floats
 ) -> Floats:
     """For each residual, the variance of each column's score. ``left`` is `variance_left`."""
@@ -142,7 +142,7 @@ def _score_variances(
     return np.maximum(by_row, spread)
 
 
-def _largest_score(
+def largest_score(
     design: StandardizedDesign, allowed: Bools, resid: LinearCombination, rule: Plugin, gamma: float
 ) -> float:
     """The quantile of the largest studentized score, by Gaussian multipliers."""
@@ -176,7 +176,7 @@ def _loadings(
     plain = np.outer(sigmas, design.rms)
     loadings = plain / np.sqrt(left[0])
     if rule.loadings != "homoskedastic" and plain.any():
-        sums = _score_variances(design, residuals, rule, left)
+        sums = score_variances(design, residuals, rule, left)
         # A loading of 0 would leave its column unpenalized, and a residual of 0 all of them.
         loadings = np.maximum(np.sqrt(sums / design.sample.nobs), plain * (1 if root else 0.01))
     if root:
@@ -194,7 +194,7 @@ def _solve(
     """
     checked = np.zeros(len(levels), bool)
     while True:
-        penalty, lam = _on_one_scale(kind, levels, design.rms > 0)
+        penalty, lam = on_one_scale(kind, levels, design.rms > 0)
         fit = PluginFit(penalty, penalty.path(problem, np.array([lam])))
         entered = np.flatnonzero((fit.path.coefs[0] != 0) & ~checked)
         if floors is None or not entered.size:
@@ -236,7 +236,7 @@ def plug_in(
         for i, residual, sigma, psi in zip(unsettled, residuals, sigmas, loadings, strict=True):
             quantile = -special.ndtri(gamma / (2 * max(allowed[i].sum(), 1)))
             if rule.x_dependent and problems[i].yy and (live & allowed[i]).any():
-                quantile = _largest_score(design, allowed[i], residual, rule, gamma)
+                quantile = largest_score(design, allowed[i], residual, rule, gamma)
             level, floors = c * quantile / np.sqrt(n), None
             if rare is not None and sigma:
                 # As in `_loadings`, the lasso's are doubled and the root-lasso's are over sigma.
@@ -260,10 +260,10 @@ def theory(
     if isinstance(penalty, SqrtLassoPenalty):
         if rule.sigma is not None:
             raise EconregError("The root-lasso's rule needs no sigma. Use er.Theory().")
-        return _on_one_scale(SqrtLassoPenalty, levels, live)
+        return on_one_scale(SqrtLassoPenalty, levels, live)
     sigma = rule.sigma
     if sigma is None:
-        pilot, lam = _on_one_scale(SqrtLassoPenalty, levels, live)
+        pilot, lam = on_one_scale(SqrtLassoPenalty, levels, live)
         used = np.flatnonzero(pilot.path(problem, np.array([lam])).coefs[0])
         if design.df_left <= len(used):
             raise EconregError(
@@ -271,4 +271,4 @@ def theory(
             )
         spread = post_lasso_residual(design, design.target, problem, used)[1]
         sigma = spread * np.sqrt(n / (design.df_left - len(used)))
-    return _on_one_scale(LassoPenalty, 2 * sigma * levels, live)
+    return on_one_scale(LassoPenalty, 2 * sigma * levels, live)
