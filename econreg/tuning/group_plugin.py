@@ -23,6 +23,7 @@ from econreg.sample.transform import Chunk, LinearCombination
 from econreg.solvers.group_basis import by_size, members
 from econreg.tuning.choose import Choice
 from econreg.tuning.plugin import most_correlated, post_lasso_residual, resolve
+from econreg.tuning.rare_columns import RareColumns
 from econreg.tuning.rules import Plugin
 from econreg.tuning.standardized import StandardizedDesign
 from econreg.typing import Floats, Ints
@@ -88,12 +89,14 @@ def _score_covariances(
 
 def _quantiles(
     design: StandardizedDesign, penalty: GroupPenalty, used: Ints, rule: Plugin, tail: float,
-    left: Floats,
+    left: Floats, rare: RareColumns | None,
 ) -> Floats:  # fmt: skip
     """Each group's ``q_g``, from the residuals of least squares on the columns ``used``.
 
     ``left`` is the share of each column's variance that absorbed effects leave, by grouping. No
     quantile is less than that for homoskedastic errors, as a rare level's own residuals can be 0.
+    A column on its own may be among those ``used`` before it has passed, so it has the lasso's
+    floor too.
     """
     problem, basis = design.problem, penalty.basis(design.problem)
     resid, sigma = post_lasso_residual(design, design.target, problem, used)
@@ -113,7 +116,12 @@ def _quantiles(
             each[2] = two_way_sum(*each)
         quantiles[groups] = np.max([squared_length_quantile(v, tail) for v in (plain, *each)], 0)
     # A factor can use up a large share of the rows, so the refit's degrees of freedom count.
-    return quantiles * design.df_left / max(design.df_left - len(used), 1)
+    quantiles *= design.df_left / max(design.df_left - len(used), 1)
+    if rare is not None and tables[0].shape[1] == 1:
+        alone, cols = numbers[0], tables[0][:, 0]
+        floors = rare.floors(resid, sigma, -special.ndtri(tail / 2), cols) * design.inverse[cols]
+        quantiles[alone] = np.maximum(quantiles[alone], floors**2)
+    return quantiles
 
 
 def plug_in_groups(design: StandardizedDesign, penalty: GroupPenalty, rule: Plugin) -> Choice:
@@ -139,10 +147,13 @@ def plug_in_groups(design: StandardizedDesign, penalty: GroupPenalty, rule: Plug
     left = np.ones((len(groupings), len(group)))
     if rule.within:
         left = np.array([variance_left(sample, design.cols, each, group) for each in groupings])
+    rare = None
+    if rule.rare_floor and rule.loadings != "homoskedastic":
+        rare = RareColumns(design, clustered=rule.loadings == "cluster")
     used = most_correlated(design, problem, np.bincount(group, live)[group] == 1)
     for step in range(rule.max_fits):
         c = rule.first_c if rule.first_c and not step else rule.c
-        quantiles = _quantiles(design, penalty, used, rule, tail, left)[basis.groups]
+        quantiles = _quantiles(design, penalty, used, rule, tail, left, rare)[basis.groups]
         levels = 2 * c * np.sqrt(quantiles / sample.nobs / basis.sizes)
         lam, loadings = float(levels.mean()), np.ones(len(penalty.whole))
         if lam > 0:

@@ -207,6 +207,13 @@ def test_a_factor_of_noise_at_the_level_of_the_clusters_stays_out():
     assert er.group_lasso(formula, data, cluster="firm").fit().selected == ["x", "z"]
 
 
+def test_dummies_of_single_clusters_seldom_enter_by_chance():
+    rng, firm = np.random.default_rng(0), np.arange(400) % 40
+    outcomes = rng.standard_normal((20, 400)) + rng.standard_normal((20, 40))[:, firm]
+    fits = (er.GroupLasso(y, np.eye(40)[firm, :20], cluster=firm).fit() for y in outcomes)
+    assert sum(bool(fit.selected) for fit in fits) <= 2
+
+
 def test_groups_by_name_term_and_position():
     data = survey()
     fit = er.group_lasso("y ~ x + a + z + b", data, {"one": ["z", "a"]}, keep="w").fit(lam=0.1)
