@@ -82,6 +82,10 @@ lams
     The penalties to use in place of the default grid; for principal components, their numbers.
 n_lams
     The length of the default grid, which is otherwise 100.
+learners
+    A scikit-learn regressor and classifier, to cross-fit in place of the lassos. The classifier
+    predicts a treatment or an instrument that is 0 or 1. Each is cloned, seeded, and given the
+    weights and an array of the coded controls.
 cov_type
     ``"jackknife"`` (the default), ``"nonrobust"``, ``"HC0"`` to ``"HC3"``, ``"CR0"`` to ``"CR3"``,
     or ``"HAC"``.

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import ClassVar, Self
+from typing import Any, ClassVar, Self
 
 from numpy.typing import ArrayLike
 
@@ -110,9 +110,9 @@ class DoubleLasso(Model):
 
     @public
     def fit(
-        self, *, method: str | CrossFit = "selection_ridge", lam: PenaltyLevel = "plugin",
+        self, *, method: str | CrossFit | None = None, lam: PenaltyLevel = "plugin",
         cov_type: str | None = None, cov_kwds: Mapping[str, int] | None = None,
-        use_t: bool | None = None,
+        use_t: bool | None = None, learners: tuple[Any, Any] | None = None,
     ) -> DoubleLassoResults:  # fmt: skip
         """Select, and estimate the effects.
 
@@ -122,9 +122,9 @@ class DoubleLasso(Model):
         Parameters
         ----------
         method
-            ``"selection_ridge"`` keeps every control, and shrinks those that no lasso selects.
-            ``"double_selection"``, ``"partialling_out"``, and ``"cross_fit"`` or a `CrossFit` drop
-            those, and so rest on sparsity.
+            The default, ``"selection_ridge"``, keeps every control, and shrinks those that no lasso
+            selects. ``"double_selection"``, ``"partialling_out"``, and ``"cross_fit"`` or a
+            `CrossFit` drop those, and so rest on sparsity.
         lam
             The rule for the penalty of every lasso, as in `Lasso.fit`.
 
@@ -142,7 +142,8 @@ class DoubleLasso(Model):
         ['IQ', 'KWW']
         """
         source, kind = self._source, CovType.read(self._layout, cov_type, cov_kwds, use_t)
-        settings = read_method(method), self._level(lam), self.standardize, kind
+        method = read_method(self._sample, method, learners)
+        settings = method, self._level(lam), self.standardize, kind
         return self._results._of(
             source, treatment_effect(self._sample, self._layout.roles, *settings), *settings
         )

@@ -8,6 +8,7 @@ from econreg.procedures.treatment.controls import AMPLE_ROWS, MOST_BIAS, RIDGE
 from econreg.procedures.treatment.effect import RidgeUse
 from econreg.procedures.treatment.methods import CrossFit, Method
 from econreg.procedures.treatment.selection_ridge_iv import with_few_kept
+from econreg.report.describe_cross_fit import folds_phrase
 from econreg.report.describe_penalty import rule_phrase
 from econreg.report.methods_text import Paragraph, column_names, write_kept
 from econreg.sample.layout import Layout
@@ -25,11 +26,7 @@ _OURS = "These constants are econreg's own, chosen by simulation."
 
 def _method(text: Paragraph, method: Method) -> str:
     if isinstance(method, CrossFit):
-        splits = f"the median over {method.repeats} splits" if method.repeats > 1 else "one split"
-        return (
-            f"cross-fitted partialling out {text.aside('cross_fit')}, using {method.folds} folds "
-            f"and {splits} (seed {method.seed})"
-        )
+        return f"cross-fitted partialling out {text.aside('cross_fit')}, {folds_phrase(method)}"
     if method == "selection_ridge":
         return f"double selection {text.aside('double_selection')} and ridge {text.aside('ridge')}"
     return f"{method.replace('_', ' ')} {text.aside(method)}"

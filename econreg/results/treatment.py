@@ -14,6 +14,7 @@ from econreg.inference.estimates import Estimates, EstimateTable, Row, estimate_
 from econreg.inference.hypotheses import TestResult
 from econreg.lazy import lazy
 from econreg.procedures.sup_score import ConfidenceSet, SupScore
+from econreg.procedures.treatment.cross_fit import learner_names
 from econreg.procedures.treatment.double_selection import refit_selected
 from econreg.procedures.treatment.effect import Effect, refused_row
 from econreg.procedures.treatment.first_stage import first_stage
@@ -25,6 +26,7 @@ from econreg.procedures.treatment.methods import (
 from econreg.procedures.treatment.selection import union
 from econreg.procedures.treatment.sensitivity import describe_level, describe_method, sensitivity
 from econreg.report import format as show
+from econreg.report.describe_cross_fit import describe_learned, describe_splits
 from econreg.report.describe_penalty import rule_cell
 from econreg.report.describe_selection import write_double_lasso, write_first_stage
 from econreg.report.description import Description, kept_caveats, partial_factors
@@ -93,6 +95,7 @@ class DoubleLassoResults(
             double_selection=Later.known([]) if effect.rest is None else classical,
             notes=Later(_notes, sample, standardize),
             last_regression=effect.last,
+            split_estimates=effect.splits,
         )
         fit = record_fit(rows, cls._title, estimates.names, estimates.values)
         inference = Inference(kind, effect.rank, estimates)
@@ -149,6 +152,12 @@ class DoubleLassoResults(
         """What each lasso selected, under the name of its outcome."""
         return {step: list(names) for step, names in self._treatment.selected_by.items()}
 
+    @property
+    def split_params(self) -> pd.DataFrame | None:
+        """The estimates of each repeat of cross-fitting; ``None`` for the other methods."""
+        each = self._treatment.split_estimates
+        return None if each is None else pd.DataFrame(each, columns=self._index.view(), copy=True)
+
     def _regressors_in_use(self) -> Ints:
         roles, own = self._layout.roles, self._treatment
         if roles.instrumented:
@@ -195,6 +204,9 @@ class DoubleLassoResults(
 
     def _describe(self) -> Description:
         description, layout, own = super()._describe(), self._layout, self._treatment
+        if learner_names(self.method):
+            describe_learned(description, own, self._estimates)
+            return description
         selected, method = self.selected, describe_method(self.method)
         count = f"{len(selected):,} of {len(layout.roles.controls):,}"
         description.rows |= {"Method": method, "Penalty rule": rule_cell(self.rule)}
@@ -205,6 +217,7 @@ class DoubleLassoResults(
             method += f", {self.method.folds} folds, {self.method.repeats} repeats"
         description.facts += [("Method", method), ("Penalty rule", describe_level(self.rule))]
         description.facts.append(("Controls selected", count))
+        describe_splits(description, own.split_estimates, self._estimates)
         description.caveats += [*kept_caveats(layout), *own.notes()]
         description.selected = selected
         if own.rest is None:
@@ -235,6 +248,8 @@ class DoubleLassoResults(
             (style.label(step), listing(chosen, 8) or "none")
             for step, chosen in self._treatment.selected_by.items()
         ]
+        if not steps:
+            return panels, [*notes, "R-squared and the diagnostics are of a linear equation."]
         if len(steps) > 6:
             steps = [steps[0], ("Any step", listing(self.selected, 8) or "none")]
         return [*panels, Panel(steps, title="Selected by the lasso of", facts=True)], notes

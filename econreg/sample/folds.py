@@ -125,6 +125,35 @@ def given_folds(sample: Sample, splits: Any) -> list[Scheme]:
     return [Scheme(_listed(state, 2), first, ~first) for state in states]
 
 
+def given_partitions(sample: Sample, splits: Any) -> tuple[Ints, ...]:
+    """Each row's fold, for each time that the user's splits hold out all the rows in turn."""
+    sample.layout.require_memory("splits=", "With Dask use er.CrossFit(folds=).")
+    whole, clusters, found = sample.whole(), coarsest(sample), []
+    folds, sound = np.full(sample.nobs, -1), True
+    for scheme in given_folds(sample, splits):
+        cells = scheme.cells.codes(whole)
+        for test in scheme.test:
+            held = test[cells] & (cells >= 0)
+            sound = sound and bool((cells >= 0).all() and (folds[held] < 0).all())
+            folds[held] = folds.max() + 1
+            if (folds >= 0).all():
+                found.append(folds)
+                folds = np.full(sample.nobs, -1)
+    if not sound or (folds >= 0).any():
+        raise EconregError(
+            "For cross-fitting, splits= must hold out every row once in each repeat, and train on "
+            "all the others, as KFold does."
+        )
+    if clusters is not None and not sample.layout.time_blocks:
+        codes = clusters.codes(whole)
+        if any(len(np.unique(each * clusters.size + codes)) > clusters.size for each in found):
+            raise EconregError(
+                "splits= puts rows of one cluster in different folds, so the learners would have "
+                "seen the errors that they predict. Keep clusters whole, as GroupKFold does."
+            )
+    return tuple(found)
+
+
 def _state(train: Any, test: Any, size: int) -> Ints:
     state = np.full(size, -1, np.int8)
     state[np.asarray(train)] = 0

@@ -182,6 +182,7 @@ class Treatment(Section):
     double_selection: Annotated[Later[list[Row]], optional(later(saved.CLASSICAL_ROWS), [])]
     notes: Annotated[Later[list[str]], later(many(TEXT, build=list))]
     last_regression: Annotated[Estimates, saved.ESTIMATES]
+    split_estimates: Annotated[Floats | None, rare(saved.SPLITS, None)] = None
 
 
 @dataclass(frozen=True)

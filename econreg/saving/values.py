@@ -17,6 +17,7 @@ from econreg.inference.hypotheses import TestResult
 from econreg.inference.inversion import INVERSIONS
 from econreg.inference.outcome_means import OutcomeMeans
 from econreg.procedures.specification import Diagnostics, QuadraticTest
+from econreg.procedures.treatment.cross_fit import OwnCrossFit
 from econreg.procedures.treatment.effect import OverlookedControls, RidgeUse
 from econreg.procedures.treatment.methods import WHOLE_SAMPLE, CrossFit
 from econreg.sample.layout import Layout
@@ -201,13 +202,25 @@ _RULES: dict[str, tuple[type, Codec]] = {
 }  # fmt: skip
 LEVEL = tagged("name", _RULES)
 RULE = nullable(tagged("name", {name: kind for name, kind in _RULES.items() if name != "given"}))
-METHOD = tagged("name", {
-    "cross_fit": (CrossFit, record(CrossFit, folds=COUNT, repeats=COUNT, seed=COUNT)),
-    "whole_sample": (str, converted(
-        record(dict, kind=choice(*WHOLE_SAMPLE)),
-        lambda kind: {"kind": kind}, lambda saved: saved["kind"],
-    )),
-})  # fmt: skip
+
+
+def method_among(*names: str) -> Codec:
+    """A kind of cross-fitting, or one of the ``names`` of methods that fit all the rows at once."""
+    return tagged("name", {
+        "own_cross_fit": (OwnCrossFit, record(
+            OwnCrossFit, folds=COUNT, repeats=COUNT, seed=COUNT, given_splits=("given", FLAG),
+            learners=("learner_names", many(TEXT)),
+        )),
+        "cross_fit": (CrossFit, record(CrossFit, folds=COUNT, repeats=COUNT, seed=COUNT)),
+        "whole_sample": (str, converted(
+            record(dict, kind=choice(*names)),
+            lambda kind: {"kind": kind}, lambda saved: saved["kind"],
+        )),
+    })  # fmt: skip
+
+
+METHOD = method_among(*WHOLE_SAMPLE)
+SPLITS = nullable(numbers(None, per_coefficient))
 
 
 def _numbers_of(kind: Any) -> Codec:

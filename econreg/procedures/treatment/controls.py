@@ -160,13 +160,14 @@ class Controls:
     @classmethod
     def of(
         cls, sample: Sample, roles: Roles, selected: Ints, others: Ints, every: Ints,
-        targets: Sequence[LinearCombination],
+        targets: Sequence[LinearCombination], penalty: float | None = None,
     ) -> Controls:  # fmt: skip
         """For the distinct controls ``every``, of which those ``selected`` are not penalized.
 
         ``targets`` are the treatments or instruments, whose confounding the ridge must not leave.
+        ``penalty`` replaces `ridge_penalty` as the first that is tried.
         """
-        penalty = ridge_penalty(sample, roles.keep, len(every))
+        penalty = ridge_penalty(sample, roles.keep, len(every)) if penalty is None else penalty
         selected = selected if penalty else every
         free, rest = positions(roles.keep, selected), np.setdiff1d(every, selected)
         others = union(others, roles.treatment, *(target.cols for target in targets))
@@ -196,7 +197,7 @@ class Controls:
         # t'Mt has the mean (A + tr M) sigma^2, and t'M'Mt about tr M'M sigma^2. Solve for A.
         signals = squares * reciprocal(space.real_share(left)) - trace
         # Noise alone gives that estimate the variance 2 tr (M - c M'M)^2. One deviation is let off.
-        c, products = trace / squares, self._pseudo_products
+        c, products = trace / squares, self.pseudo_products
         noise = np.sum((products - c * square(products)) ** 2)
         noise += (self._rows - len(products)) * (1 - c) ** 2
         signals = np.maximum(signals - np.sqrt(2 * max(noise, 0.0)), 0.0) * ~space.vanishes(left)
@@ -252,7 +253,7 @@ class Controls:
         return Regression(self.sample, params, columns, contrast, rss, rank)
 
     @lazy
-    def _pseudo_products(self) -> Floats:
+    def pseudo_products(self) -> Floats:
         """``P'P``, for the pseudo-rows ``P`` of all the controls' orthonormal columns."""
         pseudo = self.space.ridge.pseudo
         return square(np.hstack([pseudo, -product(pseudo, self.space.loads @ self.basis)]))
@@ -265,12 +266,12 @@ class Controls:
     @property
     def df_left(self) -> float:
         """``tr M``, for the residual maker of all the controls."""
-        return self._rows - len(self._pseudo_products) + float(np.trace(self._pseudo_products))
+        return self._rows - len(self.pseudo_products) + float(np.trace(self.pseudo_products))
 
     @property
     def _trace_gap(self) -> float:
         """``tr M - tr M'M``, which is 0 without a ridge."""
-        return float(np.trace(self._pseudo_products) - np.sum(self._pseudo_products**2))
+        return float(np.trace(self.pseudo_products) - np.sum(self.pseudo_products**2))
 
     def net_sample(self) -> Sample:
         """The sample with the controls taken out of every column."""

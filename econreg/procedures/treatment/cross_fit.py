@@ -2,22 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
 from functools import partial
-from typing import NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
 from econreg import parallel
-from econreg.errors import check_count
+from econreg.errors import EconregError, check_count
 from econreg.inference.covariance import Median, Sandwich
 from econreg.inference.estimates import Estimates
 from econreg.inference.regression import Regression, intercept
+from econreg.procedures.treatment.learners import Learners
 from econreg.procedures.treatment.two_stage import regress_residuals
 from econreg.sample.cluster_sums import Grouping, cell_products
 from econreg.sample.column_factor import ColumnFactor
-from econreg.sample.folds import random_folds
+from econreg.sample.folds import given_partitions, random_folds
 from econreg.sample.layout import Roles
 from econreg.sample.sample import Sample
 from econreg.sample.transform import Chunk, positions
@@ -36,7 +37,11 @@ class CrossFit:
     repeats : int, default 5
         How often to deal them. The estimate is the median, and its variance counts the spread.
     seed : int, default 0
-        The seed that deals the folds.
+        The seed that deals the folds, and of any learner whose ``random_state`` is ``None``.
+    splits : splitter or iterable, optional
+        Folds of your own, in place of ``folds`` and ``repeats``: a scikit-learn splitter, or pairs
+        ``(train, test)`` of positions in the data as supplied. They must hold out every row once
+        or, for repeats, do so several times over.
 
     References
     ----------
@@ -54,11 +59,54 @@ class CrossFit:
     folds: int = 5
     repeats: int = 5
     seed: int = 0
+    splits: Any = field(default=None, repr=False)
 
     def __post_init__(self) -> None:
         check_count("folds", self.folds, 2)
         check_count("repeats", self.repeats, 1)
         check_count("seed", self.seed)
+        if isinstance(self.splits, Iterator):  # a plan must work more than once
+            object.__setattr__(self, "splits", list(self.splits))
+
+
+@dataclass(frozen=True)
+class OwnCrossFit(CrossFit):
+    """Cross-fitting of one sample with the user's own folds or learners.
+
+    ``dealt`` has each row's fold in each repeat, if they were ``given``. A saved file holds neither
+    those nor the ``learners``, but only that they were given, and the ``learner_names``.
+    """
+
+    given: bool = False
+    learner_names: tuple[str, ...] = ()
+    dealt: tuple[Ints, ...] = field(default=(), repr=False, compare=False)
+    learners: Learners | None = field(default=None, repr=False, compare=False)
+
+    def predict(
+        self, sample: Sample, cols: Ints, target: Floats, train: Bools, test: Bools, classify: bool
+    ) -> Floats:
+        if self.learners is None:
+            raise EconregError(_NOT_SAVED.format("learners"))
+        seed = self.seed % 2**32
+        return self.learners.predict(sample, cols, target, train, test, seed, classify)
+
+
+_NOT_SAVED = "A saved result does not hold the {} that it was given. Fit the model again."
+
+
+def settled(plan: CrossFit, sample: Sample, learners: Any) -> CrossFit:
+    """The plan with the user's folds and learners read and checked, if it has either."""
+    if plan.splits is None and learners is None:
+        return plan
+    own = None if learners is None else Learners.read(learners, sample)
+    dealt = () if plan.splits is None else given_partitions(sample, plan.splits)
+    size = (int(dealt[0].max()) + 1, len(dealt)) if dealt else (plan.folds, plan.repeats)
+    return OwnCrossFit(*size, plan.seed, None, bool(dealt), own.names if own else (), dealt, own)
+
+
+def learner_names(method: object) -> tuple[str, ...]:
+    """The names of a method's regressor and classifier; empty for the lasso."""
+    return method.learner_names if isinstance(method, OwnCrossFit) else ()
 
 
 class Nuisances(NamedTuple):
@@ -78,6 +126,11 @@ Predictor: TypeAlias = Callable[[Sample], Nuisances]
 
 def deal_folds(sample: Sample, plan: CrossFit, repeat: int) -> Grouping:
     """The folds of one repeat. The large factor keeps apart the repeats of different seeds."""
+    if isinstance(plan, OwnCrossFit) and plan.given:
+        if not plan.dealt:
+            raise EconregError(_NOT_SAVED.format("splits"))
+        codes = plan.dealt[repeat]
+        return Grouping(lambda chunk: codes[chunk.rows], int(codes.max()) + 1)
     return random_folds(sample, plan.folds, plan.seed * 1_000_003 + repeat)
 
 

@@ -167,4 +167,5 @@ def cross_fitted(
         controls=controls,
         instruments=instruments,
         steps={name: union(*(each[name] for each in steps)) for name in steps[0]},
+        splits=np.array([each.params for each in regressions]),
     )

@@ -41,6 +41,7 @@ class Effect:
     """The treatments' estimates, and the ``last`` regression with all its coefficients.
 
     ``controls`` and ``instruments`` are those selected, and ``steps`` has each lasso's choice.
+    After cross-fitting, ``splits`` has a row of estimates for each repeat.
     """
 
     estimates: Estimates
@@ -52,6 +53,7 @@ class Effect:
     steps: dict[str, Ints] = field(default_factory=dict)
     overlooked: OverlookedControls | None = None
     rest: RidgeUse | None = None
+    splits: Floats | None = None
 
 
 def effect_estimates(regression: Regression, treatment: Ints, kind: CovType) -> Estimates:

@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
-from econreg.errors import check_choice
+from econreg.errors import EconregError, check_choice
 from econreg.inference.cov_types import CovType
 from econreg.procedures.treatment import double_selection as sparse
-from econreg.procedures.treatment.cross_fit import CrossFit
+from econreg.procedures.treatment.cross_fit import CrossFit, OwnCrossFit, settled
 from econreg.procedures.treatment.effect import Effect
+from econreg.procedures.treatment.learned import learned_effect
 from econreg.procedures.treatment.selection_ridge import selection_ridge
 from econreg.procedures.treatment.selection_ridge_iv import selection_ridge_iv
 from econreg.sample.layout import Roles
@@ -34,11 +35,21 @@ WHOLE_SAMPLE = {
 }
 
 
-def read_method(method: Any) -> Method:
-    if isinstance(method, CrossFit):
-        return method
-    check_choice("method", method, (*WHOLE_SAMPLE, "cross_fit"))
-    return method if method in WHOLE_SAMPLE else CrossFit()
+def read_method(
+    sample: Sample, method: Any, learners: Any, names: Sequence[str] = tuple(WHOLE_SAMPLE)
+) -> Method:
+    """Read ``method`` and ``learners`` together. The first of ``names`` is the lasso's default."""
+    if method is None:
+        method = names[0] if learners is None else "cross_fit"
+    if not isinstance(method, CrossFit):
+        if check_choice("method", method, (*names, "cross_fit")) == "cross_fit":
+            method = CrossFit()
+        elif learners is not None:
+            raise EconregError(
+                f"Learners must be cross-fitted, which method={method!r} does not do. Leave "
+                "method= out, or give an er.CrossFit."
+            )
+    return settled(method, sample, learners) if isinstance(method, CrossFit) else method
 
 
 def describe_method(method: Method) -> str:
@@ -49,6 +60,8 @@ def treatment_effect(
     sample: Sample, roles: Roles, method: Method, level: Level, standardize: bool, kind: CovType
 ) -> Effect:
     """Estimate the treatments' effects, with ``level`` as the rule for every lasso."""
+    if isinstance(method, OwnCrossFit) and method.learner_names:
+        return learned_effect(sample, roles, kind, method)
     if isinstance(method, CrossFit):
         return sparse.cross_fitted(sample, roles, level, standardize, kind, method)
     entry = WHOLE_SAMPLE[method]
