@@ -10,8 +10,9 @@ import pandas as pd
 
 from econreg.errors import ConvergenceError, EconregError, counted
 from econreg.estimators.family import BoundedFamily
-from econreg.estimators.first_index import first_index
+from econreg.estimators.first_index import first_index, level_index
 from econreg.estimators.newton import Maxima, Step, Unpenalized, newton_steps
+from econreg.estimators.rough_steps import rough_maximum
 from econreg.estimators.separation import (
     Pushed,
     RowTest,
@@ -65,21 +66,22 @@ class Unseparated:
 
     def without(self, rows: RowTest) -> Unseparated:
         """After some more rows are dropped."""
-        if self.sample.reduce(lambda chunk: rows(chunk).sum(), self.sample.y) == self.sample.nobs:
+        sample = self.sample.unabsorbed
+        if sample.reduce(lambda chunk: rows(chunk).sum(), sample.y) == sample.nobs:
             layout = self.whole.layout
             raise SeparationError(
                 f"Complete separation: the {'effects and ' if layout.effects else ''}regressors "
                 f"predict {layout.endog} perfectly in every row, so no coefficient has a finite "
                 "estimate. Remove the terms that give the outcome away, or use a penalty."
             )
-        sample, levels = self.sample.dropping(rows)
+        sample, levels = sample.dropping(rows)
         codes = tuple(old[new] for old, new in zip(self.levels, levels, strict=True))
         found = [self.on_whole(rows.scaled(), 0.0)] if isinstance(rows, Pushed) else []
         return Unseparated(self.whole, sample, codes, (*self.directions, *found))
 
     def labels(self) -> pd.Index:
         """The index labels of the separated rows."""
-        whole, directions = self.whole, self.directions
+        whole, directions = self.whole.unabsorbed, self.directions
         sizes = whole.layout.effects.values()
         gone = [~np.isin(np.arange(n), left) for n, left in zip(sizes, self.levels, strict=True)]
 
@@ -107,7 +109,7 @@ def check_outcome(sample: Sample, family: BoundedFamily) -> None:
         y = chunk.outcome
         return int(((y < 0) | (y > family.largest)).sum()), Maxima([-y.min(), y.max()])
 
-    name, (outside, ends) = sample.layout.endog, sample.reduce(extremes, 4)
+    name, (outside, ends) = sample.layout.endog, sample.unabsorbed.reduce(extremes, 4)
     low, high = 0.0 - ends.values[0], ends.values[1]
     if outside:
         if family.largest == 1:
@@ -140,9 +142,9 @@ def maximum_likelihood(
     """
     rows = Unseparated.of(sample)
     while True:
-        if (constant := constant_levels(rows.sample, family)) is not None:
+        if (constant := constant_levels(rows.sample.unabsorbed, family)) is not None:
             rows = rows.without(constant)
-        found = _fit_or_separate(rows.sample, family, cols)
+        found = _fit_or_separate(rows.sample.unabsorbed, family, cols)
         if isinstance(found, Step):
             return rows, found
         rows = rows.without(found)
@@ -166,7 +168,8 @@ def _follow_steps(
 ) -> Step | RowTest:
     """Take steps until rows prove separated; or until none is and, if asked, the fit converges."""
     solver, proved = Unpenalized(cols), False
-    steps = newton_steps(sample, family, solver, first_index(sample, family, solver))
+    start = rough_maximum(sample, family, cols, level_index(sample, family))
+    steps = newton_steps(sample, family, solver, start or first_index(sample, family, solver))
     for number, step in enumerate(steps):
         proved = proved or step.push < PROVING_PUSH
         if step.converged or (proved and not to_the_end):

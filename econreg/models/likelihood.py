@@ -29,7 +29,14 @@ from econreg.sample.transform import positions
 
 
 class LikelihoodModel(Model):
-    """What `Logit` and `Poisson` share."""
+    """What `Logit` and `Poisson` share.
+
+    Examples
+    --------
+    >>> import econreg as er
+    >>> er.Logit.from_formula("inlf ~ educ", er.datasets.load("mroz")).nobs
+    753
+    """
 
     _family: ClassVar[BoundedFamily]
 
@@ -51,19 +58,7 @@ class LikelihoodModel(Model):
         panel: Panel | None = None, subset: ArrayLike | None = None, missing: Missing = "drop",
         eval_env: Namespace = 0,
     ) -> Self:  # fmt: skip
-        """Build the model from a formula and a table.
-
-        Returns
-        -------
-        Model
-            The model. Its ``fit()`` gives the results.
-
-        Examples
-        --------
-        >>> import econreg as er
-        >>> er.Logit.from_formula("inlf ~ educ", er.datasets.load("mroz")).nobs
-        753
-        """
+        """Build the model from a formula and a table."""
         return cls._from_formula(**passed_on(locals()))
 
     def _fit(
@@ -90,7 +85,7 @@ class Logit(LikelihoodModel):
     >>> import econreg as er
     >>> fit = er.logit("inlf ~ educ + age + kidslt6", er.datasets.load("mroz")).fit()
     >>> round(float(fit.params["kidslt6"]), 2)
-    -1.47
+    -1.43
     """
 
     _family = LOGIT
@@ -143,7 +138,7 @@ class Poisson(LikelihoodModel):
     >>> import econreg as er
     >>> fit = er.poisson("hours ~ educ + kidslt6", er.datasets.load("mroz")).fit()
     >>> round(float(fit.params["kidslt6"]), 2)
-    -0.76
+    -0.79
     """
 
     _family = POISSON

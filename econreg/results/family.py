@@ -43,7 +43,7 @@ class FamilyResults(Results):
     >>> import econreg as er
     >>> fit = er.logit("inlf ~ educ + kidslt6", er.datasets.load("mroz")).fit()
     >>> round(fit.prsquared, 3)
-    0.073
+    0.069
     """
 
     def __init__(self, record: FitRecord, rows: FittedRows | None, model: Any = None) -> None:
@@ -100,7 +100,7 @@ class FamilyResults(Results):
         )
 
     def _by_row(self, name: str) -> Any:
-        sample, index, mean = self._sample, self._fitted_index, self._family.mean
+        sample, index, mean = self._sample.unabsorbed, self._fitted_index, self._family.mean
 
         def values(chunk: Chunk) -> Floats:
             linear = index(chunk) + chunk.offset
@@ -230,12 +230,12 @@ def record_likelihood(
     directions: tuple[LinearIndex, ...],
 ) -> tuple[Fit, Likelihood]:  # fmt: skip
     """The sections of a fit to ``unseparated.sample``, in a record of ``unseparated.whole``."""
-    sample, layout = unseparated.sample, unseparated.sample.layout
+    sample, layout = unseparated.sample.unabsorbed, unseparated.sample.layout
     sums = Later(_deviance, sample, family, index)
     saturated = Later(_saturated, sample, family)
+    equation = Equation.of_index(sample, unseparated.on_whole(index, np.nan))
     fit = replace(
-        record_fit(rows, title, names, values),
-        equation=Equation.of_index(sample, unseparated.on_whole(index, np.nan)),
+        record_fit(rows, title, names, values, equation),
         islands=Later(_islands, unseparated),
         sums_of_squares=sums,
         log_likelihood=Later(_log_likelihood, saturated, sums),

@@ -16,7 +16,7 @@ from econreg.procedures.likelihood.specification import IndexTests
 from econreg.report.description import Description
 from econreg.results.family import FamilyResults, record_likelihood
 from econreg.results.recording import FittedRows, LiveData
-from econreg.results.regression import InferenceResults, test_all_slopes
+from econreg.results.regression import InferenceResults, all_slopes_test
 from econreg.sample.transform import positions
 from econreg.saving.likelihood import Likelihood, MaximumLikelihood
 from econreg.saving.record import FitRecord, Later
@@ -151,7 +151,7 @@ def record_maximum_likelihood(
     )  # fmt: skip
     tested = np.setdiff1d(found.cols[~lost[len(lost) - len(found.cols) :]], dropped)
     slopes: Later[TestResult] = Later(
-        test_all_slopes, found.sample, estimates, tested, fit.implicit_constant
+        all_slopes_test, found.sample, estimates, tested, fit.implicit_constant
     )
     inference = Inference(kind, found.regression.rank, estimates)
     return fit, likelihood, inference, MaximumLikelihood(found.corrected, dropped, slopes)

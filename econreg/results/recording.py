@@ -62,7 +62,10 @@ def fitted_rows(
     return FittedRows(sample, resid, SpecificationTests(sample, tested, keep, resid, subject, kind))
 
 
-def record_fit(rows: FittedRows, title: str, names: tuple[str, ...], values: Floats) -> Fit:
+def record_fit(
+    rows: FittedRows, title: str, names: tuple[str, ...], values: Floats,
+    equation: Equation | None = None,
+) -> Fit:  # fmt: skip
     """The section that every result has. What takes a pass over the rows waits until asked for."""
     sample, tested = rows.sample, rows.tests.cols
     implicit_constant = Later(spans_constant, sample, tested)
@@ -71,7 +74,7 @@ def record_fit(rows: FittedRows, title: str, names: tuple[str, ...], values: Flo
         title=title,
         names=names,
         coefficients=values,
-        equation=Equation.of(sample, rows.resid),
+        equation=equation or Equation.of(sample, rows.resid),
         islands=Later(_islands, sample),
         sums_of_squares=sums,
         log_likelihood=Later(_log_likelihood, sample, sums),

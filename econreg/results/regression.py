@@ -474,12 +474,12 @@ def record_least_squares(
     fit = record_fit(rows, title, estimates.names, estimates.values)
     dropped = np.sort(cols[~regression.estimable[len(regression.params) - len(cols) :]])
     slopes = Later(
-        test_all_slopes, sample, estimates, np.setdiff1d(cols, dropped), fit.implicit_constant
+        all_slopes_test, sample, estimates, np.setdiff1d(cols, dropped), fit.implicit_constant
     )
     return rows, (fit, Inference(kind, regression.rank, estimates), LeastSquares(dropped, slopes))
 
 
-def test_all_slopes(
+def all_slopes_test(
     sample: Sample, estimates: Estimates, cols: Ints, implicit_constant: Callable[[], bool]
 ) -> TestResult:
     if not len(cols):

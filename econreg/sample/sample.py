@@ -331,6 +331,13 @@ class Sample:
         prepared = self._as_prepared(transform, floor)
         return Sample(self.rows, self.layout, self.groups, self.absorber, prepared)
 
+    @property
+    def unabsorbed(self) -> Sample:
+        """The sample with its effects left in, for passes that need not wait to solve for them."""
+        if self._prepared is not None or not self.layout.effects:
+            return self
+        return self._through(self._centring, np.zeros(len(self.every)))
+
     def partial(self, keep: Sequence[int] | Ints) -> Sample:
         """The sample with the columns ``keep`` partialled out of all (Frisch, Waugh and Lovell)."""
         key = tuple(int(col) for col in keep)

@@ -66,7 +66,7 @@ class LikelihoodFit:
         regression, working = self.regression, self.regression.sample
         if kind.name == "nonrobust":
             # The inverse Hessian: a dispersion of 1, under the weights as they were given.
-            scale = working.transform.weight_scale * self.sample.transform.weight_scale
+            scale = working.transform.weight_scale * self.sample.unabsorbed.transform.weight_scale
             regression = replace(regression, rss=scale * regression.df_resid)
         found = coefficients(regression, self.cols, kind)
         order = ordered(working.layout, self.cols)[1]
@@ -91,7 +91,7 @@ def fit_likelihood(
     check_room(rows.sample, cols, regression.df_resid)
     corrected = bias_correction and family is LOGIT and bool(sample.layout.effects)
     if corrected and len(cols):
-        step = corrected_step(rows.sample, family, step.index, regression, cols)
+        step = corrected_step(rows.sample.unabsorbed, family, step.index, regression, cols)
         regression = least_squares(step.working, cols)
     identification = identify(rows, cols, regression)
     return LikelihoodFit(family, rows, cols, step.index, regression, identification, corrected)
