@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from econreg.design.float32_rounding import precision
+from econreg.design.outcomes import read_outcomes
 from econreg.errors import EconregError
 from econreg.formula.factors import Factor, Registry
 from econreg.formula.model_terms import Member, ModelTerms, Sampling, read_columns, read_sampling
@@ -242,6 +243,7 @@ def read_arrays(
     absorb: Any,
     sampling: Sampling,
     filling: bool,
+    which: int = 0,
 ) -> tuple[ModelTerms, ArrayShape]:
     """Return the terms, and how the arrays are laid out."""
     if isinstance(endog, str):
@@ -252,14 +254,8 @@ def read_arrays(
         raise EconregError(f"intercept must be True or False, not {intercept!r}.")
     table, named, constant = _read_table(endog, exog)
     registry = Registry(table, {})
-    outcomes = as_columns(endog, "endog")
-    if len(outcomes) != 1:
-        raise EconregError(
-            f"endog must be one column, not {len(outcomes):,}. It comes before exog."
-        )
-    if table.holds(*outcomes[0]):
-        raise EconregError(f"The outcome {outcomes[0][0]} is also a column of exog. Drop it there.")
-    model = ModelTerms(registry, registry.beside("endog", outcomes[0][0] or "y", outcomes[0][1]))
+    outcomes = read_outcomes(registry, endog, exog)
+    model = ModelTerms(registry, outcomes[which], outcomes=outcomes)
     model.intercept = bool(intercept) or constant is not None
     model.effects = [(place,) for place in read_columns(registry, "absorb", absorb)]
     read_sampling(model, sampling)

@@ -9,6 +9,7 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
 import pandas as pd
 import patsy
 
@@ -17,8 +18,9 @@ from econreg.design.coding import Recipe
 from econreg.design.learn import learn
 from econreg.design.lower_order_terms import find_interacted
 from econreg.design.matrix import BlockBuilder
-from econreg.design.name_columns import complete_recipe, make_layout
+from econreg.design.name_columns import complete_recipe, make_layout, row_notes
 from econreg.design.new_data import RecipeCoder
+from econreg.design.outcomes import on_same_rows
 from econreg.design.panel_clusters import cluster_by_unit
 from econreg.design.usable_rows import UNREADABLE
 from econreg.errors import EconregError, check_choice, listing
@@ -48,11 +50,13 @@ def from_formula(
     subset: Any = None,
     offset: Any = None,
     missing: str = "drop",
+    which: int = 0,
 ) -> Design:
     """Build the design of a formula on a pandas, polars, pyarrow or Dask table, or a dict.
 
     ``env`` holds the caller's names. ``keep``, ``treatment`` and ``instruments`` are formula
     text or lists of terms; ``weights``, ``cluster`` and ``time`` are column names or values.
+    Of several outcomes, the design is that of number ``which``.
     """
     roles = {"treatment": treatment, "instruments": instruments, "keep": keep}
     sampling = Sampling(weights, cluster, time, panel, subset, offset)
@@ -66,7 +70,7 @@ def from_formula(
             table = header(dask_frame)
             _refuse_for_dask(panel, subset)
             _check_named(weights=weights, cluster=cluster, time=time, offset=offset)
-        model = read_formula(formula, Registry(table, env.namespace), roles, sampling)
+        model = read_formula(formula, Registry(table, env.namespace), roles, sampling, which)
     return _build(model, missing, dask_frame)
 
 
@@ -86,6 +90,7 @@ def from_arrays(
     subset: Any = None,
     offset: Any = None,
     missing: str = "drop",
+    which: int = 0,
 ) -> Design:
     """Build the design of an outcome and a matrix, whose constant column is the intercept.
 
@@ -96,19 +101,19 @@ def from_arrays(
     with refusing("The arrays cannot be read"):
         sampling = Sampling(weights, cluster, time, panel, subset, offset)
         model, shape = read_arrays(
-            endog, exog, intercept, roles, absorb, sampling, missing == "indicator"
+            endog, exog, intercept, roles, absorb, sampling, missing == "indicator", which
         )
     design = _build(model, missing, shape=shape)
     if shape.constant is None or model.effects:
         return design
     place, value = shape.constant
-    layout = replace(
-        design.layout,
-        intercept=shape.names[place],
-        intercept_at=len(shape.beside) + place,
-        intercept_value=value,
-    )
-    return replace(design, layout=layout)
+    name, at = shape.names[place], len(shape.beside) + place
+
+    def with_constant(each: Design) -> Design:
+        layout = replace(each.layout, intercept=name, intercept_at=at, intercept_value=value)
+        return replace(each, layout=layout, alike=tuple(map(with_constant, each.alike)))
+
+    return with_constant(design)
 
 
 def _refuse_for_dask(panel: Any, subset: Any) -> None:
@@ -218,7 +223,18 @@ def _build(
     else:
         rows = partitions.with_counts(found.counts, len(layout.names))
     endog, offset = (_term_coder(model, recipe, shape, f) for f in (model.outcome, model.offset))
-    return Design(rows, layout, RecipeCoder(recipe.for_prediction(), shape, endog), offset)
+    coding, alike = recipe.for_prediction(), []
+    if isinstance(rows, MemoryRows):
+        for place, column, summary in on_same_rows(model, terms, found):
+            y = np.array(column.take(rows.positions).values, float)
+            own = replace(
+                layout, endog=recipe.factors[place].name, formula=model.formula_for(place),
+                notes=(*model.notes, *row_notes(recipe, summary)),
+            )  # fmt: skip
+            coder = RecipeCoder(coding, shape, _term_coder(model, recipe, shape, place))
+            alike.append(Design(replace(rows, block=replace(rows.block, y=y)), own, coder, offset))
+    outcomes = tuple(recipe.factors[place].name for place in model.outcomes)
+    return Design(rows, layout, RecipeCoder(coding, shape, endog), offset, outcomes, tuple(alike))
 
 
 def _term_coder(

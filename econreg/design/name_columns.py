@@ -171,7 +171,8 @@ def _bases(model: ModelTerms, recipe: Recipe) -> Iterator[int]:
             at += 1
 
 
-def _notes(recipe: Recipe, found: DataSummary) -> list[str]:
+def row_notes(recipe: Recipe, found: DataSummary) -> list[str]:
+    """Say which rows were dropped, and which levels are the bases."""
     notes = []
     if found.n_outside:
         notes.append(f"Left out {counted(found.n_outside, 'row')} outside the subset.")
@@ -228,7 +229,7 @@ def make_layout(
         names=tuple(names),
         nobs=found.nobs,
         n_given=found.n_given,
-        formula=model.formula,
+        formula=model.formula_for(model.outcome),
         intercept=intercept,
         keep=tuple(sorted(keep - treatment)),
         treatment=tuple(sorted(treatment)),
@@ -251,5 +252,5 @@ def make_layout(
         ),
         filled={shown(key): count for key, count in sorted(found.filled.items())},
         margins=tuple(map(name, model.margins)),
-        notes=(*model.notes, *_notes(recipe, found)),
+        notes=(*model.notes, *row_notes(recipe, found)),
     )

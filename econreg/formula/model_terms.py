@@ -14,6 +14,7 @@ from econreg.formula.factors import Registry, Term
 from econreg.formula.foreign_syntax import refuse_slopes
 from econreg.formula.functions import ACROSS_ROWS
 from econreg.formula.parser import Parser, split, tokenize, unique
+from econreg.frames.columns import spelled
 from econreg.frames.conversion import as_columns
 from econreg.frames.frame import shown
 from econreg.frames.panel import PanelRows
@@ -29,7 +30,8 @@ class ModelTerms:
 
     ``terms`` are all the regressors, and ``roles`` those that are a treatment, an instrument or
     kept. ``interacted`` are the treatments that are products, with ``I(d * g)`` as ``d:g``, and
-    ``margins`` the lower-order terms that are kept for their sake.
+    ``margins`` the lower-order terms that are kept for their sake. Where there are several
+    ``outcomes``, the model is that of one ``outcome`` among them.
     """
 
     registry: Registry
@@ -50,6 +52,15 @@ class ModelTerms:
     interacted: list[Term] = field(default_factory=list)
     margins: list[Term] = field(default_factory=list)
     calendar: tuple[int, ...] = ()
+    outcomes: list[int] = field(default_factory=list)
+
+    def formula_for(self, outcome: int) -> str | None:
+        """The formula with one of the outcomes on its left."""
+        if self.formula is None or len(self.outcomes) < 2:
+            return self.formula
+        factor, left = self.registry.factors[outcome], _sides(self.formula)[0]
+        right = self.formula.split("~", 1 + "".join(left).count("~"))[-1]
+        return f"{factor.name if factor.expression else spelled(str(factor.column))} ~{right}"
 
     @property
     def groups(self) -> list[Term]:
@@ -193,15 +204,16 @@ def _sides(formula: object) -> tuple[list[str], list[str], list[str] | None]:
     return sides[0], right, effects[0] if effects else None
 
 
-def _read_outcome(parser: Parser, tokens: list[str]) -> int:
+def _read_outcomes(parser: Parser, tokens: list[str]) -> list[int]:
     left = parser.parse(tokens)
     terms = list(left.terms.values())
-    if left.intercept or len(terms) != 1 or len(terms[0]) != 1:
+    if left.intercept or not terms or any(len(term) != 1 for term in terms):
         raise EconregError(
-            "The left of ~ must be one outcome. Put arithmetic inside I(), as in I(a + b) ~ x."
+            "The left of ~ must be one outcome, or several joined by +. Put arithmetic inside "
+            "I(), as in I(a * b) ~ x."
         )
-    parser.outcome = parser.registry.variables(terms[0])
-    return terms[0][0]
+    parser.outcome = {name for term in terms for name in parser.registry.variables(term)}
+    return [place for (place,) in terms]
 
 
 def _read_effects(parser: Parser, tokens: list[str]) -> list[Term]:
@@ -266,26 +278,27 @@ def _check_outcome(model: ModelTerms, outcome: set[str]) -> None:
 
 
 def read_formula(
-    formula: str, registry: Registry, roles: dict[str, Any], sampling: Sampling
+    formula: str, registry: Registry, roles: dict[str, Any], sampling: Sampling, which: int = 0
 ) -> ModelTerms:
     """Read a formula, the terms in ``roles``, and the arguments about the rows."""
     left, right, effects = _sides(formula)
     parser = Parser(registry)
-    model = ModelTerms(registry, _read_outcome(parser, left), formula=formula)
+    outcomes = _read_outcomes(parser, left)
+    model = ModelTerms(registry, outcomes[which], formula=formula, outcomes=outcomes)
     model.effects = [] if effects is None else _read_effects(parser, effects)
     read_sampling(model, sampling)
     for role in ("treatment", "instruments"):
         model.roles[role] = _read_role(parser, role, roles[role])
     table = registry.table
     passed = {shown(key) for key, values in table.extras.items() if table.holds(shown(key), values)}
-    parser.taken = model.reserved() | passed
+    parser.taken = model.reserved() | passed | parser.outcome
     regressors = parser.parse(right)
     model.roles["keep"] = _read_role(parser, "keep", roles["keep"])
     named = unique(term for members in model.roles.values() for term, _ in members)
     model.terms = [term for key, term in named.items() if key not in regressors.terms]
     model.terms += regressors.terms.values()
     model.intercept = regressors.intercept is not False or bool(model.effects)
-    _check_outcome(model, parser.outcome)
+    _check_outcome(model, registry.variables((model.outcome,)))
     if parser.dot is not None:
         count = counted(len(parser.dot), "column")
         model.notes.append(f"'.' stands for {count}: {listing(parser.dot)}.")

@@ -11,6 +11,7 @@ import numpy as np
 from econreg.errors import EconregError, NoDataError
 from econreg.inference.cov_types import CovType
 from econreg.inference.jackknife.correction import LeverageSandwich, matrix_power
+from econreg.inference.jackknife.outcomes import SameRegressors, join
 from econreg.inference.jackknife.strategy import Strategy, choose_strategy
 from econreg.inference.regression import Regression
 from econreg.inference.sandwich import count_clusters, plain_meats, score_sums
@@ -100,6 +101,9 @@ class Sandwich(Covariance):
     standard error, nor has this. ``strategy`` replaces the one that the sample's size would choose.
     """
 
+    #: What this has in common with the regressions of other outcomes.
+    _shared: SameRegressors | None = None
+
     def __init__(
         self, regression: Regression, kind: CovType, usual: Floats | None = None,
         validity_check: Sandwich | None = None, strategy: Strategy | None = None,
@@ -110,6 +114,11 @@ class Sandwich(Covariance):
         self.adjusted, self.own_df = kind.adjusted, kind.own_df
         if kind.power:
             self.strategy = strategy or choose_strategy(self.sample.nobs)
+            # A caller with no use for the estimates reads the scores in its own ``Q``.
+            if usual is None or len(usual):
+                self._shared = join(regression, kind, self.strategy)
+            if self._shared is not None:
+                self.regression = self._shared.aligned(regression)
 
     @lazy
     def _corrected(self) -> list[LeverageSandwich]:
@@ -121,7 +130,8 @@ class Sandwich(Covariance):
         if self.own_df and self._usual is not None:
             usual = product(usual, self._usual.T)
         regression, power = self.regression, self.kind.power
-        return [LeverageSandwich(regression, way, power, usual, self.strategy) for way in ways]
+        correct = LeverageSandwich if self._shared is None else self._shared.corrected
+        return [correct(regression, way, power, usual, self.strategy) for way in ways]
 
     @lazy
     def _meats(self) -> list[Floats]:

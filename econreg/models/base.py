@@ -7,14 +7,14 @@ import inspect
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import wraps
-from typing import TYPE_CHECKING, Any, NoReturn, ParamSpec, Self, TypeVar
+from typing import TYPE_CHECKING, Any, NoReturn, ParamSpec, Self, TypeVar, cast
 
 import numpy as np
 import patsy
 from numpy.typing import ArrayLike
 
 from econreg.design.build import from_arrays, from_formula
-from econreg.errors import EconregError, UnavailableError, UnknownOptionError
+from econreg.errors import EconregError, UnavailableError, UnknownOptionError, listing
 from econreg.limits import refusing
 from econreg.models.arguments import (
     Column,
@@ -26,13 +26,14 @@ from econreg.models.arguments import (
     Terms,
     passed_on,
 )
+from econreg.models.outcomes import SeveralOutcomes, for_each, read_each
 from econreg.models.pages import PARAMETERS, formula_page, with_parameters
 from econreg.options import check_options
 from econreg.parallel import serial_blas
 from econreg.results.base import Results
 from econreg.results.foreign_names import MODEL_ATTRIBUTES
 from econreg.results.recording import LiveData, Origin
-from econreg.sample.dependence import with_serial_clusters
+from econreg.sample.layout import Design
 from econreg.sample.sample import Sample
 from econreg.sample.transform import LinearCombination
 from econreg.tuning.data_units import coefficient_names
@@ -45,7 +46,8 @@ def public(function: Callable[P, T]) -> Callable[P, T]:
     """Prepare a model's constructor or method for users.
 
     Its page gains the shared parameters, and a wrong option is refused with advice. A formula gets
-    the names of the caller, and BLAS is held to one thread so that ours have the cores.
+    the names of the caller, and BLAS is held to one thread so that ours have the cores. With
+    several outcomes, a constructor or method is called for each.
     """
     parameters = inspect.signature(function).parameters
 
@@ -56,8 +58,13 @@ def public(function: Callable[P, T]) -> Callable[P, T]:
             with refusing("eval_env must be a depth of calls, or a patsy.EvalEnvironment"):
                 depth = options.get("eval_env", 0)
                 options["eval_env"] = patsy.EvalEnvironment.capture(depth, reference=1)
+        if each := args and isinstance(args[0], Model) and args[0]._by_outcome:
+            return for_each(each, lambda model: checked(model, *args[1:], **options))  # type: ignore[arg-type, return-value]
         with serial_blas():
-            returned = function(*args, **options)
+            try:
+                returned = function(*args, **options)
+            except SeveralOutcomes as several:  # `_build` has stopped a constructor
+                return cast(Model, args[0])._split(several, args[1:], options)  # type: ignore[func-returns-value, return-value]
         if isinstance(returned, Results):  # so that `evaluate` can repeat the fit in each fold
             returned._origin = Origin(args[0], options)
         return returned
@@ -106,6 +113,8 @@ class Model:
     """A sample and an estimator. ``fit`` returns new results and changes nothing.
 
     This is the base of every model. A subclass inherits both ways in: arrays and `from_formula`.
+    With several outcomes, ``fit`` returns a `ResultsByOutcome`, and ``model["read"]`` is the model
+    of one of them.
 
     Examples
     --------
@@ -114,6 +123,9 @@ class Model:
     >>> er.OLS(homes.price, homes[["lotsize", "sqrft"]])
     <OLS of price on 2 columns and 88 rows>
     """
+
+    #: The model of each outcome, if there are several. This one then has no sample of its own.
+    _by_outcome: Mapping[str, Model] | None = None
 
     def __init_subclass__(cls) -> None:
         """Complete the page of the class, which also serves a ``from_formula`` of its own."""
@@ -168,17 +180,40 @@ class Model:
         """Read the data into a sample. The ``options`` are those that `design.build` reads."""
         if not isinstance(standardize, bool | np.bool_):
             raise EconregError(f"standardize must be True or False, not {standardize!r}.")
-        if isinstance(endog, Formula):
+
+        def read(which: int) -> Design:
+            if not isinstance(endog, Formula):
+                arrays = {"intercept": intercept, "absorb": absorb, "which": which}
+                return from_arrays(endog, exog, **arrays, **options)
             with _collector_paused():
-                design = from_formula(endog.text, exog, endog.env, **options)
-        else:
-            design = from_arrays(endog, exog, intercept=intercept, absorb=absorb, **options)
-        design = with_serial_clusters(design)
-        self._sample = Sample(design.rows, design.layout)
+                return from_formula(endog.text, exog, endog.env, which=which, **options)
+
+        built = vars(self).pop("_built", None) or read_each(read)
+        if len(built) > 1:
+            raise SeveralOutcomes(built)
+        design: Design = built[0][0]
+        self._sample: Sample = built[0][1]
         self._layout, self._coder = design.layout, design.coder
         self._offset_coder = design.offset_coder
         self.formula, self.nobs = design.layout.formula, design.layout.nobs
         self.standardize = standardize
+
+    def _split(self, several: SeveralOutcomes, args: Any, options: Mapping[str, Any]) -> None:
+        """Run the constructor for each outcome, on the sample that has been built for it."""
+
+        def construct(built: tuple[Design, Sample]) -> Model:
+            model = object.__new__(type(self))
+            vars(model)["_built"] = [built]
+            type(self).__init__(model, *args, **options)
+            return model
+
+        by_name = {built[0].layout.endog: built for built in several.built}
+        self._by_outcome = for_each(by_name, construct)
+
+    def __getitem__(self, outcome: str) -> Model:
+        return (self._by_outcome or {self.endog_names: self})[outcome]
+
+    __iter__ = None  # or Python would iterate by `__getitem__`
 
     @property
     def endog_names(self) -> str:
@@ -207,9 +242,16 @@ class Model:
         def __getattr__(self, name: str) -> NoReturn:
             if name in MODEL_ATTRIBUTES:
                 raise UnavailableError(f"A model has no {name}. {MODEL_ATTRIBUTES[name]}")
+            if self._by_outcome and hasattr(self[first := next(iter(self._by_outcome))], name):
+                raise UnavailableError(
+                    f"This needs one outcome, and the model has {len(self._by_outcome):,}. Take "
+                    f"the model of one, as in model[{first!r}]."
+                )
             return object.__getattribute__(self, name)
 
     def __repr__(self) -> str:
+        if self._by_outcome:
+            return f"<{type(self).__name__} of each of {listing(list(self._by_outcome))}>"
         size = f"{len(self._layout.names):,} columns and {self.nobs:,} rows"
         return f"<{type(self).__name__} of {self.endog_names} on {size}>"
 

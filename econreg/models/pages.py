@@ -18,7 +18,7 @@ formula
 data
     A pandas, polars, pyarrow or Dask table, or a dict of columns.
 endog
-    The outcome.
+    The outcome. With several columns, ``fit`` returns a mapping from each to its results.
 exog
     The regressors. A constant column is the intercept.
 treatment

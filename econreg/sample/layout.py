@@ -176,10 +176,13 @@ class Coder(ABC):
 class Design:
     """A formula and a frame, or arrays, made ready for estimation.
 
-    ``offset_coder`` gives the offset of new rows as its one column, if the offset is a term.
+    ``offset_coder`` gives the offset of new rows as its one column, if the offset is a term. Where
+    there are several ``outcomes``, ``alike`` has the designs of others that differ only in theirs.
     """
 
     rows: Rows
     layout: Layout
     coder: Coder
     offset_coder: Coder | None = None
+    outcomes: tuple[str, ...] = ()
+    alike: tuple[Design, ...] = ()

@@ -30,8 +30,9 @@ from econreg.sample.cluster_sums import (
 )
 from econreg.sample.dependence import variance_left
 from econreg.sample.folds import stretches
+from econreg.sample.outcomes import OutcomeSample
 from econreg.sample.sample import Sample
-from econreg.sample.transform import Chunk, LinearCombination, stack
+from econreg.sample.transform import Chunk, LinearCombination, positions, stack
 from econreg.solvers.problem import Problem, reciprocal, refit
 from econreg.solvers.products import column_squares, inner, square
 from econreg.tuning.rare_columns import RareColumns
@@ -210,6 +211,37 @@ def plug_in(
     kind: type[LassoPenalty] = LassoPenalty,
 ) -> list[PluginFit]:  # fmt: skip
     """Fit a lasso for each pair of outcome and allowed columns. They share every pass."""
+    if isinstance(design.base, OutcomeSample) and type(design) is StandardizedDesign:
+        return [_shared(design.base, design, *target, rule, kind) for target in targets]
+    return _iterate(design, targets, rule, kind)
+
+
+def _shared(
+    sample: OutcomeSample, design: StandardizedDesign, target: LinearCombination, allowed: Bools,
+    rule: Plugin, kind: type[LassoPenalty],
+) -> PluginFit:  # fmt: skip
+    """With several outcomes, their lassos are fitted together, and a treatment's only once."""
+    joint, reads_y = sample.joint, sample.y in target.cols
+    if sample.y in positions(design.keep, design.cols) or (reads_y and len(target.cols) > 1):
+        return _iterate(design, [(target, allowed)], rule, kind)[0]
+    targets = [sample.in_joint(target)]
+    if reads_y:
+        targets = [target._replace(cols=positions([y])) for y in range(sample.y, joint.one)]
+
+    def fits() -> list[PluginFit]:
+        settings = design.keep, design.cols, design.standardize, design.by_gram
+        pairs = [(each, allowed) for each in targets]
+        return _iterate(StandardizedDesign(joint, *settings), pairs, rule, kind)
+
+    arrays = positions(design.keep), design.cols, allowed, *target
+    key = rule, kind, design.standardize, *(each.tobytes() for each in arrays)
+    return sample.once(key, fits)[sample.outcome if reads_y else 0]
+
+
+def _iterate(
+    design: StandardizedDesign, targets: Sequence[tuple[LinearCombination, Bools]], rule: Plugin,
+    kind: type[LassoPenalty],
+) -> list[PluginFit]:  # fmt: skip
     sample, rule = design.sample, resolve(rule, design.sample)
     n, root, live = sample.nobs, kind is SqrtLassoPenalty, design.rms > 0
     size = sample.n_clusters if rule.loadings == "cluster" else n

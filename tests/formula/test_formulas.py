@@ -125,7 +125,7 @@ def test_any_text_gives_a_design_or_a_refusal(text, as_role):
         ("y ~ cols('fem')", "matches no column.*'female'"),
         ("y ~ a + y", "also on the right"),
         ("np.exp(y) ~ a:y", "also on the right"),
-        ("y + a ~ b", "one outcome"),
+        ("y * a ~ b", "one outcome"),
         ("g ~ a", "must hold numbers"),
         ("a + b", "needs an outcome"),
         ("y ~ (a + b", "never closed"),

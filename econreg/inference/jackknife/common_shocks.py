@@ -25,6 +25,7 @@ from econreg.inference.jackknife.cluster_cells import Cells
 from econreg.inference.jackknife.leverage import Leverage
 from econreg.inference.jackknife.rotation import Units, inflation
 from econreg.inference.regression import Regression
+from econreg.lazy import lazy
 from econreg.sample.cluster_sums import check_table
 from econreg.sample.passes import Totals, total
 from econreg.sample.transform import Chunk
@@ -170,7 +171,27 @@ def _through_other_clusters(leverage: Leverage, fit: _ClusterFit, sums: Floats) 
     return total(parallel.run(lambda span: total(part(*pair) for pair in pairs[span]), spans))
 
 
-def common_shocks(leverage: Leverage) -> CommonShocks | None:
+class ShockForms:
+    """All of `CommonShocks` but their size, which alone depends on the residuals."""
+
+    def __init__(self, leverage: Leverage) -> None:
+        self.leverage = leverage
+        table, self.mass, links = _cluster_sums(leverage)
+        self.sums, self.resid = table[:, :-1], table[:, -1]
+        self.fit = _fit_clusters(leverage, self.sums, links)
+
+    @lazy
+    def _forms(self) -> tuple[Floats, Floats]:
+        variance = square(self.sums[:, : len(self.leverage.regression.contrast)])
+        return variance, variance + _through_other_clusters(self.leverage, self.fit, self.sums)
+
+    def of(self, regression: Regression, resid: Floats) -> CommonShocks | None:
+        """For a regression on these columns, whose residuals have the sums ``resid`` by cluster."""
+        ratio = _common_ratio(regression, self.fit, resid, self.mass)
+        return CommonShocks(*(ratio * form for form in self._forms)) if ratio else None
+
+
+def shock_forms(leverage: Leverage) -> ShockForms | None:
     """For the clusters of a jackknife; ``None`` if such shocks would not change its scale."""
     regression, way = leverage.regression, leverage.way
     # A nested effect absorbs the shocks. If all clusters are light, the scale is about 1 anyway.
@@ -178,11 +199,4 @@ def common_shocks(leverage: Leverage) -> CommonShocks | None:
         return None
     if not leverage.heavy or not len(regression.contrast):
         return None
-    table, mass, links = _cluster_sums(leverage)
-    sums, resid = table[:, :-1], table[:, -1]
-    fit = _fit_clusters(leverage, sums, links)
-    if not (ratio := _common_ratio(regression, fit, resid, mass)):
-        return None
-    variance = square(sums[:, : len(regression.contrast)])
-    mean = variance + _through_other_clusters(leverage, fit, sums)
-    return CommonShocks(ratio * variance, ratio * mean)
+    return ShockForms(leverage)

@@ -9,7 +9,7 @@ import numpy as np
 from scipy import special
 
 from econreg.inference.jackknife.absorbed import LEVERAGE_ONE
-from econreg.inference.jackknife.common_shocks import CommonShocks, common_shocks
+from econreg.inference.jackknife.common_shocks import CommonShocks, ShockForms, shock_forms
 from econreg.inference.jackknife.cross_terms import between_clusters, between_rows, through_effects
 from econreg.inference.jackknife.leverage import Leverage
 from econreg.inference.jackknife.rotation import Units, inflation
@@ -153,8 +153,13 @@ class LeverageSandwich:
         return self.leverage.collect(sums, len, 0)[1]
 
     @lazy
+    def forms(self) -> ShockForms | None:
+        return shock_forms(self.leverage)
+
+    @lazy
     def shocks(self) -> CommonShocks | None:
-        return common_shocks(self.leverage)
+        forms = self.forms
+        return None if forms is None else forms.of(self.leverage.regression, forms.resid)
 
     def scale(self, contrasts: Floats) -> Floats:
         """The default's factor on each ``V``: the larger of those with and without `shocks`."""
