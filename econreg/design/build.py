@@ -33,6 +33,7 @@ from econreg.frames.panel import PanelRows, Timeline
 from econreg.limits import refusing
 from econreg.sample.layout import Design
 from econreg.sample.rows import MemoryRows, Rows
+from econreg.sample.slopes import orthogonal_slopes
 
 
 def from_formula(
@@ -172,7 +173,8 @@ def _read_timeline(model: ModelTerms, term: str, in_memory: bool) -> Timeline:
 
 def _start_recipe(model: ModelTerms, terms: list[Term], missing: str, in_memory: bool) -> Recipe:
     """Return a recipe with what is known before any row is dropped."""
-    recipe, table = Recipe(model.registry.factors, model.effects), model.registry.table
+    recipe = Recipe(model.registry.factors, model.effects, slopes=model.slopes)
+    table = model.registry.table
     places, groups = recipe.places(terms), recipe.places(model.groups)
     with refusing(UNREADABLE):
         if lagged := recipe.lagged(places):
@@ -192,7 +194,7 @@ def _build(
     check_choice("missing", missing, ("drop", "raise", "indicator"))
     find_interacted(model)
     terms = [*model.terms, *model.interacted, (model.outcome,), *model.groups, *model.offsets]
-    terms += [] if model.weights is None else [(model.weights,)]
+    terms += model.sloped + ([] if model.weights is None else [(model.weights,)])
     recipe = _start_recipe(model, terms, missing, dask_frame is None)
     reads = recipe.reads(terms)
     builder = BlockBuilder(
@@ -223,7 +225,8 @@ def _build(
     else:
         rows = partitions.with_counts(found.counts, len(layout.names))
     endog, offset = (_term_coder(model, recipe, shape, f) for f in (model.outcome, model.offset))
-    coding, alike = recipe.for_prediction(), []
+    rows, bases = orthogonal_slopes(rows, layout)
+    coding, alike = replace(recipe.for_prediction(), bases=bases), []
     if isinstance(rows, MemoryRows):
         for place, column, summary in on_same_rows(model, terms, found):
             y = np.array(column.take(rows.positions).values, float)

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 from econreg.formula.factors import Factor, Term
 from econreg.frames.labels import Levels
 from econreg.frames.panel import Timeline
+from econreg.sample.slopes import SlopeBasis
 from econreg.typing import Floats
 
 
@@ -47,6 +48,7 @@ class Recipe:
     ``codings`` has the same keys. ``widths`` holds the numeric factors with several columns, such
     as splines. ``groups`` has the labels of effects, clusters and time. Gaps in the ``fillable``
     columns take their ``means``. ``empty`` lists the cells of interactions that no fitted row had.
+    Some ``effects`` have ``slopes`` on terms, which their ``bases`` make orthogonal in each level.
     """
 
     factors: list[Factor]
@@ -61,6 +63,18 @@ class Recipe:
     empty: dict[Term, list[tuple[Any, ...]]] = field(default_factory=dict)
     times: Levels | None = None  # in the order of time
     timeline: Timeline | None = None  # if a term has a lag
+    slopes: dict[Term, list[Term]] = field(default_factory=dict)
+    bases: dict[int, SlopeBasis] = field(default_factory=dict)
+
+    @property
+    def absorbed(self) -> list[tuple[Term, Term]]:
+        """The effects as the sample numbers them, each with its slope's term or else ``()``."""
+        return [(each, by) for each in self.effects for by in [(), *self.slopes.get(each, [])]]
+
+    @property
+    def predictors(self) -> list[Term]:
+        """The products and terms that a prediction needs."""
+        return [*self.products, *self.effects, *(by for _, by in self.absorbed if by)]
 
     @staticmethod
     def places(terms: Iterable[Term]) -> list[int]:
@@ -94,7 +108,7 @@ class Recipe:
 
     def for_prediction(self) -> Recipe:
         """Return the recipe without the outcome, clusters and time. Their factors have no name."""
-        used = self.places([*self.products, *self.effects])
+        used = self.places(self.predictors)
         factors = [Factor("")] * len(self.factors)
         for place in used:
             factors[place] = self.factors[place]

@@ -220,7 +220,7 @@ def map_lazily(
     frame: Any, recipe: Recipe, evaluate: Callable[[Frame], Any], columns: list[str] | None
 ) -> Any:
     """Evaluate each partition of new data, when it is asked for."""
-    terms = [*recipe.products, *recipe.effects]
+    terms = recipe.predictors
     frame = _select(frame, recipe, recipe.places(terms), recipe.columns(terms))
     function = Shared(partial(_on_table, evaluate))
     return frame.map_partitions(function, meta=_empty(frame, columns), enforce_metadata=False)

@@ -87,7 +87,7 @@ class _Variables(NamedTuple):
     groups: list[Term]
     powered: list[int]  # those of which polynomial() takes powers
     interactions: list[Term]
-    offset: int | None
+    numbers: list[int]  # the offset, and the variables of absorbed slopes
 
 
 def _count_rows(time: int | None, usable: UsableRows) -> DataSummary:
@@ -120,7 +120,7 @@ def _summarize_fills(usable: UsableRows) -> DataSummary:
 def _stateful(model: ModelTerms, recipe: Recipe) -> dict[int, Expression]:
     """Return each expression with stateful transforms once, under a factor that uses it."""
     terms = [(model.outcome,), *model.terms, *model.interacted, *model.effects, *model.offsets]
-    places = recipe.places(terms)
+    places = recipe.places([*terms, *model.sloped])
     users = {recipe.factors[place].expression: place for place in reversed(places)}
     return {place: each for each, place in users.items() if each is not None and each.steps}
 
@@ -201,8 +201,8 @@ def _summarize_factors(variables: _Variables, usable: UsableRows) -> DataSummary
         if place not in found.levels and place not in found.widths and not usable.is_dummy(place):
             found.have_powers.add(place)
     _inspect_numbers(usable, variables.outcome, found)
-    if variables.offset is not None:
-        _inspect_numbers(usable, variables.offset, found)
+    for place in variables.numbers:
+        _inspect_numbers(usable, place, found)
     if variables.weights is not None:
         found.n_negative_weight = int(
             (_inspect_numbers(usable, variables.weights, found) < 0).sum()
@@ -258,8 +258,9 @@ def learn(
     regressors = list(dict.fromkeys(power_of.get(place, place) for place in used))
     powered = sorted({*power_of.values()}.intersection(regressors))
     interactions = [term for term in model.terms if len(term) > 1]
+    numbers = recipe.places([*model.offsets, *model.sloped])
     variables = _Variables(
-        regressors, model.outcome, model.weights, model.groups, powered, interactions, model.offset
+        regressors, model.outcome, model.weights, model.groups, powered, interactions, numbers
     )
     expressions = _stateful(model, recipe)
     depths = {step.depth for each in expressions.values() for step in each.steps}

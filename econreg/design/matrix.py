@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import math
 from dataclasses import dataclass
 from functools import cache
 
@@ -117,6 +118,12 @@ def _write(recipe: Recipe, product: Term, values: list[np.ndarray], target: Floa
             raise not_finite(column_names(recipe, product)[offset], count)
 
 
+def slope_variables(usable: UsableRows) -> dict[int, Floats]:
+    """Return the variable of each absorbed slope, by its number among the effects."""
+    terms, ones = enumerate(by for _, by in usable.recipe.absorbed), np.ones(1)
+    return {f: math.prod(map(usable.numbers, by), start=ones) for f, by in terms if by}
+
+
 def _known(usable: UsableRows, term: Term, levels: Levels) -> Ints:
     """Return codes among the levels that were learned, which must include every label."""
     labels = usable.group(term)
@@ -164,7 +171,8 @@ class BlockBuilder:
                 x=fill(usable, codes),
                 weights=None if self.weights is None else np.array(usable.numbers(self.weights)),
                 clusters=tuple(groups[term] for term in self.clusters),
-                effects=tuple(groups[term] for term in recipe.effects),
+                effects=tuple(groups[term] for term, _ in recipe.absorbed),
+                slopes=slope_variables(usable),
                 time=time,
                 start=start,
                 offset=None if self.offset is None else np.array(usable.numbers(self.offset)),

@@ -83,7 +83,8 @@ def complete_recipe(
 def _check_other_columns(model: ModelTerms, recipe: Recipe, found: DataSummary) -> None:
     """Check the outcome, weights, effects and clusters, and put the times in order."""
     name = model.registry.name
-    for role, place in (("outcome", model.outcome), ("offset", model.offset)):
+    slopes = (("variable of the slope on", place) for place in recipe.places(model.sloped))
+    for role, place in (("outcome", model.outcome), ("offset", model.offset), *slopes):
         if place is not None and (place in recipe.widths or recipe.factors[place].categorical):
             raise EconregError(f"The {role} {name((place,))} must be one column of numbers.")
     if model.weights is not None and (negative := found.n_negative_weight):
@@ -196,8 +197,12 @@ def row_notes(recipe: Recipe, found: DataSummary) -> list[str]:
     return notes
 
 
-def _count_levels(model: ModelTerms, recipe: Recipe, terms: list[Term]) -> dict[str, int]:
-    counts = {model.registry.name(term): len(recipe.groups[term]) for term in terms}
+def _count_levels(
+    model: ModelTerms, recipe: Recipe, terms: list[tuple[Term, Term]]
+) -> dict[str, int]:
+    """The levels of some terms, each given with its slope's term or else ``()``."""
+    name = model.registry.name
+    counts = {name(t) + (f"[{name(by)}]" if by else ""): len(recipe.groups[t]) for t, by in terms}
     if len(counts) < len(terms):
         raise EconregError(
             f"Two clusters or effects share a name among {listing(list(counts))}. Rename one."
@@ -237,8 +242,9 @@ def make_layout(
         from_treatment=tuple(sorted(_from_treatment(model, spans) - keep)),
         bases=tuple(_bases(model, recipe)),
         terms={name(term): tuple(span) for term, span in columns if len(span) > 1},
-        effects=_count_levels(model, recipe, model.effects),
-        clusters=_count_levels(model, recipe, model.clusters),
+        effects=_count_levels(model, recipe, recipe.absorbed),
+        slopes=tuple(f for f, (_, by) in enumerate(recipe.absorbed) if by),
+        clusters=_count_levels(model, recipe, [(term, ()) for term in model.clusters]),
         weights=None if model.weights is None else name((model.weights,)),
         weights_in_data=model.weights is not None
         and model.registry.factors[model.weights].column == name((model.weights,)),

@@ -13,7 +13,7 @@ import pandas as pd
 from econreg.design.arrays import ArrayShape
 from econreg.design.coding import Recipe
 from econreg.design.empty_cells import in_empty_cells
-from econreg.design.matrix import fill
+from econreg.design.matrix import fill, slope_variables
 from econreg.design.pickling import portable
 from econreg.design.usable_rows import UsableRows
 from econreg.errors import EconregError, check_choice, nearest
@@ -24,11 +24,12 @@ from econreg.frames.frame import Frame, is_dask
 from econreg.frames.label_checks import unseen_levels
 from econreg.frames.labels import UNSEEN, Labels, Levels
 from econreg.lazy import lazy
-from econreg.limits import refusing
+from econreg.limits import count_not_finite, not_finite, refusing
 from econreg.sample.layout import Coder
+from econreg.sample.slopes import Dummies, dummies, in_bases
 from econreg.typing import Floats, Ints
 
-Function = Callable[[Floats, tuple[Ints, ...]], Floats]
+Function = Callable[[Floats, Dummies], Floats]
 _UNLIKE = "The new data cannot be coded; check that its columns are like those fitted"
 
 
@@ -88,7 +89,7 @@ class RecipeCoder(Coder):
         return self.endog and self.endog.apply(data, lambda x, _: x[:, 0])
 
     def effect_labels(self) -> list[list[Any]]:
-        return [self.learned.groups[term].tolist() for term in self.learned.effects]
+        return [self.learned.groups[term].tolist() for term, _ in self.learned.absorbed]
 
     def __reduce__(self) -> tuple[Any, ...]:
         return RecipeCoder, (portable(self.recipe), self.shape, self.endog)
@@ -98,7 +99,7 @@ def _evaluate(
     recipe: Recipe, function: Function, columns: list[str] | None, unseen: str, table: Frame
 ) -> pd.Series | pd.DataFrame:
     with refusing(_UNLIKE):
-        reads = recipe.reads([*recipe.products, *recipe.effects])
+        reads = recipe.reads(recipe.predictors)
         for place in reads.traced if len(table.frame) else ():
             check_same_frame(recipe.factors[place], table)
         usable = UsableRows(table, recipe, reads)
@@ -112,12 +113,12 @@ def _evaluate(
     return pd.DataFrame(answer, index=index, columns=columns, copy=False)
 
 
-def _code(usable: UsableRows, unseen: str) -> tuple[Floats, tuple[Ints, ...]] | None:
+def _code(usable: UsableRows, unseen: str) -> tuple[Floats, Dummies] | None:
     """Code the rows, first setting aside any with a level that the fit did not see."""
     recipe = usable.recipe
     places = recipe.places([tuple(recipe.codings)])
     wanted: list[tuple[Term, Levels]] = [((place,), recipe.levels[place]) for place in places]
-    wanted += [(term, recipe.groups[term]) for term in recipe.effects]
+    wanted += [(term, recipe.groups[term]) for term, _ in recipe.absorbed]
     codes = [usable.group(term).among(levels) for term, levels in wanted]
     known = np.ones(usable.n, dtype=bool)
     for (term, levels), each in zip(wanted, codes, strict=True):
@@ -130,7 +131,12 @@ def _code(usable: UsableRows, unseen: str) -> tuple[Floats, tuple[Ints, ...]] | 
     if not known.all():
         usable.restrict(known)
         codes = [each[known] for each in codes]
-    return fill(usable, dict(zip(places, codes, strict=False))), tuple(codes[len(places) :])
+    effects, variables = codes[len(places) :], slope_variables(usable)
+    for f, values in variables.items():
+        if count := count_not_finite(values):
+            raise not_finite(term_name(recipe.factors, recipe.absorbed[f][1]), count)
+    slopes = in_bases(recipe.bases, effects, variables)
+    return fill(usable, dict(zip(places, codes, strict=False))), dummies(effects, slopes)
 
 
 def _check_seen(name: str, labels: Labels, levels: Levels, codes: Ints) -> None:

@@ -45,7 +45,7 @@ def level_index(sample: Sample, family: BoundedFamily) -> LinearIndex:
     if not effects:
         totals = sample.reduce(lambda chunk: _totals(family, index, chunk).sum(axis=0), 8)
         return replace(index, constant=index.constant + float(_shift(family, totals)))
-    for f in range(len(effects)):
+    for f in sorted({*range(len(effects))} - {*sample.layout.slopes}):
         effects[f] = _shift(family, sample.reduce(partial(_by_level, family, index, f), 8))
         index = replace(index, effects=tuple(effects))
     return index

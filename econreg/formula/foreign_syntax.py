@@ -10,10 +10,9 @@ import pandas as pd
 
 from econreg.errors import EconregError
 
-# Stata's i.state and L2.x; its a#b and a##b; and fixest's id[x].
+# Stata's i.state and L2.x; and its a#b and a##b.
 _PREFIXED = re.compile(r"(c|i|i?bn|i?b\d+|[LFDlfd]\d*)\.([^\W\d]\w*)")
 _HASHED = re.compile(r"[\w.]+(?:\s*##?\s*[\w.]+)+")
-_SLOPES = re.compile(r"(\w+|[CQ]\([^()]*\))\s*\[\[?([^\[\]]+)\]\]?")
 #: Functions of R and Stata, with the same call here. The fields are their arguments.
 _FUNCTIONS = {
     "poly": "polynomial({0}, {1})",
@@ -123,15 +122,3 @@ def advice_for_caret(before: list[str], after: list[str]) -> str:
     return (
         f"It is not a power: write I(x**2) for a square, and so here I({before[-1]}**{after[0]})."
     )
-
-
-def refuse_slopes(text: str, columns: Container[str]) -> None:
-    """Refuse fixest's ``id[x]`` among the absorbed effects, which Python would run as indexing."""
-    if (match := _SLOPES.fullmatch(text)) and text not in columns:
-        unit = re.sub(r"^C\((.*)\)$", r"\1", match[1])
-        slopes = [name.strip() for name in match[2].split(",")]
-        terms = " + ".join(f"C({unit}):{name}" for name in slopes)
-        raise EconregError(
-            f"{text} asks for a slope for each level of {unit}, and slopes cannot be absorbed. "
-            f"Absorb {unit}, and add {terms} to the regressors, or to keep= in a penalized model."
-        )

@@ -11,9 +11,8 @@ import pandas as pd
 
 from econreg.errors import EconregError, counted, listing
 from econreg.formula.factors import Registry, Term
-from econreg.formula.foreign_syntax import refuse_slopes
 from econreg.formula.functions import ACROSS_ROWS
-from econreg.formula.parser import Parser, split, tokenize, unique
+from econreg.formula.parser import Parser, Terms, split, tokenize, unique
 from econreg.frames.columns import spelled
 from econreg.frames.conversion import as_columns
 from econreg.frames.frame import shown
@@ -22,6 +21,9 @@ from econreg.frames.subset import read_subset
 
 # A term in a role and, if only one of its columns is meant, the pieces of that column's name.
 Member = tuple[Term, tuple[str, ...] | None]
+
+# Among the effects, fixest's state[year]. In (a + b)[year] the brackets are a token of their own.
+_SLOPES = re.compile(r"(\w*|[CQ]\(.*?\))\s*\[(.*)\]", re.DOTALL)
 
 
 @dataclass
@@ -32,6 +34,7 @@ class ModelTerms:
     kept. ``interacted`` are the treatments that are products, with ``I(d * g)`` as ``d:g``, and
     ``margins`` the lower-order terms that are kept for their sake. Where there are several
     ``outcomes``, the model is that of one ``outcome`` among them.
+    ``slopes`` has, for some of the ``effects``, the terms on which each level has a slope.
     """
 
     registry: Registry
@@ -40,6 +43,7 @@ class ModelTerms:
     intercept: bool = True
     roles: dict[str, list[Member]] = field(default_factory=dict)
     effects: list[Term] = field(default_factory=list)
+    slopes: dict[Term, list[Term]] = field(default_factory=dict)
     clusters: list[Term] = field(default_factory=list)
     weights: int | None = None
     offset: int | None = None
@@ -73,10 +77,15 @@ class ModelTerms:
         """The offset as a term, if there is one."""
         return [] if self.offset is None else [(self.offset,)]
 
+    @property
+    def sloped(self) -> list[Term]:
+        """The terms on which the levels of some effect have slopes."""
+        return [term for terms in self.slopes.values() for term in terms]
+
     def reserved(self) -> set[str]:
         """Return the columns with a role other than that of a control."""
         terms = [(self.outcome,), *self.groups, () if self.weights is None else (self.weights,)]
-        terms += self.offsets
+        terms += [*self.offsets, *self.sloped]
         for role in ("treatment", "instruments"):
             terms += [term for term, _ in self.roles.get(role, [])]
         return {name for term in terms for name in self.registry.variables(term)}
@@ -216,17 +225,48 @@ def _read_outcomes(parser: Parser, tokens: list[str]) -> list[int]:
     return [place for (place,) in terms]
 
 
-def _read_effects(parser: Parser, tokens: list[str]) -> list[Term]:
+def _read_slopes(parser: Parser, token: str, inside: str) -> list[Term]:
+    """Read what stands between the brackets of ``state[year, z]``."""
+    if inside.startswith("["):
+        raise EconregError(
+            f"{token} asks for slopes without intercepts, which would depend on where the "
+            "variable's zero lies. Use single brackets, which give each level both."
+        )
+    parts = [parser.parse(each) if each else None for each in split(tokenize(inside), ",")]
+    if not all(part and part.terms for part in parts):
+        raise EconregError(f"{token} needs variables between its brackets, as in state[year].")
+    return [term for part in parts if part for term in part.terms.values()]
+
+
+def _read_effects(parser: Parser, tokens: list[str]) -> tuple[list[Term], dict[Term, list[Term]]]:
+    """Read the effects, and their slopes."""
     registry = parser.registry
 
     def bare(place: int) -> int:
         factor = registry.factors[place]
         return registry.column(factor.column) if factor.categorical and factor.column else place
 
-    for token in tokens:
-        refuse_slopes(token, registry.table)
-    terms = parser.parse([":" if token == "^" else token for token in tokens]).terms.values()
-    return list(unique(tuple(dict.fromkeys(map(bare, term))) for term in terms).values())
+    def read(some: list[str]) -> Terms:
+        terms = parser.parse([":" if token == "^" else token for token in some]).terms.values()
+        return unique(tuple(dict.fromkeys(map(bare, term))) for term in terms)
+
+    plain, slopes = list[str](), dict[frozenset[int], list[Term]]()
+    for piece in split(tokens, "+"):
+        for at, token in enumerate(piece):
+            if token in registry.table or not (match := _SLOPES.fullmatch(token)):
+                continue
+            if at + 1 < len(piece) or "-" in piece:
+                raise EconregError(
+                    f"The slopes in {token} must end a term of a sum, as in "
+                    "y ~ x | state:sector[year] + year."
+                )
+            piece[at:] = [match[1]] if match[1] else []
+            for key in read(piece):
+                slopes.setdefault(key, []).extend(_read_slopes(parser, token, match[2]))
+        plain += [*piece, "+"]
+    effects = read(plain[:-1])
+    sloped = (key for key in effects if key in slopes)
+    return list(effects.values()), {effects[k]: list(unique(slopes[k]).values()) for k in sloped}
 
 
 def _read_role(parser: Parser, role: str, given: Any) -> list[Member]:
@@ -269,7 +309,7 @@ def _check_outcome(model: ModelTerms, outcome: set[str]) -> None:
             reads_it and is_own_row(place) and is_own_row(model.outcome)
         )
 
-    for term in [*model.terms, *model.effects]:
+    for term in [*model.terms, *model.effects, *model.sloped]:
         if any(map(repeats_outcome, term)) and outcome <= registry.variables(term):
             raise EconregError(
                 f"The outcome {registry.factors[model.outcome].name} is also on the right-hand "
@@ -285,7 +325,8 @@ def read_formula(
     parser = Parser(registry)
     outcomes = _read_outcomes(parser, left)
     model = ModelTerms(registry, outcomes[which], formula=formula, outcomes=outcomes)
-    model.effects = [] if effects is None else _read_effects(parser, effects)
+    if effects is not None:
+        model.effects, model.slopes = _read_effects(parser, effects)
     read_sampling(model, sampling)
     for role in ("treatment", "instruments"):
         model.roles[role] = _read_role(parser, role, roles[role])

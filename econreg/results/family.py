@@ -27,12 +27,13 @@ from econreg.sample.layout import Coder
 from econreg.sample.normal_equations import ConnectedSets
 from econreg.sample.rows import mapped
 from econreg.sample.sample import Sample
+from econreg.sample.slopes import Dummies, OpenDirection
 from econreg.sample.transform import Chunk, LinearIndex, positions
-from econreg.saving.equation import Equation, identified
+from econreg.saving.equation import Equation, Islands, identified
 from econreg.saving.likelihood import Likelihood
 from econreg.saving.record import FitRecord, Later
 from econreg.saving.sections import Fit
-from econreg.typing import Floats, Ints
+from econreg.typing import Floats
 
 
 class FamilyResults(Results):
@@ -215,7 +216,7 @@ class FamilyResults(Results):
 
 def _finite(
     predict: Callable[..., Floats], directions: tuple[Equation, ...], x: Floats,
-    codes: tuple[Ints, ...],
+    codes: Dummies,
 ) -> Floats:  # fmt: skip
     """The index, except where the fitted rows do not determine it."""
     index = predict(x, codes)
@@ -270,10 +271,14 @@ def _log_likelihood(saturated: Callable[[], float], sums: Callable[[], SumsOfSqu
     return saturated() - sums().residual / 2
 
 
-def _islands(rows: Unseparated) -> tuple[ConnectedSets, ...]:
+def _islands(rows: Unseparated) -> Islands:
     """The connected sets of the rows that are left, for the levels of the whole sample."""
-    sizes, found = list(rows.whole.layout.effects.values()), []
+    sizes, found = list(rows.whole.layout.effects.values()), list[ConnectedSets | OpenDirection]()
     for each in rows.sample.absorber.connected_sets:
+        if isinstance(each, OpenDirection):
+            tables = zip(rows.levels, each.effects, sizes, strict=True)
+            found.append(OpenDirection(tuple(np.bincount(*t).astype(float) for t in tables)))
+            continue
         first, second = (np.zeros(sizes[f], np.intp) for f in each.effects)
         first[rows.levels[each.effects[0]]], second[rows.levels[each.effects[1]]] = each.sets
         found.append(each._replace(sets=(first, second)))

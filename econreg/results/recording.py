@@ -16,10 +16,9 @@ from econreg.inference.goodness_of_fit import (
 from econreg.inference.outcome_means import outcome_means
 from econreg.procedures.specification import SpecificationTests
 from econreg.sample.layout import Coder
-from econreg.sample.normal_equations import ConnectedSets
 from econreg.sample.sample import Sample
 from econreg.sample.transform import LinearCombination, positions
-from econreg.saving.equation import Equation
+from econreg.saving.equation import Equation, Islands
 from econreg.saving.record import Later
 from econreg.saving.sections import Fit
 from econreg.tuning.data_units import Solved
@@ -87,7 +86,7 @@ def record_fit(
     )
 
 
-def _islands(sample: Sample) -> tuple[ConnectedSets, ...]:
+def _islands(sample: Sample) -> Islands:
     return sample.absorber.connected_sets
 
 

@@ -37,6 +37,10 @@ def _dummies(sample: Sample, coder: Coder) -> pd.DataFrame:
         )
     names, columns = ["Intercept"], [np.ones((sample.nobs, 1))]
     for f, (effect, labels) in enumerate(zip(effects, coder.effect_labels(), strict=True)):
+        if f in whole.slopes:  # on the variable as it is standardized within each level
+            names += [f"{effect}[{label}]" for label in labels]
+            columns.append(whole.times_dummy(f, np.eye(len(labels))[whole.effect(f)]))
+            continue
         factor = effect if effect.startswith("C(") else f"C({effect})"
         names += [f"{factor}[T.{label}]" for label in labels[1:]]
         columns.append(whole.effect(f)[:, None] == np.arange(1, len(labels)))

@@ -1,8 +1,8 @@
 """The absorbed terms of a sample, as the estimators use them.
 
-A term is a level for each row. Four places rely on that, and would have to change for a term to
-carry slope columns as well: `level_sums`, `NormalEquations`, `Chunk.demean` with `LinearIndex`, and
-the jackknife's `Projection`. Other code passes `Effects` from one of these to the next.
+An effect has a dummy for each level. That holds 1 in the level's rows or, if the effect is one of
+the `slopes`, a variable. So code that sums by level must go through `level_sums`, and code that
+spreads `Effects` over rows through `Chunk.demean` or `LinearIndex`.
 """
 
 from __future__ import annotations
@@ -21,6 +21,7 @@ from econreg.sample.layout import Layout
 from econreg.sample.normal_equations import ConnectedSets, NormalEquations
 from econreg.sample.passes import Totals
 from econreg.sample.rows import Block
+from econreg.sample.slopes import OpenDirection
 from econreg.sample.transform import Chunk, Effects
 from econreg.typing import Floats
 
@@ -39,7 +40,8 @@ def check_room(layout: Layout) -> None:
 
 def level_weights(block: Block, levels: dict[str, int]) -> tuple[Any, ...]:
     """A block's part of the normal equations, in a form that refuses to grow too large."""
-    found = NormalEquations.of(block.effects[: len(levels)], list(levels.values()), block.weights)
+    codes, sizes = block.effects[: len(levels)], list(levels.values())
+    found = NormalEquations.of(codes, sizes, block.weights, block.slopes)
     tables = []
     for table, (a, b) in zip(found.pairs, combinations(levels, 2), strict=True):
         smaller = a if levels[a] < levels[b] else b
@@ -51,7 +53,8 @@ def level_weights(block: Block, levels: dict[str, int]) -> tuple[Any, ...]:
 def level_sums(chunk: Chunk, values: Floats, sizes: Sequence[int]) -> tuple[Totals, ...]:
     """A chunk's part of ``D'W values``, for terms with these numbers of levels."""
     weighted = values * chunk.weights[:, None] if chunk.weighted else values
-    return tuple(Totals(chunk.effect(f), weighted, size) for f, size in enumerate(sizes))
+    each = enumerate(sizes)
+    return tuple(Totals(chunk.effect(f), chunk.times_dummy(f, weighted), size) for f, size in each)
 
 
 @dataclass(frozen=True)
@@ -59,8 +62,8 @@ class Absorber:
     """The absorbed terms under one set of weights.
 
     Weights do not change a rank, but very unequal ones make a light link look like none. So the
-    rank of three or more terms, which is found numerically, is taken from the unweighted ``groups``
-    if ``weighted``.
+    rank of three or more terms, or of slopes, which is found numerically, is taken from the
+    unweighted ``groups`` if ``weighted``.
     """
 
     groups: GroupCounts
@@ -76,6 +79,7 @@ class Absorber:
         equations = NormalEquations(
             tuple(each * weight_scale for each in mass),
             tuple(each.cells * weight_scale for each in tables),
+            groups.slopes,
         )
         return cls(groups, equations, weighted)
 
@@ -94,22 +98,29 @@ class Absorber:
         return sum((np.sqrt(mass @ table**2) for mass, table in pairs), 0.0)
 
     @property
-    def connected_sets(self) -> tuple[ConnectedSets, ...]:
-        """The pairs of terms whose levels are not all connected by rows."""
-        return self.equations.connected_sets
+    def connected_sets(self) -> tuple[ConnectedSets | OpenDirection, ...]:
+        """What tells whether a new row's effects are identified."""
+        if not self.groups.slopes:
+            return self.equations.connected_sets
+        equations = self.groups.equations if self.weighted else self.equations
+        return *equations.connected_sets, OpenDirection(equations.null_vector())
 
     @property
     def rank(self) -> int:
         """How many of the dummies are independent."""
-        return self.groups.rank if self.weighted and len(self.sizes) > 2 else self.equations.rank
+        numerical = len(self.sizes) > 2 or self.groups.slopes
+        return (self.groups.equations if self.weighted and numerical else self.equations).rank
 
     def rank_within_clusters(self) -> int:
-        """The rank of the terms that are nested in the clusters, not counting singletons."""
+        """The rank of the terms that are nested in the clusters, not counting singletons.
+
+        As in fixest, slopes are never counted among them.
+        """
         groups = self.groups
-        nested = sorted({f for way in groups.ways for f in groups.nested(way)})
+        nested = sorted({f for way in groups.ways for f in groups.nested(way)} - {*groups.slopes})
         rows, gone, _ = groups.singletons
         if len(nested) < 2:
             return sum(int(np.count_nonzero(~gone[f])) for f in nested)
         if rows or (self.weighted and len(nested) > 2):
-            return groups.rank_of(nested, gone)
+            return groups.equations_of(nested, gone).rank
         return self.equations.only(nested).rank

@@ -101,17 +101,25 @@ def _cells(sample: Sample, groups: Grouping, effect: int) -> tuple[Grouping, Int
 def _taken(sample: Sample, cols: Ints, groups: Grouping | None, effect: int) -> Floats:
     """``sum_g x_g' P_gg x_g`` for each column, where ``P`` projects on one effect's dummies."""
     inverse_mass = reciprocal(sample.absorber.equations.mass[effect])
+
+    def by_row(chunk: Chunk, x: Floats) -> Floats:
+        own = chunk.weights * inverse_mass[chunk.effect(effect)]
+        return own @ chunk.times_dummy(effect, x) ** 2
+
+    def by_cell(some: Ints, chunk: Chunk) -> Any:
+        return cells.totals(chunk, chunk.times_dummy(effect, chunk.weigh(chunk.take(some))))
+
     if groups is not None:
         if groups.way is not None and effect in sample.groups.nested(groups.way):
             return np.zeros(len(cols))  # a column sums to 0 within each level
         cells, level = _cells(sample, groups, effect)
     # Where all the cells are listed and they are as many as the rows, each row is one of them.
     if groups is None or cells.size == sample.layout.nobs > FEW_CELLS:
-        return sample.sweep(lambda c, x: c.weights * inverse_mass[c.effect(effect)] @ (x * x), cols)
+        return sample.sweep(by_row, cols)
 
     def batch(some: Ints) -> Floats:
         check_table(sample, cells.size, len(some))
-        sums = sample.reduce(lambda c: cells.totals(c, c.weigh(c.take(some))), len(some))
+        sums = sample.reduce(partial(by_cell, some), len(some))
         return inverse_mass[level] @ sums**2
 
     batches = min(len(cols), 1 + cells.size * len(cols) // 10_000_000)

@@ -52,7 +52,9 @@ def remainder(rows: Rows, layout: Layout, kept: Callable[[Block], Bools]) -> Rem
         time = None if block.time is None else codes[last]
         x, start = np.ascontiguousarray(block.x[at]), starts[block.start]
         offset = None if block.offset is None else block.offset[at]
-        return Block(block.y[at], x, weights, codes[first:last], codes[:first], time, start, offset)
+        slopes = {f: values[at] for f, values in block.slopes.items()}
+        clusters, effects = codes[first:last], codes[:first]
+        return Block(block.y[at], x, weights, clusters, effects, time, start, offset, slopes)
 
     times = used[last] if layout.periods else np.empty(0, np.intp)
     calendar = np.array(layout.calendar)[times] if layout.calendar else times

@@ -15,7 +15,10 @@ from econreg.lazy import lazy
 from econreg.sample.layout import Layout
 from econreg.sample.normal_equations import NormalEquations
 from econreg.sample.rows import Block, Rows
-from econreg.typing import Bools, Ints
+from econreg.sample.slopes import earlier
+from econreg.solvers.elimination import NULL
+from econreg.solvers.rowwise import add_groups
+from econreg.typing import Bools, Floats, Ints
 
 T = TypeVar("T")
 
@@ -88,13 +91,27 @@ class Singletons(NamedTuple):
     clusters: tuple[int, ...]
 
 
-def _codes(block: Block, gone: list[Bools]) -> tuple[Ints, ...]:
-    """The codes of effects and clusters, for the rows that are in no level that is ``gone``."""
-    codes = (*block.effects, *block.clusters)
+def _left(block: Block, gone: list[Bools]) -> Bools | slice:
+    """The rows that are in no level that is ``gone``."""
     if not gone:
-        return codes
-    left = ~np.any([lost[code] for lost, code in zip(gone, block.effects, strict=True)], axis=0)
-    return tuple(code[left] for code in codes)
+        return slice(None)
+    return ~np.any([lost[code] for lost, code in zip(gone, block.effects, strict=True)], axis=0)
+
+
+def _codes(block: Block, gone: list[Bools]) -> tuple[Ints, ...]:
+    """The codes of effects and clusters in those rows."""
+    left = _left(block, gone)
+    return tuple(code[left] for code in (*block.effects, *block.clusters))
+
+
+def _level_products(block: Block, f: int, few: Bools, gone: list[Bools]) -> Floats:
+    """In a ``few`` levels, the cross-products of 1 and a term's slopes, of which ``f`` is last."""
+    left, codes = _left(block, gone), block.effects[f]
+    values = np.column_stack([np.ones(len(codes)), *earlier(block.slopes, f + 1)])[left]
+    at, width = few[codes[left]], values.shape[1]
+    table, number = np.zeros((few.sum(), width**2)), np.cumsum(few) - 1
+    add_groups(table, number[codes[left][at]], values[at], values[at])
+    return table.reshape(-1, width, width)
 
 
 def _count(block: Block, sizes: list[int], gone: list[Bools]) -> tuple[Ints, ...]:
@@ -109,7 +126,7 @@ class GroupCounts:
     """
 
     def __init__(self, rows: Rows, layout: Layout) -> None:
-        self.rows, self.n_effects = rows, len(layout.effects)
+        self.rows, self.n_effects, self.slopes = rows, len(layout.effects), layout.slopes
         self.names = [*layout.effects, *layout.clusters]
         self.sizes = [*layout.effects.values(), *layout.clusters.values()]
         self._counted: tuple[tuple[Ints, ...], set[tuple[int, int]]] | None = None
@@ -171,30 +188,42 @@ class GroupCounts:
 
         return self.rows.reduce(seen).cells
 
+    def _fitted_exactly(self, counts: tuple[Ints, ...], gone: list[Bools]) -> list[Bools]:
+        """The levels that have no more rows than independent dummies."""
+        found, width = [count <= 1 for count in counts[: self.n_effects]], 1
+        for f in self.slopes:
+            width = width + 1 if f - 1 in self.slopes else 2
+            if f + 1 not in self.slopes and (few := ~found[f] & (counts[f] <= width)).any():
+                products = self.rows.reduce(partial(_level_products, f=f, few=few, gone=gone))
+                ranks = np.linalg.matrix_rank(products, NULL, hermitian=True)
+                found[f][few] = counts[f][few] <= ranks
+        return found
+
     @lazy
     def singletons(self) -> Singletons:
         """Rows alone in a level, and then those that taking these away leaves alone."""
         if not self.n_effects:
             return Singletons(0, [], tuple(self.sizes))
-        counts = self.counts
-        while any((count == 1).any() for count in counts[: self.n_effects]):
-            gone = [count <= 1 for count in counts[: self.n_effects]]
+        counts, gone = self.counts, self._fitted_exactly(self.counts, [])
+        while any(count[lost].any() for count, lost in zip(counts, gone, strict=False)):
             counts = self.rows.reduce(partial(_count, sizes=self.sizes, gone=gone))
+            gone = self._fitted_exactly(counts, gone)
         clusters = tuple(int(np.count_nonzero(count)) for count in counts[self.n_effects :])
         rows = int(self.counts[0].sum() - counts[0].sum())
         return Singletons(rows, [count == 0 for count in counts[: self.n_effects]], clusters)
 
-    def rank_of(self, which: list[int], gone: list[Bools]) -> int:
-        """How many dummies of some effects are independent, on the rows in no level ``gone``."""
+    def equations_of(self, which: list[int], gone: list[Bools]) -> NormalEquations:
+        """The unweighted equations of some effects, on the rows in no level ``gone``."""
         sizes = [self.sizes[f] for f in which]
 
         def equations(block: Block) -> NormalEquations:
-            codes = _codes(block, gone)
-            return NormalEquations.of([codes[f] for f in which], sizes)
+            left, given = _left(block, gone), block.slopes
+            slopes = {at: given[f][left] for at, f in enumerate(which) if f in given}
+            return NormalEquations.of([block.effects[f][left] for f in which], sizes, None, slopes)
 
-        return self.rows.reduce(equations).rank
+        return self.rows.reduce(equations)
 
     @lazy
-    def rank(self) -> int:
-        """How many of all the effects' dummies are independent."""
-        return self.rank_of(list(range(self.n_effects)), [])
+    def equations(self) -> NormalEquations:
+        """The unweighted equations of all the effects."""
+        return self.equations_of(list(range(self.n_effects)), [])

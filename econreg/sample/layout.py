@@ -58,6 +58,8 @@ class Layout:
         The columns of each term that has several, by the term's name.
     effects, clusters
         The number of levels of each, by name, in the order of the block's codes.
+    slopes
+        The numbers of the effects that are slopes. Each follows its term's intercept.
     weights, time, periods
         The names of the weights and of the time column, and the number of distinct times.
     unit
@@ -112,6 +114,7 @@ class Layout:
     weights_in_data: bool = False
     time_blocks: bool = False
     offset: str | None = None
+    slopes: tuple[int, ...] = ()
     unit: str | None = None
 
     @property
@@ -119,6 +122,10 @@ class Layout:
         """Whether cross-validation trains on the past. A short panel holds out whole clusters."""
         short = self.unit is not None and min(self.clusters.values(), default=0) > self.periods
         return self.periods > 0 and not short
+
+    def slopes_of(self, effect: int) -> tuple[int, ...]:
+        """The numbers of the slopes that follow an effect."""
+        return (effect + 1, *self.slopes_of(effect + 1)) if effect + 1 in self.slopes else ()
 
     @lazy
     def roles(self) -> Roles:
@@ -148,11 +155,11 @@ class Coder(ABC):
     def apply(
         self,
         data: Any,
-        function: Callable[[Floats, tuple[Ints, ...]], Floats],
+        function: Callable[[Floats, Any], Floats],
         columns: list[str] | None = None,
         unseen: str = "raise",
     ) -> Any:
-        """Evaluate ``function(x, effect_codes)`` on the complete rows of ``data``.
+        """Evaluate ``function(x, dummies)`` on the complete rows of ``data``.
 
         The answer has a value for every row, NaN where an input is missing, under the index of
         ``data``: a Series, or a frame if ``columns`` names several outputs. ``unseen`` is

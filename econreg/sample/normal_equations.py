@@ -7,8 +7,9 @@ are well linked; where that is slow, and for ranks and leverages, their equation
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import reduce
 from itertools import combinations
 from typing import Any, NamedTuple
 
@@ -45,32 +46,44 @@ class ConnectedSets(NamedTuple):
     effects: tuple[int, int]
     sets: tuple[Ints, Ints]
 
-    def apart(self, codes: Sequence[Ints]) -> Bools:
+    def apart(self, codes: Sequence[Any]) -> Bools:
         (a, b), (first, second) = self
         return first[codes[a]] != second[codes[b]]
 
 
 @dataclass(frozen=True)
 class NormalEquations:
-    """``D'WD``: the ``mass``, or weight, of each effect's levels, and a table for each pair."""
+    """``D'WD``: the ``mass``, or weight, of each effect's levels, and a table for each pair.
+
+    For the effects that are ``slopes``, each row's weight is multiplied by its dummies' values.
+    """
 
     mass: tuple[Floats, ...]
     pairs: tuple[Any, ...]
+    slopes: tuple[int, ...] = ()
 
     @classmethod
     def of(
-        cls, codes: Sequence[Ints], sizes: Sequence[int], weights: Floats | None = None
-    ) -> NormalEquations:
-        """The equations of some rows, from their level of each effect."""
-        mass = (np.bincount(c, weights, n).astype(float) for c, n in zip(codes, sizes, strict=True))
+        cls, codes: Sequence[Ints], sizes: Sequence[int], weights: Floats | None,
+        slopes: Mapping[int, Floats],
+    ) -> NormalEquations:  # fmt: skip
+        """The equations of some rows, from their level of each effect and their ``slopes``."""
+
+        def weight(*pair: int) -> Floats | None:
+            factors = [each for each in (weights, *map(slopes.get, pair)) if each is not None]
+            return reduce(np.multiply, factors) if factors else None
+
+        mass = (np.bincount(c, weight(f, f), sizes[f]).astype(float) for f, c in enumerate(codes))
         pairs = (
-            cross_tabulate(codes[a], codes[b], (sizes[a], sizes[b]), weights)
+            cross_tabulate(codes[a], codes[b], (sizes[a], sizes[b]), weight(a, b))
             for a, b in combinations(range(len(sizes)), 2)
         )
-        return cls(tuple(mass), tuple(pairs))
+        return cls(tuple(mass), tuple(pairs), tuple(slopes))
 
     def __add__(self, other: NormalEquations) -> NormalEquations:
-        return NormalEquations(add(self.mass, other.mass), add(self.pairs, other.pairs))
+        return NormalEquations(
+            add(self.mass, other.mass), add(self.pairs, other.pairs), self.slopes
+        )
 
     def block(self, a: int, b: int) -> Any:
         """The weight in each cell of two effects."""
@@ -89,10 +102,12 @@ class NormalEquations:
         if list(which) == list(range(len(self.mass))):
             return self
         pairs = tuple(self.block(a, b) for a, b in combinations(which, 2))
-        return NormalEquations(tuple(self.mass[a] for a in which), pairs)
+        slopes = tuple(at for at, f in enumerate(which) if f in self.slopes)
+        return NormalEquations(tuple(self.mass[a] for a in which), pairs, slopes)
 
     @property
     def largest(self) -> int:
+        """The effect with most levels. It is no slope, since a term's intercept comes first."""
         return int(np.argmax([len(mass) for mass in self.mass]))
 
     @lazy
@@ -155,11 +170,23 @@ class NormalEquations:
         """How many of the dummies are independent. Two effects lose one for each connected set."""
         if len(self.mass) < 2:
             return sum(int(np.count_nonzero(mass)) for mass in self.mass)
-        if len(self.mass) == 2:
+        if len(self.mass) == 2 and not self.slopes:
             last = max((max(map(np.max, each.sets)) for each in self.connected_sets), default=0)
             return sum(map(len, self.mass)) - int(last + 1)
         largest = int(np.count_nonzero(self.mass[self.largest]))
         return largest + self.factor.rank(self._redundancies())
+
+    def null_vector(self) -> tuple[Floats, ...]:
+        """Random effects that add up to 0 in every row: any, less those that fit their sum."""
+        rng, each = np.random.default_rng(0), range(len(self.mass))
+        given = [rng.standard_normal((len(mass), 1)) for mass in self.mass]
+        for _ in range(2):  # the second round removes the error of the first
+            found = self.solve([sum(self.block(a, b) @ given[b] for b in each) for a in each])
+            given = list(map(np.subtract, given, found))
+        return tuple(table[:, 0] for table in given)
+
+    def _plain_pairs(self) -> list[tuple[int, int]]:
+        return list(combinations((f for f in range(len(self.mass)) if f not in self.slopes), 2))
 
     def _redundancies(self) -> Any:
         """Combinations of dummies that are 0, as columns, with a row for each level of `others`.
@@ -167,8 +194,8 @@ class NormalEquations:
         Within a connected set of two effects, the dummies of each add up to the same column.
         """
         found = {each.effects: each.sets for each in self.connected_sets}
-        columns = []
-        for pair in combinations(range(len(self.mass)), 2):
+        columns = [sparse.csr_array((sum(len(self.mass[f]) for f in self.others), 1))]
+        for pair in self._plain_pairs():
             sets = found.get(pair) or tuple(np.zeros(len(self.mass[f]), int) for f in pair)
             count, blocks = max(map(np.max, sets)) + 1, []
             for f in self.others:
@@ -182,7 +209,7 @@ class NormalEquations:
     def connected_sets(self) -> tuple[ConnectedSets, ...]:
         """The pairs of effects whose levels are not all connected by rows."""
         found = []
-        for a, b in combinations(range(len(self.mass)), 2):
+        for a, b in self._plain_pairs():
             cells = sparse.csr_array(self.block(a, b))
             if not cells.data.all():  # rows without weight connect nothing
                 cells = cells.copy()

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
 import numpy as np
@@ -23,6 +23,7 @@ class Block:
     ``x`` has no intercept column and is contiguous in either order. Weights are positive and
     on any scale. Codes are ``np.intp``, number the labels of the whole sample in sorted order,
     and leave no number unused. ``start`` is the first row's position among the rows used.
+    ``slopes`` has, by the effect's number, the values that an absorbed slope's dummies hold.
     """
 
     y: Floats
@@ -33,6 +34,7 @@ class Block:
     time: Ints | None = None
     start: int = 0
     offset: Floats | None = None
+    slopes: dict[int, Floats] = field(default_factory=dict)
 
 
 def add(left: Any, right: Any) -> Any:

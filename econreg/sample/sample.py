@@ -443,7 +443,9 @@ class Sample:
             return self.absorber, (), ()
 
         def equations(block: Block) -> NormalEquations:
-            return NormalEquations.of(block.effects, sizes, Chunk(masked, block).weights)
+            return NormalEquations.of(
+                block.effects, sizes, Chunk(masked, block).weights, block.slopes
+            )
 
         def totals(chunk: Chunk) -> tuple[Totals, ...]:
             return level_sums(chunk, chunk.within(every) * (every != every[-1]), sizes)

@@ -15,6 +15,7 @@ import numpy as np
 
 from econreg.lazy import lazy
 from econreg.sample.rows import Block
+from econreg.sample.slopes import add_effects, dummies
 from econreg.solvers.products import times
 from econreg.solvers.rowwise import gather, subtract_groups
 from econreg.typing import Bools, Floats, Ints
@@ -101,6 +102,21 @@ class Chunk:
         return tuple(codes[self.rows] for codes in self.block.effects)
 
     @property
+    def slopes(self) -> dict[int, Floats]:
+        """For the effects that are slopes, the values that their dummies hold in place of 1."""
+        return {f: values[self.rows] for f, values in self.block.slopes.items()}
+
+    def with_ones(self, slopes: Sequence[int]) -> Floats:
+        """The values of a term's dummies, as columns: ones, and then those of its ``slopes``."""
+        values = (self.block.slopes[f][self.rows] for f in slopes)
+        return np.column_stack([np.ones(len(self)), *values])
+
+    def times_dummy(self, which: int, values: Floats) -> Floats:
+        """Columns times the values of an effect's dummies."""
+        slope = self.block.slopes.get(which)
+        return values if slope is None else values * slope[self.rows, None]
+
+    @property
     def position(self) -> Ints:
         """Each row's place among all the rows used."""
         return self.places + self.block.start
@@ -148,7 +164,10 @@ class Chunk:
         """Subtract each row's effects from ``values``, in place."""
         cols = np.arange(values.shape[1]) if cols is None else cols
         for which, table in enumerate(effects):
-            subtract_groups(values, self.effect(which), table, cols)
+            if which in self.block.slopes:
+                values -= self.times_dummy(which, table[np.ix_(self.effect(which), cols)])
+            else:
+                subtract_groups(values, self.effect(which), table, cols)
         return values
 
     def weigh(self, values: Floats) -> Floats:
@@ -202,7 +221,8 @@ class LinearIndex:
 
     def __call__(self, chunk: Chunk) -> Floats:
         index = self.constant + chunk.raw(self.slopes.cols) @ self.slopes.coefs
-        return sum((table[chunk.effect(f)] for f, table in enumerate(self.effects)), index)
+        rows = dummies(chunk.effects, chunk.slopes) if self.effects else ()
+        return add_effects(index, self.effects, rows)
 
     def plus(self, other: LinearIndex, times: float) -> LinearIndex:
         """``self + times * other``."""

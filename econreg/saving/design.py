@@ -18,6 +18,7 @@ from econreg.frames.columns import EXACT
 from econreg.frames.labels import Levels
 from econreg.frames.panel import Timeline
 from econreg.limits import refusing
+from econreg.sample.slopes import SlopeBasis
 from econreg.saving.allowed_code import Inspector, decode, encode
 from econreg.saving.codecs import (
     COUNT,
@@ -148,6 +149,10 @@ _ARRAYS = record(
     ArrayShape, names=many(TEXT), beside=many(TEXT), absorbed=many(TEXT), named=FLAG,
     constant=optional(nullable(listed(COUNT, NUMBER)), None),
 )  # fmt: skip
+_BASIS = record(
+    SlopeBasis, origin=numbers(None), coefs=numbers(None, None), unit=numbers(None),
+    floor=numbers(None),
+)  # fmt: skip
 _TIMELINE = checked(
     record(Timeline, unit=nullable(TEXT), time=TEXT, times=_LEVELS, periods=integers()),
     lambda line, _: len(line.times) == len(line.periods) == len(set(line.periods)) > 0,
@@ -168,6 +173,8 @@ def _fields(coder: RecipeCoder) -> dict[str, Any]:
         "empty_cells": recipe.empty,
         "arrays": coder.shape,
         "timeline": recipe.timeline,
+        "slopes": recipe.slopes,
+        "slope_bases": recipe.bases,
     }
 
 
@@ -184,8 +191,10 @@ def _coder(saved: dict[str, Any]) -> RecipeCoder:
         products=list(saved["products"]),
         empty=saved["empty_cells"],
         timeline=saved["timeline"],
+        slopes=saved["slopes"],
+        bases=saved["slope_bases"],
     )
-    terms, shape = [*recipe.products, *recipe.effects], saved["arrays"]
+    terms, shape = recipe.predictors, saved["arrays"]
     used = set(recipe.places(terms))
     require(all(terms) and all(saved["factors"][f] for f in used), "has a term with no variable")
     require(recipe.timeline or not recipe.lagged(used), "has a lag but no periods")
@@ -201,6 +210,12 @@ def _coder(saved: dict[str, Any]) -> RecipeCoder:
         else:
             fits = matrix.shape == (count, len(suffixes))
         require(fits, "has a factor whose columns do not match its levels")
+    shapes = {
+        f: [(len(recipe.groups[term]), 1 + recipe.slopes[term].index(by))] * 4
+        for f, (term, by) in enumerate(recipe.absorbed) if by
+    }  # fmt: skip
+    found = {f: [(len(a), b.coefs.shape[1]) for a in b] for f, b in recipe.bases.items()}
+    require(found == shapes, "does not have a basis for each slope and level")
     if shape and shape.constant:
         require(shape.constant[0] < len(shape.names), "has a constant column that does not exist")
     return RecipeCoder(recipe, shape)
@@ -219,6 +234,8 @@ _DESIGN = converted(
         empty_cells=optional(keyed(_TERM, many(many(PLAIN), build=list)), []),
         arrays=nullable(_ARRAYS),
         timeline=rare(nullable(_TIMELINE), None),
+        slopes=rare(keyed(_TERM, many(_TERM, build=list)), []),
+        slope_bases=rare(keyed(COUNT, _BASIS), []),
     ),
     _fields,
     _coder,
@@ -237,4 +254,4 @@ def needs_version_2(saved: dict[str, Any]) -> bool:
     """Say whether a reader of format version 1 would code new rows wrongly from this design."""
     expressions = [each["expression"] for each in saved["factors"] if isinstance(each, dict)]
     newer = any({"reach", "float32"}.intersection(each or ()) for each in expressions)
-    return newer or bool(saved["empty_cells"])
+    return newer or "slopes" in saved or bool(saved["empty_cells"])

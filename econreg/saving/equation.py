@@ -9,8 +9,12 @@ import numpy as np
 from econreg.errors import EconregError
 from econreg.sample.normal_equations import ConnectedSets
 from econreg.sample.sample import Sample
+from econreg.sample.slopes import Dummies, OpenDirection, add_effects
 from econreg.sample.transform import LinearCombination, LinearIndex
 from econreg.typing import Floats, Ints
+
+#: What marks new rows whose effects are not identified.
+Islands = tuple[ConnectedSets | OpenDirection, ...]
 
 
 @dataclass(frozen=True)
@@ -51,26 +55,28 @@ class Equation:
         """A slope for every column."""
         return LinearCombination(self.cols, self.slopes).on(np.arange(width))
 
-    def __call__(self, x: Floats, codes: tuple[Ints, ...]) -> Floats:
+    def __call__(self, x: Floats, codes: Dummies) -> Floats:
         few = 8 * len(self.cols) < x.shape[1]
         fit = x[:, self.cols] @ self.slopes if few else x @ self.spread(x.shape[1])
-        return self.constant + sum((e[c] for e, c in zip(self.effects, codes, strict=True)), fit)
+        return self.constant + add_effects(fit, self.effects, codes)
 
 
 def identified(
-    equation: Equation, islands: tuple[ConnectedSets, ...], names: list[str], unseen: str,
-    x: Floats, codes: tuple[Ints, ...],
+    equation: Equation, islands: Islands, names: list[str], unseen: str,
+    x: Floats, codes: Dummies,
 ) -> Floats:  # fmt: skip
     """Predictions, except where they would rest on how the effects happen to be normalized."""
     values = equation(x, codes)
     for each in islands:
         apart = each.apart(codes)
         if apart.any() and unseen == "raise":
-            a, b = (names[f] for f in each.effects)
+            cause = "the fitted rows do not determine a slope that is needed"
+            if isinstance(each, ConnectedSets):
+                a, b = (names[f] for f in each.effects)
+                cause = f"the levels of {a} and {b} are not connected by any chain of fitted rows"
             raise EconregError(
-                f"In {apart.sum():,} of the rows, the levels of {a} and {b} are not connected by "
-                "any chain of fitted rows, so the sum of their effects is not identified. Drop "
-                "those rows, or pass unseen='nan' to get NaN for them."
+                f"In {apart.sum():,} of the rows, {cause}, so the sum of their effects is not "
+                "identified. Drop those rows, or pass unseen='nan' to get NaN for them."
             )
         values[apart] = np.nan
     return values

@@ -93,8 +93,9 @@ def write(path: str | os.PathLike[str], contents: Contents) -> None:
 def _codes_the_sample(coder: Any, file: File) -> bool:
     recipe, layout = coder.recipe, file.layout
     width = sum(count_columns(product, recipe) for product in recipe.products)
-    levels = [len(recipe.groups[term]) for term in recipe.effects]
-    return width == len(layout.names) and levels == list(layout.effects.values())
+    levels = [len(recipe.groups[term]) for term, _ in recipe.absorbed]
+    wanted = len(layout.names), list(layout.effects.values()), layout.slopes
+    return (width, levels, tuple(recipe.bases)) == wanted
 
 
 def _contents(document: dict[str, Any], kinds: Mapping[str, Sequence[type[Section]]]) -> Contents:

@@ -13,6 +13,7 @@ from econreg.sample.layout import Layout
 from econreg.sample.rows import Block, MemoryRows
 from econreg.sample.sample import Sample
 from econreg.saving.codecs import (
+    COUNT,
     NUMBER,
     TEXT,
     Codec,
@@ -20,6 +21,7 @@ from econreg.saving.codecs import (
     Size,
     converted,
     integers,
+    keyed,
     many,
     nullable,
     numbers,
@@ -86,6 +88,7 @@ _FIELDS = record(
     weights=nullable(numbers(_per_row)),
     offset=rare(nullable(numbers(_per_row)), None),
     effects=many(integers(_per_row)),
+    slopes=rare(keyed(COUNT, numbers(_per_row)), []),
     clusters=many(integers(_per_row)),
     periods=nullable(integers(_per_row)),
     index=INDEX,
@@ -120,6 +123,7 @@ def _write(data: SavedRows, file: File) -> Any:
         "weights": block.weights,
         "offset": block.offset,
         "effects": block.effects,
+        "slopes": block.slopes,
         "clusters": block.clusters,
         "periods": block.time,
         "index": rows.index,
@@ -141,7 +145,9 @@ def _check(block: Block, layout: Layout) -> None:
     require((block.weights is None) == (layout.weights is None), "differs from sample.weights")
     require((block.offset is None) == (layout.offset is None), "differs from sample.offset")
     offset = np.zeros(1) if block.offset is None else block.offset
-    finite = all(np.isfinite(values).all() for values in (block.x, block.y, weights, offset))
+    require(tuple(block.slopes) == layout.slopes, "differs from sample.slopes")
+    given = block.x, block.y, weights, offset, *block.slopes.values()
+    finite = all(np.isfinite(values).all() for values in given)
     require(finite and (weights > 0).all(), "has a value that no fit can have used")
 
 
@@ -155,7 +161,7 @@ def _read(saved: Any, file: File) -> SavedRows:
     block = Block(
         y=data["outcome"], x=data["columns"].T, weights=data["weights"],
         clusters=data["clusters"], effects=data["effects"], time=data["periods"],
-        offset=data["offset"],
+        offset=data["offset"], slopes=data["slopes"],
     )  # fmt: skip
     _check(block, file.layout)
     splits = data["splits"] and [(split["train"], split["test"]) for split in data["splits"]]

@@ -16,7 +16,6 @@ from econreg.inference.outcome_means import OutcomeMeans
 from econreg.procedures.specification import Diagnostics
 from econreg.procedures.treatment.effect import OverlookedControls, RidgeUse
 from econreg.procedures.treatment.methods import Method
-from econreg.sample.normal_equations import ConnectedSets
 from econreg.saving import values as saved
 from econreg.saving.codecs import (
     COLUMNS,
@@ -33,7 +32,7 @@ from econreg.saving.codecs import (
     rare,
     registered,
 )
-from econreg.saving.equation import Equation
+from econreg.saving.equation import Equation, Islands
 from econreg.saving.record import Later, Section, later
 from econreg.saving.values import per_coefficient, per_penalized
 from econreg.tuning.rules import Level, Rule
@@ -52,7 +51,7 @@ class Fit(Section):
     names: Annotated[tuple[str, ...], saved.COEFFICIENT_NAMES]
     coefficients: Annotated[Floats, numbers(per_coefficient)]
     equation: Annotated[Equation, saved.EQUATION]
-    islands: Annotated[Later[tuple[ConnectedSets, ...]], optional(later(many(saved.ISLANDS)), [])]
+    islands: Annotated[Later[Islands], optional(later(many(saved.ISLANDS)), [])]
     sums_of_squares: Annotated[Later[SumsOfSquares], later(saved.SUMS_OF_SQUARES)]
     log_likelihood: Annotated[Later[float], later(NUMBER)]
     df_absorbed: Annotated[Later[int], later(COUNT)]

@@ -22,6 +22,7 @@ from econreg.procedures.treatment.effect import OverlookedControls, RidgeUse
 from econreg.procedures.treatment.methods import WHOLE_SAMPLE, CrossFit
 from econreg.sample.layout import Layout
 from econreg.sample.normal_equations import ConnectedSets
+from econreg.sample.slopes import OpenDirection
 from econreg.saving.allowed_code import OPAQUE, decode, encode
 from econreg.saving.codecs import (
     COLUMNS,
@@ -102,6 +103,7 @@ SAMPLE = record(
     bases=optional(many(COUNT), []),
     terms=pairs("columns", many(COUNT)),
     effects=pairs("levels", COUNT),
+    slopes=rare(many(COUNT), []),
     clusters=pairs("levels", COUNT),
     weights=nullable(TEXT),
     weights_in_data=optional(FLAG, False),
@@ -131,10 +133,19 @@ EQUATION = checked(
     lambda e, file: [len(e.slopes), *map(len, e.effects)] == [len(e.cols), *_levels(file)],
     "does not have a slope for each column and a value for each level",
 )  # fmt: skip
-ISLANDS = checked(
+_SETS = checked(
     record(ConnectedSets, effects=many(COUNT, 2), sets=many(integers(), 2)),
     lambda pair, file: list(map(len, pair.sets)) == [_levels(file)[f] for f in pair.effects],
     "does not have a set for each level",
+)
+_OPEN = checked(
+    record(OpenDirection, open_direction=("effects", many(numbers(None)))),
+    lambda each, file: file.layout.slopes and list(map(len, each.effects)) == _levels(file),
+    "does not have a value for each level",
+)
+ISLANDS = Codec(
+    lambda each, file: (_OPEN if isinstance(each, OpenDirection) else _SETS).write(each, file),
+    lambda saved, file: (_OPEN if "open_direction" in saved else _SETS).read(saved, file),
 )
 SUMS_OF_SQUARES = record(SumsOfSquares, residual=NUMBER, total=NUMBER, within=NUMBER)
 MEANS = record(OutcomeMeans, overall=NUMBER, control=NUMBER)

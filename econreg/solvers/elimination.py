@@ -155,8 +155,12 @@ class Products:
         size = self.gross.shape[0]
         if size <= LARGEST_CORE:
             return False
-        some = self.links[np.arange(0, size, max(size // 200, 1))]
-        entries = (some @ self.links.T).nnz / some.shape[0] * size
+        # Rows are drawn in proportion to a bound on their entries, since a few may have them all.
+        pattern = self.links != 0
+        bounds = np.minimum(pattern @ (pattern.T @ np.ones(size)), size) + 1
+        rows = np.searchsorted(bounds.cumsum(), (np.arange(200) + 0.5) / 200 * bounds.sum())
+        found = np.diff(sparse.csr_array(self.links[rows] @ self.links.T).indptr)
+        entries = np.mean(found / bounds[rows]) * bounds.sum()
         return entries > LARGEST_CORE**2 + 5 * self.links.nnz
 
 

@@ -43,18 +43,19 @@ class CellEffects:
         transform, sizes = sample.transform, list(sample.layout.effects.values())
 
         def equations(chunk: Chunk) -> tuple[NormalEquations, ...]:
-            codes, levels = cells.codes(chunk), [chunk.effect(f) for f in range(len(sizes))]
-            each = (np.flatnonzero(codes == cell) for cell in range(cells.size))
-            return tuple(
-                NormalEquations.of([level[rows] for level in levels], sizes, chunk.weights[rows])
-                for rows in each
-            )
+            codes = cells.codes(chunk)
+            each = (chunk.subset(codes == cell) for cell in range(cells.size))
+            return tuple(NormalEquations.of(c.effects, sizes, c.weights, c.slopes) for c in each)
 
         def sums(chunk: Chunk) -> tuple[Totals, ...]:
             chunk = chunk.subset(cells.codes(chunk) >= 0)
             codes, weighted = cells.codes(chunk), chunk.weigh(values(chunk))
             return tuple(
-                Totals(codes * sizes[f] + chunk.effect(f), weighted, cells.size * sizes[f])
+                Totals(
+                    codes * sizes[f] + chunk.effect(f),
+                    chunk.times_dummy(f, weighted),
+                    cells.size * sizes[f],
+                )
                 for f in split
             )
 

@@ -294,9 +294,6 @@ def test_float32_at_a_cutoff_falls_on_patsys_side(data, term):
         ("c.x#c.x", "I(x**2)"),
         ("c.x##c.x", "polynomial(x, 2)"),
         ("x z i.g", "x + z + C(g)"),
-        ("z | id[x]", "C(id):x"),
-        ("z | C(id)[x]", "C(id):x"),
-        ("z | year + id[[x]]", "C(id):x"),
     ],
 )
 def test_habits_get_a_replacement_that_works(data, habit, instead):

@@ -160,7 +160,7 @@ def test_the_rank_and_the_solution_by_every_route(name, empty, small, largest, t
     y, w = rng.standard_normal((len(codes[0]), 1)), rng.uniform(0.5, 2, len(codes[0]))
     if empty:
         w *= (codes[0] % 5 > 0) & (codes[-1] != 1)
-    effects = NormalEquations.of(codes, [each.shape[1] for each in dummies], w)
+    effects = NormalEquations.of(codes, [each.shape[1] for each in dummies], w, {})
     root = np.sqrt(w)[:, None]
     x = np.hstack(dummies) * root
     assert effects.rank == np.linalg.matrix_rank(x)

@@ -89,15 +89,20 @@ class Projection:
                 effects.blocks([self.main], self.others), copy=True
             )
             means.data *= inverse_mass.repeat(np.diff(means.indptr))
-            means.data[means.data > 1 - 1e-14] = 1.0  # so a worker who never moves leaves no entry
+            means.data[abs(means.data - 1) < 1e-14] = 1.0  # so one who never moves leaves no entry
             rows = np.append(np.zeros(starts[-1], int), means.indptr)
             self.net -= sparse.csr_array((means.data, means.indices, rows), shape=self.net.shape)
 
-    def dummies(self, levels: dict[int, Ints], root: Floats) -> Any:
-        """Rows of ``D``, from their levels of each effect and the roots of their weights."""
+    def dummies(self, levels: dict[int, Ints], root: Floats, slopes: dict[int, Floats]) -> Any:
+        """Rows of ``D``, from their levels, the roots of their weights, and `Chunk.slopes`."""
+        values = np.column_stack([root * slopes.get(f, 1.0) for f in levels])
         cols = np.column_stack([at + self.starts[f] for f, at in levels.items()])
-        parts = (root.repeat(len(levels)), cols.ravel(), np.arange(len(root) + 1) * len(levels))
+        parts = (values.ravel(), cols.ravel(), np.arange(len(root) + 1) * len(levels))
         return sparse.csr_array(parts, shape=(len(root), self.size))
+
+    def dummies_of(self, chunk: Chunk) -> Any:
+        """A chunk's rows of ``D``."""
+        return self.dummies(dict(enumerate(chunk.effects)), chunk.root, chunk.slopes)
 
     def roots(self, dummies: Any) -> Floats:
         """The roots of the weights of some rows of ``D``: one effect's dummies, added up."""
@@ -223,7 +228,7 @@ def _magnification(effects: NormalEquations) -> float:
     It is the inverse of the least positive eigenvalue of the cosines between the other effects'
     dummies, net of the largest effect.
     """
-    if sum(len(effects.mass[f]) for f in effects.others) > MOST_BOUNDED:
+    if effects.slopes or sum(len(effects.mass[f]) for f in effects.others) > MOST_BOUNDED:
         return np.inf
     products = effects.complement()
     unit = np.sqrt(reciprocal(products.gross.diagonal()))
@@ -258,10 +263,7 @@ class RowLeverage:
             )
         if not wanted.size:
             return h
-        dummies = projection.dummies(
-            dict(enumerate(at[wanted] for at in levels)), chunk.root[wanted]
-        )
-        loads = dummies @ projection.net
+        loads = projection.dummies_of(chunk.subset(wanted)) @ projection.net
         h[wanted] = projection.blocks(loads, 1).ravel()
         if not projection.exact:
             influential = np.flatnonzero(

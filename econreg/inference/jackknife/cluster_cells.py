@@ -2,6 +2,7 @@
 
 Rows that share the cluster and all their levels form a *cell*, and the dummies see only its sum. So
 a large cluster becomes a row for each cell, and a few that stand in for the variation within cells.
+Absorbed slopes see the rows themselves, so beside those each row is a cell.
 """
 
 from __future__ import annotations
@@ -74,19 +75,25 @@ class CellReader:
     def each(self, wanted: Bools, function: Callable[[Cells], T]) -> list[T]:
         """``function`` of the ``wanted`` clusters, a few at a time."""
         sample, width, values = self.sample, self.width, self.values
-        effects = range(len(self.sizes))
+        effects, slopes = range(len(self.sizes)), sample.layout.slopes
         counts = sample.groups.counts[len(effects) + self.way]
-        numbered = math.prod([len(wanted), *self.sizes]) < 2**62
+        numbered = math.prod([len(wanted), *self.sizes]) < 2**62 and not slopes
         big = wanted & (counts > max(2 * width, 32)) & numbered  # smaller ones would not shrink
         small, found = wanted & ~big, list[T]()
         check_cells(sample, int(counts @ small + width * big.sum()), width)
 
         def rows(chunk: Chunk) -> Floats:
-            return np.column_stack([values(chunk), chunk.root, *map(chunk.effect, effects)])
+            return np.column_stack(
+                [values(chunk), chunk.root, *chunk.effects, *chunk.slopes.values()]
+            )
 
         def from_rows(some: Floats, group: Ints) -> T:
-            levels = dict(enumerate(some[:, width + 1 :].T.astype(np.intp)))
-            return function(self._cells(some[:, :width], group, levels, some[:, width]))
+            codes, held = np.split(some[:, width + 1 :].T, [len(effects)])
+            levels, by = (
+                dict(enumerate(codes.astype(np.intp))),
+                dict(zip(slopes, held, strict=True)),
+            )
+            return function(self._cells(some[:, :width], group, levels, some[:, width], by))
 
         held = width + 16  # the numbers that a row takes, with its dummies
         if small.any():
@@ -99,13 +106,17 @@ class CellReader:
             found += parallel.run(lambda span: function(cells.at(span)), spans)
         return found
 
-    def _cells(self, values: Floats, group: Ints, levels: dict[int, Ints], root: Floats) -> Cells:
-        cells = Cells(values, group, self.projection.dummies(levels, root))
+    def _cells(
+        self, values: Floats, group: Ints, levels: dict[int, Ints], root: Floats,
+        slopes: dict[int, Floats],
+    ) -> Cells:  # fmt: skip
+        cells = Cells(values, group, self.projection.dummies(levels, root, slopes))
         if len(levels) < len(self.sizes):
             return cells
         # A cell that holds a whole level has a leverage of 1 and sums of 0: it adds nothing.
         mass = self.sample.absorber.equations.mass
-        whole = np.any([root**2 > (1 - 1e-13) * mass[f][at] for f, at in levels.items()], axis=0)
+        plain = [f for f in levels if f not in slopes]
+        whole = np.any([root**2 > (1 - 1e-13) * mass[f][levels[f]] for f in plain], axis=0)
         return cells.at(np.flatnonzero(~whole)) if whole.any() else cells
 
     def _by_level(self, clusters: int) -> bool:
@@ -137,7 +148,7 @@ class CellReader:
         table, (group, *levels) = sample.reduce(sums, width + 1), np.unravel_index(keys, shape)
         root, big = np.sqrt(table[:, -1]), np.flatnonzero(wanted)
         means = table[:, :-1] * reciprocal(root)[:, None]
-        cells = self._cells(means, group, dict(zip(effects, levels, strict=True)), root)
+        cells = self._cells(means, group, dict(zip(effects, levels, strict=True)), root, {})
         if by_level:
             cells = self._net_of_largest(cells, big)
 

@@ -77,7 +77,7 @@ def _cluster_sums(leverage: Leverage) -> tuple[Floats, Floats, Any]:
         if projection is None:
             return *found, 0
         members = (chunk.root, (codes, np.arange(len(chunk))))
-        dummies = projection.dummies(dict(enumerate(chunk.effects)), chunk.root)
+        dummies = projection.dummies_of(chunk)
         return *found, sparse.csr_array(members, shape=(clusters.size, len(chunk))) @ dummies
 
     check_table(sample, clusters.size, len(cols))

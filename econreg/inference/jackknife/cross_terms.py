@@ -108,26 +108,27 @@ def _sums(group: Ints, size: int, factors: Floats) -> Any:
 
 def _among_rows(leverage: Leverage, contrasts: Floats, tests: Ints, least: float) -> Floats:
     read, power, projection = leverage.read, leverage.power, leverage.projection
-    effects, found = range(len(leverage.sample.layout.effects)), np.zeros(len(tests))
     assert projection is not None
+    found = np.zeros(len(tests))
 
     def fetch(chunk: Chunk) -> tuple[list[Any], ...]:
         units = read(chunk)
         u = units.q[:, : len(contrasts)] @ contrasts * inflation(units.h, power)[:, None]
         chosen = (u**2 * (1 - units.h)[:, None])[:, tests].mean(axis=2) > least
-        at, levels = chosen.any(axis=1), np.column_stack([chunk.effect(f) for f in effects])
-        assert units.own is not None
-        return tuple([each[at]] for each in (chosen, u, units.q, units.own, levels, chunk.root))
+        at = chosen.any(axis=1)
+        assert units.own is not None and units.level is not None
+        some = ([each[at]] for each in (chosen, u, units.q, units.own, units.level))
+        return [projection.dummies_of(chunk.subset(at))], *some
 
-    fetched = leverage.sample.reduce(fetch, leverage.width + contrasts.shape[1])
-    chosen, u, q, own, levels, root = map(np.concatenate, fetched)
-    before = None
+    parts, *fetched = leverage.sample.reduce(fetch, leverage.width + contrasts.shape[1])
+    chosen, u, q, own, levels = map(np.concatenate, fetched)
+    dummies, before = sparse.csr_array(sparse.vstack(parts)), None
     for j in np.flatnonzero(chosen.sum(axis=0) > 1):
         rows = np.flatnonzero(chosen[:, j])
         if before is None or not np.array_equal(rows, before):
-            level, fitted, before = levels[rows, projection.main], q[rows] @ q[rows].T, rows
+            level, fitted, before = levels[rows], q[rows] @ q[rows].T, rows
             assumed = fitted + np.outer(own[rows], own[rows]) * (level[:, None] == level)
-            loads = projection.dummies(dict(enumerate(levels[rows].T)), root[rows]) @ projection.net
+            loads = dummies[rows] @ projection.net
             change = (fitted + projection.products(loads, TOLERANCE)) ** 2 - assumed**2
             np.fill_diagonal(change, 0.0)
         some = u[np.ix_(rows, tests[j])]

@@ -19,6 +19,7 @@ from econreg.inference.regression import Regression
 from econreg.sample.passes import Totals
 from econreg.sample.sample import Sample
 from econreg.sample.transform import Chunk, LinearCombination, LinearIndex
+from econreg.solvers.elimination import NULL
 from econreg.solvers.problem import reciprocal
 from econreg.typing import Floats, Ints
 
@@ -38,23 +39,37 @@ def effect_variance(
 ) -> Callable[[Chunk], Floats]:
     """For each row of a logit, the variance of the sum of its estimated effects.
 
-    A level's is ``sum(w^2 var(y)) / sum(w h)^2``. An outcome from 0 to 1 has the variance
-    ``h - E y (1 - y)``. An effect whose levels are unions of another's adds nothing to it.
+    A level's is ``sum(w^2 var(y)) / sum(w h)^2``, or with slopes the sandwich of the same sums of
+    its dummies' products. An outcome from 0 to 1 has the variance ``h - E y (1 - y)``. An intercept
+    whose levels are unions of another's adds nothing to it.
     """
-    sizes, groups = list(sample.layout.effects.values()), sample.groups
-    used = list(range(len(sizes)))
-    for f in range(len(sizes)):
-        if any(other != f and groups.inside(other, f) for other in used):
-            used.remove(f)
+    layout, groups = sample.layout, sample.groups
+    sizes = list(layout.effects.values())
+    used = {f: layout.slopes_of(f) for f in range(len(sizes)) if f not in layout.slopes}
+    for f, slopes in list(used.items()):
+        if not slopes and any(other != f and groups.inside(other, f) for other in used):
+            del used[f]
+
+    def products(chunk: Chunk, f: int) -> Floats:
+        values = chunk.with_ones(used[f])
+        return (values[:, :, None] * values[:, None]).reshape(len(chunk), -1)
 
     def sums(chunk: Chunk) -> tuple[Totals, ...]:
         w, y, h = chunk.weights, chunk.outcome, family.variance(index(chunk) + chunk.offset)
-        values = np.column_stack([w * h, w**2 * (h - y * (1 - y))])
-        return tuple(Totals(chunk.effect(f), values, sizes[f]) for f in used)
+        both = np.column_stack([w * h, w**2 * (h - y * (1 - y))])
+        return tuple(Totals(chunk.effect(f), products(chunk, f), sizes[f], both) for f in used)
 
-    totals = zip(used, sample.reduce(sums, width_of(index)), strict=True)
-    tables = {f: np.maximum(each[:, 1], 0) * reciprocal(each[:, 0]) ** 2 for f, each in totals}
-    return lambda chunk: np.sum([table[chunk.effect(f)] for f, table in tables.items()], axis=0)
+    tables = {}
+    for f, table in zip(used, sample.reduce(sums, width_of(index)), strict=True):
+        hessian, meat = table.reshape(sizes[f], 2, 1 + len(used[f]), -1).swapaxes(0, 1)
+        bread = np.linalg.pinv(hessian, NULL, hermitian=True) if used[f] else reciprocal(hessian)
+        tables[f] = (bread @ meat @ bread).reshape(sizes[f], -1)
+
+    def variance(chunk: Chunk) -> Floats:
+        each = (np.sum(tables[f][chunk.effect(f)] * products(chunk, f), axis=1) for f in used)
+        return np.sum([np.maximum(part, 0) for part in each], axis=0)
+
+    return variance
 
 
 def corrected_step(

@@ -233,9 +233,8 @@ def _learn(
     rest = total = own.sum(axis=0)
     own, on_cols, on_powers = np.tensordot(member * 1.0, own, 1), None, None
     if crossed is not None:
-        sides = RefittedEffect(
-            by_effect(sample, crossed), sample.groups.counts[crossed], cells, member
-        )
+        counts, slopes = sample.groups.counts[crossed], sample.layout.slopes_of(crossed)
+        sides = RefittedEffect(by_effect(sample, crossed), counts, cells, member, slopes)
         on_cols, explained = sides.of_columns(sample, cols)
         own, rest = own - explained[0], total - explained.sum(axis=0)
         # Outside a fold the effect spans the ones, so rest - own must leave exactly nothing of
@@ -243,7 +242,7 @@ def _learn(
         rest[:, ONE], rest[:, :, ONE] = own[:, ONE], own[:, :, ONE]
     folds = learn(design, own, total, rest)
     powers = _Powers(cols, cells, ~member, folds.slopes, q)
-    if len(sample.layout.effects) > (1 if sides else 0):
+    if len(sample.layout.effects) > (1 + len(sides.slopes) if sides else 0):
         powers = replace(powers, tables=sample.absorb(powers.unweighted, powers.width))
     if sides:
         on_powers = sides.of_each(sample, powers.within, powers.width)

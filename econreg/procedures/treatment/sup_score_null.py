@@ -46,16 +46,17 @@ def each_way(parts: Sequence[Floats]) -> Floats:
 
 
 class _Rows(NamedTuple):
-    """The instruments, the partialled columns, the root weights, and codes of clusters and effects.
+    """The instruments, the partialled columns, the root weights, and the clusters' codes.
 
-    ``shown`` is, for each instrument, `variance_left` by any effects that are not in ``levels``.
+    ``levels`` has each effect's codes, and its weighted dummies' values. ``shown`` is, for each
+    instrument, `variance_left` by any effects that are not there.
     """
 
     z: Floats
     kept: Floats
     root: Floats
     codes: list[Ints]
-    levels: list[Ints]
+    levels: list[Any]
     shown: Floats | float = 1.0
 
 
@@ -66,12 +67,14 @@ def _gather(sample: Sample, cols: Ints, groupings: list[Grouping | None]) -> _Ro
     def rows(chunk: Chunk) -> tuple[list[Any], ...]:
         codes = (chunk.position if each is None else each.codes(chunk) for each in groupings)
         parts = chunk.take(y)[:, 0], chunk.take(cols), chunk.kept, chunk.root, *codes
-        return tuple([part] for part in (*parts, *map(chunk.effect, effects)))
+        values = (chunk.times_dummy(f, chunk.root[:, None]) for f in effects)
+        return tuple([part] for part in (*parts, *chunk.effects, *values))
 
     key, *parts = map(np.concatenate, sample.reduce(rows, len(cols)))
     order = np.argsort(key, kind="stable")
     z, kept, root, *codes = (part[order] for part in parts)
-    return _Rows(z, kept, root, codes[: len(groupings)], codes[len(groupings) :])
+    codes, dummies = codes[: len(groupings)], codes[len(groupings) :]
+    return _Rows(z, kept, root, codes, list(zip(dummies, dummies[len(effects) :], strict=False)))
 
 
 def _stand_ins(sample: Sample, cols: Ints, groupings: list[Grouping], width: int) -> _Rows:
@@ -104,11 +107,11 @@ def _partial_out(sample: Sample, rows: _Rows, errors: Floats) -> None:
     if rows.levels:
         sizes = sample.layout.effects.values()
         sums = [
-            Totals(at, errors * root, size).table()
-            for at, size in zip(rows.levels, sizes, strict=True)
+            Totals(at, errors * values, size).table()
+            for (at, values), size in zip(rows.levels, sizes, strict=True)
         ]
-        for table, at in zip(sample.absorber.solve(sums), rows.levels, strict=True):
-            errors -= root * table[at]
+        for table, (at, values) in zip(sample.absorber.solve(sums), rows.levels, strict=True):
+            errors -= values * table[at]
     elif sample.layout.intercept is not None:
         kept = np.hstack([kept, root / np.linalg.norm(root)])
     errors -= kept @ (kept.T @ errors)

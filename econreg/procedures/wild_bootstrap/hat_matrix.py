@@ -77,7 +77,7 @@ class HatMatrix:
             return
         self._projection = projection = Projection(sample.absorber.equations)
         check_table(self.size, projection.core)
-        dummies = projection.dummies({f: whole.effect(f) for f in effects}, whole.root)
+        dummies = projection.dummies_of(whole)
         rows, core = dummies @ projection.net @ projection.basis, projection.core
         # K is the identity, except among the core's levels.
         self._effects.append((_Cells.of(rows[:, core:], self.codes, self.size, False), np.asarray))
