@@ -12,6 +12,7 @@ from econreg.errors import EconregError, counted
 
 # Limits on time and memory, chosen for an ordinary laptop. None of them changes an estimate.
 MAX_TERMS = 250_000
+MAX_SPARSE_COLUMNS = 2_000_000  # each has a name, and a coefficient at every penalty
 MAX_GIB = 8.0  # for one matrix; the environment variable ECONREG_MAX_GIB overrides it
 SHARED_BYTES = 2**23  # a matrix of the user's above this size is used where it lies
 MAX_DISTINCT = 5_000_000  # values of one column gathered from partitions to place knots
@@ -27,16 +28,23 @@ def check_terms(count: int, what: str) -> None:
         )
 
 
-def check_size(rows: int, columns: int, what: str, remedy: str) -> None:
-    """Refuse a float64 matrix of this shape if it is too large."""
-    limit = float(os.environ.get("ECONREG_MAX_GIB", MAX_GIB))
-    size = rows * columns * 8 / 2**30
+def _check_bytes(count: float, what: str, remedy: str) -> None:
+    limit, size = float(os.environ.get("ECONREG_MAX_GIB", MAX_GIB)), count / 2**30
     if size > limit:
         raise EconregError(
-            f"{what} would be {rows:,} by {columns:,} and take {size:,.1f} GiB of memory; the "
-            f"limit is {limit:g} GiB. {remedy} With more memory, raise the limit through the "
-            "environment variable ECONREG_MAX_GIB."
+            f"{what} and take {size:,.1f} GiB of memory; the limit is {limit:g} GiB. {remedy} "
+            "With more memory, raise the limit through the environment variable ECONREG_MAX_GIB."
         )
+
+
+def check_size(rows: int, columns: int, what: str, remedy: str) -> None:
+    """Refuse a float64 matrix of this shape if it is too large."""
+    _check_bytes(8 * rows * columns, f"{what} would be {rows:,} by {columns:,}", remedy)
+
+
+def check_stored(count: float, what: str, remedy: str) -> None:
+    """Refuse a sparse matrix that stores too many values. Each takes 12 bytes, with its place."""
+    _check_bytes(12 * count, f"{what} would hold {count:,.0f} values other than 0", remedy)
 
 
 @contextmanager

@@ -161,9 +161,9 @@ for build in [
     lambda: er.lasso("x0 ~ (.):(.)", wide),
     lambda: er.lasso("y ~ C(id)", tall),
     lambda: er.lasso("y ~ C(id, Sum)", tall),
-    lambda: er.lasso("y ~ C(g):C(id % 199)", tall),
+    lambda: er.ols("y ~ C(g):C(id % 199)", tall).fit(),
     lambda: er.lasso("y ~ bs(id, df=5000)", tall),
-    lambda: er.Lasso(tall.y, empty),
+    lambda: er.OLS(tall.y, empty).fit(),
 ]:
     try:
         print(build())

@@ -8,8 +8,9 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
-from econreg.design.float32_rounding import precision
+from econreg.design.float32_rounding import precision, sparse_precision
 from econreg.design.outcomes import read_outcomes
 from econreg.errors import EconregError
 from econreg.formula.factors import Factor, Registry
@@ -17,8 +18,8 @@ from econreg.formula.model_terms import Member, ModelTerms, Sampling, read_colum
 from econreg.frames.columns import read_column
 from econreg.frames.conversion import ARROW, as_array, as_columns, as_frame
 from econreg.frames.frame import Frame, is_dask, library, shown, true_runs
-from econreg.limits import check_size, refusing
-from econreg.typing import Floats
+from econreg.limits import MAX_SPARSE_COLUMNS, check_size, refusing
+from econreg.typing import Floats, Sparse
 
 _SAMPLED = 20_000  # values in which to look for a constant column, before reading any in full
 
@@ -36,10 +37,15 @@ def _as_matrix(exog: Any, one_row_of: int = 0) -> tuple[pd.DataFrame, bool]:
         exog = exog.to_frame()
     if isinstance(exog, pd.DataFrame):
         return exog, not exog.columns.equals(pd.RangeIndex(exog.shape[1]))
+    if library(exog) == "scipy" and exog.ndim == 2:  # a frame of labels; `_sparse` has the values
+        if exog.shape[1] > MAX_SPARSE_COLUMNS:
+            raise EconregError(
+                f"The sparse exog has {exog.shape[1]:,} columns, and the limit is "
+                f"{MAX_SPARSE_COLUMNS:,}. Leave out those that are empty or rarest."
+            )
+        return pd.DataFrame(np.broadcast_to(np.nan, exog.shape), copy=False), False
     if library(exog) == "scipy":
-        rows, width = exog.shape
-        check_size(rows, width, "The sparse exog, made dense,", "Use fewer columns.")
-        exog = exog.astype(float).toarray(order="F")
+        exog = exog.toarray()
     with refusing("exog cannot be read as a matrix; its rows must be equally long"):
         array = as_array(exog)
     if array.dtype.names:
@@ -54,6 +60,17 @@ def _as_matrix(exog: Any, one_row_of: int = 0) -> tuple[pd.DataFrame, bool]:
         check_size(array.shape[0], array.shape[1], "exog in float64", "Use fewer columns.")
         array = array.astype(float)
     return pd.DataFrame(array, copy=False), False
+
+
+def _sparse(exog: Any) -> Sparse | None:
+    """Return a copy of a sparse matrix, compressed by column; ``None`` for anything else."""
+    if library(exog) != "scipy" or exog.ndim != 2:
+        return None
+    if exog.dtype.kind == "c":
+        raise EconregError("exog holds complex numbers. Use its real and imaginary parts.")
+    matrix = sparse.csc_array(exog, dtype=float, copy=exog.format == "csc")
+    matrix.sum_duplicates()
+    return matrix
 
 
 def _relabel(frame: pd.DataFrame, names: Any = None, index: pd.Index | None = None) -> pd.DataFrame:
@@ -95,7 +112,8 @@ class ArrayShape:
                     f"{order}."
                 )
             frame = _relabel(frame, names)
-        table = Frame(frame, indexed=isinstance(data, pd.DataFrame | pd.Series))
+        indexed = isinstance(data, pd.DataFrame | pd.Series)
+        table = Frame(frame, indexed=indexed, sparse=_sparse(data))
         self._check_constant(table)
         labels = [] if absorb is None else as_columns(absorb, "absorb")
         if len(labels) == len(self.absorbed):
@@ -142,6 +160,15 @@ def _find_constant(frame: pd.DataFrame, matrix: Floats | None) -> tuple[int, flo
         column = read_column(frame.iloc[:, place], str(frame.columns[place]))
         values = column.values
         if column.plain and column.missing is None and values[0] and (values == values[0]).all():
+            return place, float(values[0])
+    return None
+
+
+def _sparse_constant(matrix: Sparse) -> tuple[int, float] | None:
+    """The same for a sparse matrix, in which such a column stores a value for every row."""
+    for place in np.flatnonzero(np.diff(matrix.indptr) == max(matrix.shape[0], 2)).tolist():
+        values = matrix.data[matrix.indptr[place] : matrix.indptr[place + 1]]
+        if values[0] and np.isfinite(values[0]) and (values == values[0]).all():
             return place, float(values[0])
     return None
 
@@ -197,15 +224,19 @@ def _read_table(endog: Any, exog: Any) -> tuple[Frame, bool, tuple[int, float] |
         frame, indexed = _relabel(frame, index=endog.index), True
     plain = type(exog) is np.ndarray and exog.dtype == float
     matrix = frame.to_numpy() if plain else None
-    constant = _find_constant(frame, matrix)
+    stored = _sparse(exog)
+    constant = _find_constant(frame, matrix) if stored is None else _sparse_constant(stored)
     if not named:
         frame = frame if plain else frame.copy(deep=False)
         frame.columns = _default_names(frame.shape[1], constant[0] if constant else None)
-    table = Frame(frame, indexed=indexed, floats=plain)
+    table = Frame(frame, indexed=indexed, floats=plain, sparse=stored)
     given = getattr(exog, "dtype", None)
     if isinstance(given, np.dtype) and given.kind == "f" and given.itemsize < 8:
-        narrow = exog if type(exog) is np.ndarray else frame.to_numpy(dtype=given)
-        sizes = precision(narrow.reshape(frame.shape)).tolist()
+        if stored is not None:
+            sizes = sparse_precision(stored, given).tolist()
+        else:
+            narrow = exog if type(exog) is np.ndarray else frame.to_numpy(dtype=given)
+            sizes = precision(narrow.reshape(frame.shape)).tolist()
         table.widened = {name: size for name, size in zip(table.names, sizes, strict=True) if size}
     return table, named, constant
 

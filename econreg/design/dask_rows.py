@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import Any, TypeVar
 
@@ -13,6 +14,7 @@ import pandas as pd
 from scipy import sparse
 
 from econreg.design.coding import Recipe
+from econreg.design.compress import is_sparse, stored_by
 from econreg.design.dask_graph import Shared, total
 from econreg.design.learn import DataSummary, Summarize
 from econreg.design.matrix import BlockBuilder
@@ -23,7 +25,7 @@ from econreg.formula.factors import Factor
 from econreg.formula.functions import ACROSS_ROWS
 from econreg.formula.transforms import BUILT_IN
 from econreg.frames.frame import Frame
-from econreg.limits import check_size, refusing
+from econreg.limits import check_size, check_stored, refusing
 from econreg.sample.group_counts import MOST_CELLS
 from econreg.sample.rows import Block, Rows, add
 from econreg.typing import Floats
@@ -178,6 +180,10 @@ class DaskRows(Rows):
         self._where: list[tuple[Any, int, int]] = []  # each partition, its first row and its count
         self.passes = 0
 
+    @property
+    def sparse(self) -> bool:
+        return bool(self._builder.sparse)
+
     def _pass(self, function: Any, calls: list[tuple[Any, ...]], plus: Any) -> Any:
         self.passes += 1
         calls = [(partition.key, *others) for partition, *others in calls]
@@ -195,7 +201,13 @@ class DaskRows(Rows):
         """Record how many rows each partition has to give."""
         _check_tall(width, sum(counts))
         remedy = "Make the partitions smaller, with data.repartition()."
-        check_size(max(counts), width, "The design matrix of the largest partition", remedy)
+        recipe, what = self._builder.recipe, "The design matrix of the largest partition"
+        stored = sum(stored_by(recipe, product) for product in recipe.products)
+        self._builder = replace(self._builder, sparse=is_sparse(sum(counts), width, stored))
+        if self.sparse:
+            check_stored(max(counts) * stored, what, remedy)
+        else:
+            check_size(max(counts), width, what, remedy)
         starts = itertools.accumulate(counts, initial=0)
         self._where = list(zip(self._partitions, starts, counts, strict=False))
         return self

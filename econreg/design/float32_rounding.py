@@ -20,7 +20,7 @@ from econreg.design.usable_rows import UsableRows
 from econreg.formula.factors import Factor
 from econreg.formula.transforms import Spread
 from econreg.frames.columns import Column
-from econreg.typing import Floats
+from econreg.typing import Floats, Sparse
 
 _SPARE_BITS = 0b111  # if no value uses its last three binary digits, none was rounded
 # These three are margins of judgment, not derived.
@@ -45,6 +45,13 @@ def precision(values: np.ndarray) -> Floats:
     if len(values) > 100 and not rounded.all():
         rounded[~rounded] = _is_rounded(values[:, ~rounded], half)
     return half * rounded
+
+
+def sparse_precision(matrix: Sparse, stored_as: np.dtype) -> Floats:
+    """The same for a matrix that is compressed by column, and whose values had that type."""
+    half = float(np.finfo(stored_as).eps) / 2
+    before = np.append(0, np.cumsum(_is_rounded(matrix.data.astype(stored_as)[None], half)))
+    return half * (np.diff(before[matrix.indptr]) > 0)
 
 
 def _is_rounded(values: np.ndarray, half: float) -> np.ndarray:

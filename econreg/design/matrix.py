@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import itertools
 import math
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cache
 
 import numpy as np
 
+from econreg.design import compress
 from econreg.design.coding import Coding, Reads, Recipe, place_of
 from econreg.design.usable_rows import UNREADABLE, UsableRows
 from econreg.errors import EconregError
@@ -17,7 +19,7 @@ from econreg.frames.frame import Frame, can_share
 from econreg.frames.labels import UNSEEN, Levels
 from econreg.limits import check_size, count_not_finite, not_finite, refusing
 from econreg.sample.rows import Block
-from econreg.typing import Floats, Ints
+from econreg.typing import Floats, Ints, Sparse
 
 _CHUNK = 2**17  # values copied at a time: 1 MiB, which stays in cache while changing order
 REMEDY = (
@@ -45,9 +47,13 @@ class _Run:
     """Columns ``start`` to ``stop`` of one of the frame's matrices, to be placed from ``at``."""
 
     at: int
-    matrix: Floats
+    matrix: Floats | Sparse
     start: int
     stop: int
+
+    def columns(self) -> Floats | Sparse:
+        whole = self.stop - self.start == self.matrix.shape[1]
+        return self.matrix if whole else self.matrix[:, self.start : self.stop]
 
 
 def _plan(usable: UsableRows) -> tuple[list[_Run], list[tuple[int, Term]], int]:
@@ -70,25 +76,68 @@ def _plan(usable: UsableRows) -> tuple[list[_Run], list[tuple[int, Term]], int]:
     return runs, rest, at
 
 
-def fill(usable: UsableRows, codes: dict[int, Ints]) -> Floats:
-    """Return the design matrix, given the codes of its factors. It may be the user's own memory."""
-    runs, rest, width = _plan(usable)
-    sources = [run.matrix[:, run.start : run.stop] for run in runs]
+def fill(usable: UsableRows, codes: dict[int, Ints], sparse: bool | None = None) -> Floats | Sparse:
+    """Return the design matrix, given the codes of its factors. It may be the user's own memory.
+
+    Unless ``sparse`` says otherwise, it is sparse if it is large and mostly zeros.
+    """
+    recipe, (runs, rest, width) = usable.recipe, _plan(usable)
+    sources = [run.columns() for run in runs]
+    shared = cache(usable.numbers)  # a factor of one interaction is usually in many
+
+    def factors(product: Term) -> list[np.ndarray]:
+        numbers = shared if len(product) > 1 else usable.numbers
+        return [codes[place_of(k)] if k in recipe.codings else numbers(k) for k in product]
+
+    if sparse is None and (sparse := compress.is_sparse(usable.n, width, 0)):
+        stored = sum(map(compress.stored_in, sources))
+        for _, product in rest:
+            if stored <= compress.MAX_STORED_SHARE * width:
+                stored += _stored(usable, product)
+        sparse = compress.is_sparse(usable.n, width, stored)
+    if sparse:
+        pairs = zip(runs, sources, strict=True)
+        parts = {run.at: compress.of_matrix(x, usable.rows, run.at) for run, x in pairs}
+        parts |= {
+            at: _entries(recipe, each, factors, at) for at, each in rest if recipe.width(each)
+        }
+        entries = (piece for at in sorted(parts) for piece in parts[at])
+        return compress.compress(entries, (usable.n, width), REMEDY)
     if len(runs) == 1 and not rest and usable.rows is None and can_share(sources[0]):
         return sources[0]
     check_size(usable.n, width, "The design matrix", REMEDY)
     x = np.empty((usable.n, width), order="F")
     for run, source in zip(runs, sources, strict=True):
         _copy(source, usable.rows, x[:, run.at : run.at + source.shape[1]])
-    shared = cache(usable.numbers)  # a factor of one interaction is usually in many
     for at, product in rest:
-        numbers = shared if len(product) > 1 else usable.numbers
-        values = [codes[place_of(k)] if k in usable.recipe.codings else numbers(k) for k in product]
-        _write(usable.recipe, product, values, x[:, at:])
+        _write(recipe, product, factors(product), x[:, at:])
     return x
 
 
-def _copy(source: Floats, rows: Ints | None, target: Floats) -> None:
+def _stored(usable: UsableRows, product: Term) -> float:
+    """About how many values a row of a product stores. Columns of the data may be dummies too."""
+    recipe, share = usable.recipe, 1.0
+    for factor in (recipe.factors[key] for key in product if key not in recipe.codings):
+        if factor.expression is None and not factor.gaps:
+            values = usable.table.column(str(factor.column)).values
+            share *= compress.stored_in(values) if isinstance(values, np.ndarray) else 1.0
+    return share * compress.stored_by(recipe, product)
+
+
+def _entries(
+    recipe: Recipe, product: Term, factors: Callable[[Term], list[np.ndarray]], at: int
+) -> Iterator[compress.Entries]:
+    for piece in compress.of_product(recipe, product, factors(product), at):
+        if count := count_not_finite(piece.values):
+            first = piece.cols[~np.isfinite(piece.values)].min()
+            raise not_finite(column_names(recipe, product)[first - at], count)
+        yield piece
+
+
+def _copy(source: Floats | Sparse, rows: Ints | None, target: Floats) -> None:
+    if not isinstance(source, np.ndarray):
+        (source if rows is None else source[rows]).toarray(out=target)
+        return
     if source.flags.f_contiguous and rows is not None:
         np.take(source.T, rows, axis=1, out=target.T, mode="clip")  # "raise" would make a copy
         return
@@ -147,6 +196,8 @@ class BlockBuilder:
     clusters: list[Term]
     time: int | None
     offset: int | None = None
+    #: Whether blocks are sparse. ``None`` leaves that to their values; partitions must all agree.
+    sparse: bool | None = None
 
     def usable_rows(self, table: Frame) -> UsableRows:
         """Find the usable rows of a partition."""
@@ -168,7 +219,7 @@ class BlockBuilder:
                 time = _known(usable, (self.time,), recipe.times)
             return Block(
                 y=np.array(usable.numbers(self.outcome)),
-                x=fill(usable, codes),
+                x=fill(usable, codes, self.sparse),
                 weights=None if self.weights is None else np.array(usable.numbers(self.weights)),
                 clusters=tuple(groups[term] for term in self.clusters),
                 effects=tuple(groups[term] for term, _ in recipe.absorbed),

@@ -9,6 +9,7 @@ from dataclasses import replace
 from typing import Any
 
 from econreg.design.coding import Recipe, place_of
+from econreg.design.compress import is_sparse, stored_by
 from econreg.design.contrasts import arrange, base_level, code_factor, count_columns, order_levels
 from econreg.design.empty_cells import empty_cells
 from econreg.design.float32_rounding import column_rounding
@@ -21,7 +22,7 @@ from econreg.formula.model_terms import ModelTerms
 from econreg.frames.frame import shown
 from econreg.frames.label_checks import check_spelling
 from econreg.frames.periods import read_times
-from econreg.limits import check_size, check_terms
+from econreg.limits import check_size, check_stored, check_terms
 from econreg.sample.layout import Layout
 
 Spans = dict[frozenset[int], range]  # the columns of each term
@@ -42,6 +43,13 @@ def _final_terms(model: ModelTerms, recipe: Recipe, found: DataSummary) -> list[
     return terms
 
 
+def _least_stored(recipe: Recipe, arranged: Arranged) -> int:
+    """The values in a row that factors and splines store. Other numbers may be mostly zeros."""
+    coded = {*recipe.levels, *recipe.widths}
+    products = (each for _, products in arranged for each in products)
+    return sum(stored_by(recipe, each) for each in products if coded >= {*map(place_of, each)})
+
+
 def _check_width(model: ModelTerms, recipe: Recipe, arranged: Arranged, rows: int | None) -> None:
     """Refuse a design that its factors or splines make too large, naming the widest term."""
     if not recipe.levels and not recipe.widths:
@@ -52,8 +60,10 @@ def _check_width(model: ModelTerms, recipe: Recipe, arranged: Arranged, rows: in
     what = f"With {max(sizes, default=0):,} columns for {widest}, the design matrix"
     if rows is None:
         check_size(width, width, f"{what}'s cross-products", REMEDY)
-    else:
+    elif not is_sparse(rows, width, stored := _least_stored(recipe, arranged)):
         check_size(rows, width, what, REMEDY)
+    else:
+        check_stored(rows * stored, what, REMEDY)
     check_terms(width, what)
 
 

@@ -14,7 +14,7 @@ from econreg.frames.columns import Column, read_column
 from econreg.limits import SHARED_BYTES
 from econreg.parallel import LOOKUP
 from econreg.sample.mutation_guard import MutationGuard
-from econreg.typing import Bools, Floats, Ints
+from econreg.typing import Bools, Floats, Ints, Sparse
 
 _SHORTEST_RUN = 4  # fewer adjacent columns are read one by one
 _HEADER_ROWS, _HEADER_COLUMNS = 10, 200  # where to look for a header that was read as data
@@ -53,7 +53,8 @@ def align(values: Any, index: pd.Index, what: str) -> Any:
 
 def can_share(matrix: Floats) -> bool:
     """Say whether a matrix is large enough, and so laid out, to be used without a copy."""
-    return matrix.nbytes > SHARED_BYTES and (matrix.flags.c_contiguous or matrix.flags.f_contiguous)
+    large = isinstance(matrix, np.ndarray) and matrix.nbytes > SHARED_BYTES
+    return large and (matrix.flags.c_contiguous or matrix.flags.f_contiguous)
 
 
 def true_runs(flags: Bools) -> list[list[int]]:
@@ -76,7 +77,8 @@ class Frame:
     """A frame's columns by their names as text, and ``extras`` passed beside it.
 
     Unless it is ``indexed``, the user never gave its rows labels, so nothing is aligned to them.
-    With ``floats``, the frame is known to be one float64 matrix.
+    With ``floats``, the frame is known to be one float64 matrix. With a ``sparse`` matrix,
+    compressed by column, the frame gives only its labels.
 
     Attributes
     ----------
@@ -93,8 +95,11 @@ class Frame:
         The relative rounding of the columns that came as float32 and were made float64.
     """
 
-    def __init__(self, frame: pd.DataFrame, *, indexed: bool = True, floats: bool = False) -> None:
-        self.frame, self.indexed, self.floats = frame, indexed, floats
+    def __init__(
+        self, frame: pd.DataFrame, *, indexed: bool = True, floats: bool = False,
+        sparse: Sparse | None = None,
+    ) -> None:  # fmt: skip
+        self.frame, self.indexed, self.floats, self.sparse = frame, indexed, floats, sparse
         self.extras: dict[str, Any] = {}
         self.names = list(map(str, frame.columns.tolist()))
         self.positions = {name: place for place, name in enumerate(self.names)}
@@ -122,6 +127,8 @@ class Frame:
         """Say whether ``values``, passed beside the frame, are just its column of that name."""
         if name not in self.positions or not isinstance(values, pd.Series):
             return False
+        if self.sparse is not None:
+            return np.array_equal(self.column(name).values, values)
         return bool(self.frame.iloc[:, self.positions[name]].equals(values))
 
     def require(self, names: Iterable[str]) -> None:
@@ -157,6 +164,9 @@ class Frame:
 
     def column(self, name: str) -> Column:
         """Read one column."""
+        if self.sparse is not None and name not in self.extras:  # too many to keep written out
+            values = self.sparse[:, [self.positions[shown(name)]]].toarray()[:, 0]
+            return read_column(values, shown(name))
         if name not in self._columns:
             if name in self.slabs:
                 matrix, place = self.slabs[name]
@@ -185,6 +195,9 @@ class Frame:
 
         A column is finite if its sum is. Only a small run is ever copied.
         """
+        if self.sparse is not None:
+            yield 0, self.sparse, wanted & np.isfinite(self.sparse.sum(axis=0))
+            return
         if not self.floats and wanted.any():
             wanted = wanted & (self.frame.dtypes.to_numpy() == np.dtype(float))
         for start, stop in true_runs(wanted):
@@ -204,6 +217,8 @@ class Frame:
 
     def guard(self, x: Floats) -> MutationGuard | None:
         """Return a guard against later changes to ``x``, if it is the user's own memory."""
+        if not isinstance(x, np.ndarray):
+            return None
         for guard in self._guards:
             if guard.matrix.__array_interface__ == x.__array_interface__:
                 guard.matrix = x

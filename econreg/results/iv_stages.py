@@ -11,15 +11,16 @@ from econreg.inference.cov_types import CovType
 from econreg.results.recording import LiveData
 from econreg.results.regression import OLSResults
 from econreg.sample.layout import Coder, Layout
-from econreg.sample.rows import Block, mapped
+from econreg.sample.rows import Block, mapped, part_of
 from econreg.sample.sample import Sample
 from econreg.sample.transform import positions
+from econreg.solvers.rowwise import gather
 from econreg.typing import Ints
 
 
 def _narrowed(block: Block, cols: Ints, outcome: int) -> Block:
-    y = block.y if outcome == block.x.shape[1] else np.ascontiguousarray(block.x[:, outcome])
-    return replace(block, y=y, x=np.asfortranarray(block.x[:, cols]))
+    y = gather(block.x, block.y, np.arange(len(block.y)), positions([outcome]), np.zeros(1))
+    return replace(block, y=y[:, 0], x=part_of(block.x, cols=cols))
 
 
 def _narrowed_layout(layout: Layout, cols: Ints, outcome: int) -> Layout:

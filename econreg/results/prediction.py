@@ -157,7 +157,8 @@ def predict_with_errors(
         return np.column_stack([np.sqrt(covariance.variances(weights)), covariance.df(weights)])
 
     def predicted(x: Floats, codes: tuple[Ints, ...]) -> Floats:
-        batches = np.array_split(x, 1 + len(x) * len(cols) // max(CHUNK, 8 * len(cols) ** 2))
+        step = max(CHUNK // max(len(cols), 1), 8 * len(cols))
+        batches = (x[top : top + step] for top in range(0, x.shape[0], step))
         return np.column_stack([equation(x, codes), np.vstack([*map(spread, batches)])])
 
     names, unit = ["mean", "se", "df"], sample.transform.weight_scale
@@ -170,7 +171,7 @@ def predict_with_errors(
             "get_prediction() of the fitted rows", "Give it a pandas frame of rows."
         )
         index = sample.rows.series(lambda block: block.y, "y").index
-        frame = pd.DataFrame(predicted(sample.dense_columns(), ()), index, names)
+        frame = pd.DataFrame(predicted(sample.whole().block.x, ()), index, names)
         given = (
             sample.whole().block.weights
             if weights is None

@@ -12,9 +12,17 @@ import numpy as np
 from econreg import parallel
 from econreg.errors import EconregError
 from econreg.sample.group_counts import MOST_CELLS
-from econreg.sample.passes import CHUNK, LARGEST_TABLE, Totals, check_sums, chunk_rows, total
+from econreg.sample.passes import (
+    CHUNK,
+    LARGEST_TABLE,
+    Totals,
+    check_sums,
+    chunk_rows,
+    group_sums,
+    total,
+)
 from econreg.sample.sample import Sample
-from econreg.sample.transform import Chunk, LinearCombination
+from econreg.sample.transform import Chunk, LinearCombination, indicators
 from econreg.solvers.products import add_squares
 from econreg.solvers.rowwise import sort_codes
 from econreg.typing import Bools, Floats, Ints
@@ -133,6 +141,34 @@ def sum_scores(
     return [s if g is None else finish(s) for g, s in zip(groupings, sums, strict=True)]
 
 
+def sum_column_scores(
+    sample: Sample, cols: Ints, factors: LinearCombination, finish: Callable[[Floats], Any],
+    groupings: Sequence[Grouping | None],
+) -> list[Any]:  # fmt: skip
+    """`sum_scores` of some columns times each of ``factors``. Sparse columns stay sparse."""
+    if not sample.rows.sparse or None in groupings:
+        return sum_scores(sample, lambda c: c.take(cols), len(cols), finish, groupings, factors)
+    count = factors.coefs.shape[1]
+
+    def totals(chunk: Chunk, groups: Grouping) -> Totals:
+        codes, each = groups.codes(chunk), chunk.combine(factors).T
+        sums = [group_sums(chunk, indicators(codes, groups.size, f), cols) for f in each]
+        return Totals(sums[0].codes, np.hstack([part.values for part in sums]), groups.size)
+
+    def by(groups: Grouping) -> Any:
+        if not sample.rows.in_memory or groups.size * count * len(cols) <= 10 * CHUNK:
+            check_table(sample, groups.size, count * len(cols))
+            return finish(sample.reduce(lambda c: totals(c, groups), sample.width(cols) + count))
+        # A few groups at a time: so many that their sums, or else their rows, fill a chunk.
+        width = max(sample.width(cols), groups.size * len(cols) // sample.layout.nobs) * count
+        whole, every = sample.whole(), np.ones(groups.size, bool)
+        order, starts = sort_codes(groups.codes(whole), every)
+        batches = (order[span] for span in _whole_groups(starts, chunk_rows(width)))
+        return total(finish(totals(whole.subset(rows), groups).values) for rows in batches)
+
+    return [by(groups) for groups in groupings if groups is not None]
+
+
 def _whole_groups(starts: Ints, step: int) -> list[slice]:
     """Spans of about ``step`` sorted rows, which end only where a group does."""
     cuts = starts[np.searchsorted(starts, np.arange(0, starts[-1], step))]
@@ -194,7 +230,7 @@ def cell_products(
     if sample.rows.in_memory:
         whole = sample.whole()
         # Reading one cell of data that is laid out by column fetches the other cells' rows too.
-        by_column = sample.dense_columns().flags.f_contiguous
+        by_column = not whole.block.sparse and whole.block.x.flags.f_contiguous
         room = max(4 * CHUNK, sample.nobs * width / 10 if by_column else 0)
         if cells.size > 100 or cells.size * width**2 > room:
             return _cell_by_cell(whole, values, width, cells)

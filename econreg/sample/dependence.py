@@ -11,9 +11,10 @@ import numpy as np
 from econreg.sample.cluster_sums import Grouping, by_effect, check_table
 from econreg.sample.group_counts import GroupCounts
 from econreg.sample.layout import Design
+from econreg.sample.passes import group_sums
 from econreg.sample.rows import Block, mapped
 from econreg.sample.sample import Sample
-from econreg.sample.transform import Chunk
+from econreg.sample.transform import Chunk, indicators
 from econreg.solvers.problem import reciprocal
 from econreg.typing import Floats, Ints
 
@@ -102,12 +103,15 @@ def _taken(sample: Sample, cols: Ints, groups: Grouping | None, effect: int) -> 
     """``sum_g x_g' P_gg x_g`` for each column, where ``P`` projects on one effect's dummies."""
     inverse_mass = reciprocal(sample.absorber.equations.mass[effect])
 
-    def by_row(chunk: Chunk, x: Floats) -> Floats:
-        own = chunk.weights * inverse_mass[chunk.effect(effect)]
-        return own @ chunk.times_dummy(effect, x) ** 2
+    def by_row(chunk: Chunk, some: Ints) -> Floats:
+        own = chunk.times_dummy(effect, chunk.root[:, None]) ** 2
+        return chunk.scored_squares(own * inverse_mass[chunk.effect(effect), None], some)[0]
 
     def by_cell(some: Ints, chunk: Chunk) -> Any:
-        return cells.totals(chunk, chunk.times_dummy(effect, chunk.weigh(chunk.take(some))))
+        if not chunk.block.sparse:
+            return cells.totals(chunk, chunk.times_dummy(effect, chunk.weigh(chunk.take(some))))
+        own = chunk.times_dummy(effect, chunk.root[:, None])[:, 0]
+        return group_sums(chunk, indicators(cells.codes(chunk), cells.size, own), some)
 
     if groups is not None:
         if groups.way is not None and effect in sample.groups.nested(groups.way):
@@ -115,11 +119,11 @@ def _taken(sample: Sample, cols: Ints, groups: Grouping | None, effect: int) -> 
         cells, level = _cells(sample, groups, effect)
     # Where all the cells are listed and they are as many as the rows, each row is one of them.
     if groups is None or cells.size == sample.layout.nobs > FEW_CELLS:
-        return sample.sweep(by_row, cols)
+        return sample.by_column(by_row, cols, 1)
 
     def batch(some: Ints) -> Floats:
         check_table(sample, cells.size, len(some))
-        sums = sample.reduce(partial(by_cell, some), len(some))
+        sums = sample.reduce(partial(by_cell, some), sample.width(some))
         return inverse_mass[level] @ sums**2
 
     batches = min(len(cols), 1 + cells.size * len(cols) // 10_000_000)

@@ -11,7 +11,7 @@ import numpy as np
 
 from econreg.errors import EconregError
 from econreg.sample.layout import Layout
-from econreg.sample.rows import Block, Rows, mapped
+from econreg.sample.rows import Block, Rows, mapped, part_of
 from econreg.typing import Bools, Ints
 
 
@@ -50,7 +50,7 @@ def remainder(rows: Rows, layout: Layout, kept: Callable[[Block], Bools]) -> Rem
         codes = tuple(new[old[at]] for new, old in zip(new_codes, _codes(block), strict=True))
         weights = None if block.weights is None else block.weights[at]
         time = None if block.time is None else codes[last]
-        x, start = np.ascontiguousarray(block.x[at]), starts[block.start]
+        x, start = part_of(block.x, at), starts[block.start]
         offset = None if block.offset is None else block.offset[at]
         slopes = {f: values[at] for f, values in block.slopes.items()}
         clusters, effects = codes[first:last], codes[:first]

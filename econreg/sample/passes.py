@@ -12,10 +12,11 @@ import numpy as np
 from econreg import parallel
 from econreg.errors import EconregError
 from econreg.sample.rows import Block
+from econreg.sample.sparse_chunk import chunk_of, in_use
 from econreg.sample.transform import Chunk, RowTransform
 from econreg.solvers.products import add_square
 from econreg.solvers.rowwise import add_groups
-from econreg.typing import Floats, Ints
+from econreg.typing import Floats, Ints, Sparse
 
 #: The numbers in one chunk: few enough for the cache, and so many that threads seldom need Python.
 CHUNK = 400_000
@@ -45,6 +46,12 @@ class Totals:
 
     def table(self) -> Floats:
         return self.add_to(np.zeros((self.size, self.width)))
+
+
+def group_sums(chunk: Chunk, dummies: Sparse, cols: Ints) -> Totals:
+    """A chunk's part of ``dummies'Z``, for sparse `indicators` and the prepared columns ``Z``."""
+    present, groups = in_use(dummies)
+    return Totals(groups, chunk.inner(present, cols), dummies.shape[1])
 
 
 @dataclass(frozen=True)
@@ -147,12 +154,11 @@ class Pass:
     def __call__(self, block: Block) -> Any:
         def run(span: slice) -> Any:
             sums, length = None, span.stop - span.start
-            pieces = -(-length // self.rows)
+            pieces, memo = -(-length // self.rows), dict[Any, Any]()
             for i in range(pieces):
                 rows = slice(*(span.start + length * j // pieces for j in (i, i + 1)))
-                sums = _accumulate(
-                    sums, self.function(Chunk(self.transform, block, rows)), self.whole
-                )
+                chunk = chunk_of(self.transform, block, rows, memo)
+                sums = _accumulate(sums, self.function(chunk), self.whole)
             return sums
 
         if not self.whole:

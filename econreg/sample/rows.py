@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from econreg.sample.mutation_guard import MutationGuard
-from econreg.typing import Bools, Floats, Ints
+from econreg.typing import Bools, Floats, Ints, Sparse
 
 T = TypeVar("T")
 
@@ -20,14 +20,15 @@ T = TypeVar("T")
 class Block:
     """Consecutive usable rows: finite, float64, and never empty.
 
-    ``x`` has no intercept column and is contiguous in either order. Weights are positive and
-    on any scale. Codes are ``np.intp``, number the labels of the whole sample in sorted order,
+    ``x`` has no intercept column. It is contiguous in either order, or else sparse: compressed by
+    row, with its columns in order and none twice. Weights are positive and on any scale.
+    Codes are ``np.intp``, number the labels of the whole sample in sorted order,
     and leave no number unused. ``start`` is the first row's position among the rows used.
     ``slopes`` has, by the effect's number, the values that an absorbed slope's dummies hold.
     """
 
     y: Floats
-    x: Floats
+    x: Floats | Sparse
     weights: Floats | None = None
     clusters: tuple[Ints, ...] = ()
     effects: tuple[Ints, ...] = ()
@@ -35,6 +36,17 @@ class Block:
     start: int = 0
     offset: Floats | None = None
     slopes: dict[int, Floats] = field(default_factory=dict)
+
+    @property
+    def sparse(self) -> bool:
+        return not isinstance(self.x, np.ndarray)
+
+
+def part_of(x: Floats | Sparse, rows: Any = None, cols: Ints | None = None) -> Floats | Sparse:
+    """Some rows or some columns of a block's ``x``, in a form that a block can hold."""
+    if isinstance(x, np.ndarray):
+        return np.ascontiguousarray(x[rows]) if cols is None else np.asfortranarray(x[:, cols])
+    return x[rows] if cols is None else x[:, cols].sorted_indices()
 
 
 def add(left: Any, right: Any) -> Any:
@@ -53,6 +65,11 @@ class Rows(ABC):
     """Where the blocks come from."""
 
     in_memory: bool
+
+    @property
+    @abstractmethod
+    def sparse(self) -> bool:
+        """Whether the blocks are sparse. It affects only how work is divided."""
 
     @abstractmethod
     def reduce(self, function: Callable[[Block], T]) -> T:
@@ -74,6 +91,10 @@ class MemoryRows(Rows):
     guard: MutationGuard | None = None
     in_memory = True
 
+    @property
+    def sparse(self) -> bool:
+        return self.block.sparse
+
     def reduce(self, function: Callable[[Block], T]) -> T:
         return function(self.block)
 
@@ -89,6 +110,10 @@ class _MappedRows(Rows):
     change: Callable[[Block], Block]
     kept: Callable[[Block], Bools] | None = None
     in_memory = False
+
+    @property
+    def sparse(self) -> bool:
+        return self.rows.sparse
 
     def reduce(self, function: Callable[[Block], T]) -> T:
         change = self.change

@@ -12,13 +12,24 @@ import numpy as np
 from econreg import parallel
 from econreg.errors import EconregError
 from econreg.lazy import Cache, lazy
+from econreg.limits import check_size
 from econreg.sample.absorber import Absorber, check_room, level_sums, level_weights
 from econreg.sample.dropping import remainder
 from econreg.sample.group_counts import GroupCounts
 from econreg.sample.layout import Layout
 from econreg.sample.normal_equations import NormalEquations
-from econreg.sample.passes import Joined, Pass, Square, Totals, chunk_rows, filled, total
+from econreg.sample.passes import (
+    Joined,
+    Pass,
+    Square,
+    Totals,
+    chunk_rows,
+    filled,
+    group_sums,
+    total,
+)
 from econreg.sample.rows import Block, MemoryRows, Rows, mapped
+from econreg.sample.sparse_chunk import chunk_of
 from econreg.sample.square_factor import SquareFactor
 from econreg.sample.transform import (
     Chunk,
@@ -35,6 +46,12 @@ from econreg.typing import Bools, Floats, Ints
 #: Up to this many columns, all cross-products are formed at once and kept.
 NARROW = 240
 
+#: The same for sparse columns, whose cross-products cost little but their memory: 128 MB.
+SPARSE_NARROW = 4000
+
+#: What a sparse row counts as, in columns, when chunks are sized.
+SPARSE_WIDTH = 8
+
 #: Values beyond this, or within its inverse, leave no room for sums of their squares.
 EXTREME = 1e145
 
@@ -44,9 +61,18 @@ def _moments(block: Block, known: Moments | None = None) -> Moments:
     return x.beside(Moments.of(np.ascontiguousarray(block.y)[:, None], block.weights))
 
 
+def _plain_squares(chunk: Chunk, cols: Ints) -> Floats:
+    return chunk.scored_squares(np.ones((len(chunk), 1)), cols)[0]
+
+
 def _partition_totals(block: Block, effects: dict[str, int]) -> tuple[Moments, Any]:
     with parallel.alone():  # the scheduler has its own use for the other cores
         return _moments(block), level_weights(block, effects)
+
+
+def _check_square(width: int) -> None:
+    remedy = "Use a lasso or an elastic net, which need none, or absorb factors with many levels."
+    check_size(width, width, "The matrix of the columns' cross-products", remedy)
 
 
 def _both(first: Callable[[Chunk], Bools], second: Callable[[Chunk], Bools], chunk: Chunk) -> Bools:
@@ -137,11 +163,21 @@ class Sample:
         """All the rows as one chunk, for data in memory."""
         assert isinstance(self.rows, MemoryRows)
         self.check_unchanged()
-        return Chunk(self.transform, self.rows.block)
+        return chunk_of(self.transform, self.rows.block)
 
     def dense_columns(self) -> Floats:
         """The regressors as they were given, in one array that must not be written to."""
-        return self.whole().block.x
+        if not (block := self.whole().block).sparse:
+            return block.x
+        check_size(*block.x.shape, "Written out, the sparse columns", "Use fewer columns.")
+        return block.x.toarray()  # type: ignore[union-attr]
+
+    def width(self, cols: Ints) -> int:
+        """The width to `reduce` with, if these columns are multiplied but never taken."""
+        if not self.rows.sparse:
+            return len(cols)
+        gamma = self.transform.gamma
+        return min(len(cols), SPARSE_WIDTH) + (0 if gamma is None else len(gamma))
 
     def batches(self, cols: Ints) -> list[Ints]:
         """Columns in groups that are each worth a pass; with Dask, passes are what costs."""
@@ -188,7 +224,10 @@ class Sample:
     @lazy
     def _centring(self) -> RowTransform:
         """The transform that only weighs and centres."""
-        return RowTransform(self.means * self.centred, self.layout.nobs / self._moments.weight)
+        moments, centre, far = self._moments, self.means * self.centred, None
+        if self.rows.sparse:
+            far = centre**2 > 4 * np.append(moments.squares / moments.weight, 0.0)
+        return RowTransform(centre, self.layout.nobs / moments.weight, far=far)
 
     @lazy
     def absorber(self) -> Absorber:
@@ -206,13 +245,27 @@ class Sample:
         )
         return self.absorber.solve(sums)
 
+    def _sparse_level_sums(self, transform: RowTransform) -> Effects:
+        """The `level_sums` of every sparse column, as ``transform`` prepares it."""
+        every, sizes = self.every, list(self.layout.effects.values())
+        remedy = "Use fewer columns, or coarser effects."
+        check_size(sum(sizes), len(every), "The table of the columns' absorbed effects", remedy)
+
+        def sums(chunk: Chunk) -> tuple[Totals, ...]:
+            return tuple(group_sums(chunk, dummies, every) for dummies in chunk.dummies(sizes))
+
+        return self._pass(transform, sums, chunk_rows(SPARSE_WIDTH) + 4 * sum(sizes))
+
     @lazy
     def transform(self) -> RowTransform:
         """How a chunk prepares the columns."""
         if self._prepared is not None:
             return self._prepared.transform
         every, not_ones = self.every, self.every != self.one
-        effects = self.absorb(lambda chunk: chunk.centred(every), len(every))
+        if self.rows.sparse and self.layout.effects:
+            effects = self.absorber.solve(self._sparse_level_sums(self._centring))
+        else:
+            effects = self.absorb(lambda chunk: chunk.centred(every), len(every))
         return replace(self._centring, effects=tuple(table * not_ones for table in effects))
 
     @lazy
@@ -253,10 +306,12 @@ class Sample:
     @property
     def holds_gram(self) -> bool:
         """Whether all cross-products are at hand, or cheap enough to be the way to any."""
-        return self.has_gram or self.y <= NARROW or not self.rows.in_memory
+        narrow = max(NARROW, min(SPARSE_NARROW, self.nobs) * self.rows.sparse)
+        return self.has_gram or self.y <= narrow or not self.rows.in_memory
 
     def products(self, values: Callable[[Chunk], Floats], width: int) -> Floats:
         """The cross-products of some columns."""
+        _check_square(width)
         if self.rows.in_memory and self.nobs < 4 * parallel.workers() * width:
             # A total for each thread would rival the data, so they share each chunk's instead.
             whole, step = self.whole(), max(chunk_rows(width), 4096)
@@ -282,8 +337,21 @@ class Sample:
     def gram(self, products: Floats) -> None:
         self._gram = products
 
+    def weighted_cross(self, cols: Ints, scores: Callable[[Chunk], Floats] | None = None) -> Floats:
+        """The cross-products of some columns, with each row multiplied by its score."""
+        if scores is None and not self.rows.sparse:
+            return self.products(lambda chunk: chunk.take(cols), len(cols))
+        if not self.rows.sparse:
+            return self.products(lambda c: c.take(cols) * scores(c)[:, None], len(cols))  # type: ignore[misc]
+        _check_square(len(cols))
+
+        def square(chunk: Chunk) -> Floats:
+            return chunk.square(cols, None if scores is None else scores(chunk) ** 2)
+
+        return self.reduce(square, 0, rows=self.layout.nobs)  # each chunk costs a whole matrix
+
     def _cross(self, cols: Ints) -> Floats:
-        products = self.products(lambda chunk: chunk.take(cols), len(cols))
+        products = self.weighted_cross(cols)
         self._check_squares(cols, products.diagonal())
         return products
 
@@ -299,14 +367,34 @@ class Sample:
 
         return np.concatenate([batch(some) for some in self.batches(cols)], axis=-1)
 
+    def by_column(
+        self, function: Callable[[Chunk, Ints], Floats], cols: Ints, count: int
+    ) -> Floats:
+        """Sum ``function(chunk, cols)``, which multiplies columns by ``count`` others.
+
+        As in `sweep`, the last axis follows the columns; but sparse ones are not written out.
+        """
+        rows = 4 * sum(self.layout.effects.values()) * self.rows.sparse  # a chunk reads every level
+
+        def batch(some: Ints) -> Floats:
+            width = self.width(some) + count * self.rows.sparse
+            return self.reduce(lambda chunk: function(chunk, some), width, rows)
+
+        batches = [cols] if self.rows.sparse else self.batches(cols)
+        return np.concatenate([batch(some) for some in batches], axis=-1)
+
+    def inner(self, combos: LinearCombination, cols: Ints) -> Floats:
+        """The product of each of some combinations with each of some columns."""
+        count = combos.coefs.shape[1]
+        return self.by_column(lambda c, some: c.inner(c.combine(combos), some), cols, count)
+
     def scored_squares(self, residuals: LinearCombination, cols: Ints) -> Floats:
         """For each residual, each column's sum of squares when its rows are multiplied by it."""
 
-        def sums(chunk: Chunk, x: Floats) -> Floats:
-            x *= x
-            return inner(chunk.combine(residuals) ** 2, x)
+        def sums(chunk: Chunk, some: Ints) -> Floats:
+            return chunk.scored_squares(chunk.combine(residuals) ** 2, some)
 
-        return self.sweep(sums, cols)
+        return self.by_column(sums, cols, residuals.coefs.shape[1])
 
     @lazy
     def lengths(self) -> Floats:
@@ -317,6 +405,8 @@ class Sample:
             squares = np.append(self._moments.squares * transform.weight_scale, self.nobs)
         elif self.holds_gram:
             squares = self.gram.diagonal()
+        elif self.rows.sparse:
+            squares = self.by_column(_plain_squares, self.every, 1)
         else:
             squares = self.sweep(lambda _, x: column_squares(x), self.every)
         self._check_squares(self.every, squares)
@@ -348,7 +438,7 @@ class Sample:
             if space.well_conditioned and self.holds_gram:
                 gamma = kept.coefs.T @ self.gram[kept.cols]
             else:
-                gamma = self.sweep(lambda chunk, x: inner(chunk.combine(kept), x), self.every)
+                gamma = self.inner(kept, self.every)
             slopes = np.abs(kept.coefs @ gamma)
             floor = self.floor + space.floor @ slopes + 2e-11 * np.linalg.norm(gamma, axis=0)
             transform = replace(self.transform, kept=kept, gamma=gamma)
@@ -357,16 +447,13 @@ class Sample:
 
     def net_of(self, kept: LinearCombination) -> Sample:
         """Each column ``x`` becomes ``x - KK'x``. The columns ``K`` may be shrunk, as a ridge's."""
-        gamma = self.sweep(lambda chunk, x: inner(chunk.combine(kept), x), self.every)
+        gamma = self.inner(kept, self.every)
         floor = self.floor + 1e-9 * np.linalg.norm(gamma, axis=0)
         return self._through(replace(self.transform, kept=kept, gamma=gamma), floor)
 
     def unprojected(self, combo: LinearCombination) -> LinearCombination:
         """A combination of partialled columns, in terms of the columns before `partial`."""
-        kept, gamma = self.transform.kept, self.transform.gamma
-        if kept is None or gamma is None:
-            return combo
-        return combo.minus(kept.cols, kept.coefs @ (gamma[:, combo.cols] @ combo.coefs))
+        return self.transform.unprojected(combo)
 
     def restrict(self, mask: Callable[[Chunk], Bools], products: Floats | None = None) -> Sample:
         """A training set: the rows that pass ``mask``, with means or effects removed anew.
@@ -390,15 +477,15 @@ class Sample:
                 *seen,
             )
 
-        def summed(chunk: Chunk, x: Floats) -> Floats:
-            return (chunk.root * mask(chunk)) @ x
+        def summed(chunk: Chunk, cols: Ints) -> Floats:
+            return chunk.inner((chunk.root * mask(chunk))[:, None], cols)[0]
 
         if products is not None:
             counted, sums = self.reduce(counts, 4), products[self.one]
         elif self.rows.in_memory:
-            counted, sums = self.reduce(counts, 4), self.sweep(summed, every)
+            counted, sums = self.reduce(counts, 4), self.by_column(summed, every, 1)
         else:
-            counted, sums = self.reduce(lambda c: (counts(c), summed(c, c.take(every))), len(every))
+            counted, sums = self.reduce(lambda c: (counts(c), summed(c, every)), self.width(every))
         count, weight, last, *seen = counted
         shift = np.zeros(len(every))
         if self.layout.intercept is not None:
@@ -451,7 +538,10 @@ class Sample:
             return level_sums(chunk, chunk.within(every) * (every != every[-1]), sizes)
 
         absorber = Absorber(self.groups, self.rows.reduce(equations), weighted=False)
-        sums = self._pass(masked, totals, chunk_rows(len(every)))
+        if self.rows.sparse:
+            sums = tuple(each * (every != self.one) for each in self._sparse_level_sums(masked))
+        else:
+            sums = self._pass(masked, totals, chunk_rows(len(every)))
         return absorber, sums, absorber.solve(sums)
 
     def held_out(self, mask: Callable[[Chunk], Bools], weight_scale: float) -> Sample:

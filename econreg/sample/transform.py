@@ -7,21 +7,26 @@ Columns are numbered as in ``Block.x``; the outcome and a column of ones come af
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
+from scipy import sparse
 
 from econreg.lazy import lazy
 from econreg.sample.rows import Block
 from econreg.sample.slopes import add_effects, dummies
-from econreg.solvers.products import times
+from econreg.solvers.products import inner, square, times
 from econreg.solvers.rowwise import gather, subtract_groups
-from econreg.typing import Bools, Floats, Ints
+from econreg.solvers.sparse_products import add_times
+from econreg.typing import Bools, Floats, Ints, Sparse
 
 #: What `Absorber.solve` finds: for each absorbed term, each level's effect on each of some columns.
 Effects = tuple[Floats, ...]
+
+#: The most numbers in one of `Chunk.pieces`.
+WRITTEN_OUT = 400_000
 
 
 def positions(*parts: Sequence[int] | Ints) -> Ints:
@@ -57,12 +62,18 @@ def stack(combos: Sequence[LinearCombination]) -> LinearCombination:
     return LinearCombination(cols, np.column_stack([combo.on(cols) for combo in combos]))
 
 
+def indicators(codes: Ints, size: int, values: Floats) -> Sparse:
+    """A sparse matrix of ``size`` columns, with each row's value in the column of its code."""
+    return sparse.csr_array((values, codes, np.arange(len(codes) + 1)), (len(codes), size))
+
+
 @dataclass(frozen=True)
 class RowTransform:
     """Prepares a column as ``sqrt(w) (column - centre - effects) - Q gamma``.
 
     ``w`` is the weights times ``weight_scale``, which gives them a mean of 1; it is 0 for rows that
     fail ``mask``. ``Q`` is the orthonormal columns ``kept``, and ``gamma`` the slopes on them.
+    ``far`` marks the columns of a sparse block whose means are so large that they are written out.
     """
 
     centre: Floats
@@ -71,14 +82,28 @@ class RowTransform:
     kept: LinearCombination | None = None
     gamma: Floats | None = None
     mask: Callable[[Chunk], Bools] | None = None
+    far: Bools | None = None
+
+    def unprojected(self, combo: LinearCombination) -> LinearCombination:
+        """A combination of prepared columns, in terms of those before ``Q`` is projected out."""
+        if self.kept is None or self.gamma is None:
+            return combo
+        on_kept = self.kept.coefs @ (self.gamma[:, combo.cols] @ combo.coefs)
+        return combo.minus(self.kept.cols, on_kept)
 
 
 class Chunk:
-    """Some rows of a block, as a `RowTransform` prepares them."""
+    """Some rows of a block, as a `RowTransform` prepares them.
+
+    `take` writes columns out. `combine`, `inner`, `square`, `scored_squares` and `row_squares` give
+    products of them, which a `SparseChunk` finds without doing so.
+    """
 
     def __init__(
-        self, transform: RowTransform, block: Block, rows: slice | Ints = slice(None)
-    ) -> None:
+        self, transform: RowTransform, block: Block, rows: slice | Ints = slice(None),
+        memo: dict[Any, Any] | None = None,
+    ) -> None:  # fmt: skip
+        self.memo = {} if memo is None else memo
         self.transform, self.block, self.rows = transform, block, rows
         self.places: Ints = (
             np.arange(*rows.indices(len(block.y))) if isinstance(rows, slice) else rows
@@ -87,9 +112,16 @@ class Chunk:
     def __len__(self) -> int:
         return len(self.places)
 
-    def subset(self, which: Ints | Bools) -> Chunk:
+    def subset(self, which: Ints | Bools | slice) -> Self:
         """Some of these rows, in the order given."""
-        return Chunk(self.transform, self.block, self.places[which])
+        return type(self)(self.transform, self.block, self.places[which], self.memo)
+
+    def pieces(self, width: int) -> Iterator[tuple[slice, Self]]:
+        """Runs of the rows, in which so many columns may be written out beside the kept ones."""
+        width += 0 if self.transform.gamma is None else len(self.transform.gamma)
+        step = max(WRITTEN_OUT // (width + 1), 2048)
+        for top in range(0, len(self) or 1, step):
+            yield (rows := slice(top, top + step)), self if step >= len(self) else self.subset(rows)
 
     def cluster(self, which: int) -> Ints:
         return self.block.clusters[which][self.rows]
@@ -170,6 +202,15 @@ class Chunk:
                 subtract_groups(values, self.effect(which), table, cols)
         return values
 
+    def dummies(self, sizes: Sequence[int]) -> list[Sparse]:
+        """For each absorbed term, the weighted columns on which its `Effects` are coefficients."""
+        columns = []
+        for f, size in enumerate(sizes):  # a dummy holds what an effect of -1 adds to its rows
+            tables = [np.full((each, 1), -1.0 * (g == f)) for g, each in enumerate(sizes)]
+            values = self.demean(np.zeros((len(self), 1)), tables)[:, 0]
+            columns.append(indicators(self.effect(f), size, values * self.root))
+        return columns
+
     def weigh(self, values: Floats) -> Floats:
         """Scale rows by the roots of their weights, in place."""
         if self.weighted:
@@ -207,6 +248,34 @@ class Chunk:
         """
         return times(self.take(combo.cols), combo.coefs, by_row)
 
+    def raw_times(self, combo: LinearCombination) -> Floats:
+        """A combination of the regressors as they were given."""
+        if not self.block.sparse:
+            return self.raw(combo.cols) @ combo.coefs
+        cols, values = np.unique(combo.cols), np.zeros((len(self), 1))
+        return add_times(values, self.block.x, self.places, cols, combo.on(cols)[:, None])[:, 0]
+
+    def inner(self, values: Floats | Sparse, cols: Ints) -> Floats:
+        """``values'Z`` for the prepared columns ``Z``. Sparse `indicators` give sums by group."""
+        z = self.take(cols)
+        return inner(values, z) if isinstance(values, np.ndarray) else values.T @ z
+
+    def square(self, cols: Ints, weights: Floats | None = None) -> Floats:
+        """``Z'Z``, or with further ``weights`` that are not negative, ``Z' diag(weights) Z``."""
+        z = self.take(cols)
+        return square(z if weights is None else z * np.sqrt(weights)[:, None])
+
+    def scored_squares(self, weights: Floats, cols: Ints) -> Floats:
+        """The diagonal of `square` under each column of ``weights``."""
+        z = self.take(cols)
+        z *= z
+        return inner(weights, z)
+
+    def row_squares(self, combo: LinearCombination) -> Floats:
+        """Each row's sum of squares of some combinations: its leverage, if they are orthonormal."""
+        values = self.combine(combo)
+        return np.einsum("ij,ij->i", values, values)
+
 
 @dataclass(frozen=True)
 class LinearIndex:
@@ -220,7 +289,7 @@ class LinearIndex:
     effects: Effects
 
     def __call__(self, chunk: Chunk) -> Floats:
-        index = self.constant + chunk.raw(self.slopes.cols) @ self.slopes.coefs
+        index = self.constant + chunk.raw_times(self.slopes)
         rows = dummies(chunk.effects, chunk.slopes) if self.effects else ()
         return add_effects(index, self.effects, rows)
 

@@ -14,7 +14,8 @@ import numpy as np
 
 from econreg import parallel
 from econreg.solvers.jit import frozen, kernel, reordering_kernel
-from econreg.typing import Floats
+from econreg.solvers.sparse_products import mean_and_squares
+from econreg.typing import Floats, Sparse
 
 #: Rows are summed in runs of this many, each about its own first row, so a constant is exact.
 MOMENT_RUN = 1024
@@ -84,9 +85,11 @@ class Moments:
     squares: Floats
 
     @classmethod
-    def of(cls, x: Floats, weights: Floats | None = None) -> Moments:
+    def of(cls, x: Floats | Sparse, weights: Floats | None = None) -> Moments:
         """The moments of a contiguous matrix. They are not finite for a column that is not."""
-        given = frozen(np.ones(len(x)) if weights is None else np.ascontiguousarray(weights))
+        given = frozen(np.ones(x.shape[0]) if weights is None else np.ascontiguousarray(weights))
+        if not isinstance(x, np.ndarray):
+            return cls(float(given.sum()), *mean_and_squares(x, given))
         function, matrix = (_by_column, x.T) if x.flags.f_contiguous else (_by_row, x)
 
         def some(rows: slice) -> Moments:

@@ -8,7 +8,6 @@ import numpy as np
 
 from econreg import parallel
 from econreg.solvers.jit import kernel
-from econreg.solvers.sparse_products import add_unusual, usual_values
 from econreg.typing import Floats, Ints
 
 #: OpenBLAS's AVX-512 kernels do a product of up to `SMALL_PRODUCT` multiplications without first
@@ -76,18 +75,11 @@ def inner(left: Floats, right: Floats) -> Floats:
 
 def square(values: Floats) -> Floats:
     """``values'values``."""
-    if (usual := usual_values(values)) is None:
-        return np.dot(values.T, values)  # unlike @, it releases the GIL for a small result too
-    add_unusual(out := np.zeros((values.shape[1],) * 2), values, usual)
-    mirror(out)
-    return out
+    return np.dot(values.T, values)  # unlike @, it releases the GIL for a small result too
 
 
 def add_square(total: Floats, values: Floats) -> Floats:
     """Add ``values'values`` to the upper triangle of ``total``, which `mirror` then completes."""
-    if (usual := usual_values(values)) is not None:
-        add_unusual(total, values, usual)
-        return total
     rows, width = values.shape
     threads = len(parallel.spans(rows * width**2, 40 * THREAD_WORK))
     if threads == 1:

@@ -9,7 +9,8 @@ import numpy as np
 from scipy import sparse
 
 from econreg.solvers.jit import frozen, kernel
-from econreg.typing import Bools, Floats, Ints
+from econreg.solvers.sparse_products import write_rows
+from econreg.typing import Bools, Floats, Ints, Sparse
 
 
 @kernel
@@ -50,8 +51,20 @@ def _gather_columns(
                 target[i] = source[np.uintp(rows[i])] - shift
 
 
-def gather(x: Floats, y: Floats, rows: Ints, cols: Ints, centre: Floats) -> Floats:
+def _gather_sparse(x: Sparse, y: Floats, rows: Ints, cols: Ints, centre: Floats) -> Floats:
+    if len(distinct := np.unique(cols)) < len(cols):
+        values = _gather_sparse(x, y, rows, distinct, np.zeros(len(distinct)))
+        return values.take(np.searchsorted(distinct, cols), axis=1) - centre
+    out = write_rows(x, rows, cols, centre)
+    for at in np.flatnonzero(cols >= x.shape[1]):
+        out[:, at] = (y[rows] if cols[at] == x.shape[1] else 1.0) - centre[at]
+    return out
+
+
+def gather(x: Floats | Sparse, y: Floats, rows: Ints, cols: Ints, centre: Floats) -> Floats:
     """Return ``[x, y, 1][rows][:, cols] - centre``, in the memory order of ``x``."""
+    if not isinstance(x, np.ndarray):
+        return _gather_sparse(x, y, rows, cols, centre)
     out = np.empty((len(rows), len(cols)), order="F" if x.flags.f_contiguous else "C")
     function, matrix, target = _gather_rows, x, out
     if x.flags.f_contiguous:
@@ -90,6 +103,18 @@ def _subtract_groups(values: Floats, codes: Ints, table: Floats, cols: Ints) -> 
 def subtract_groups(values: Floats, codes: Ints, table: Floats, cols: Ints) -> None:
     """``values -= table[codes][:, cols]``, without the temporary."""
     _subtract_groups(values, frozen(codes), frozen(table), frozen(cols))
+
+
+@kernel
+def _subtract_outer(values: Floats, left: Floats, right: Floats) -> None:
+    for i in range(len(left)):
+        for j in range(len(right)):
+            values[i, j] -= left[i] * right[j]
+
+
+def subtract_outer(values: Floats, left: Floats, right: Floats) -> None:
+    """``values -= outer(left, right)``, without the temporary."""
+    _subtract_outer(values, frozen(left), frozen(right))
 
 
 @kernel

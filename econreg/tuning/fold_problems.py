@@ -9,7 +9,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import NamedTuple, TypeAlias, TypeVar
+from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
 
@@ -72,14 +72,14 @@ def _inverse(design: StandardizedDesign, squares: Floats, total: Floats, weight:
 
 
 def _from_products(
-    design: StandardizedDesign, cells: Floats, total: Floats, effects: CellEffects | None,
-    split: Split,
+    design: StandardizedDesign, products: Callable[[Bools], Floats], total: Floats,
+    effects: CellEffects | None, split: Split,
 ) -> TrainingFold | None:  # fmt: skip
-    """From each cell's cross-products of the penalized columns, target, ones and kept terms."""
+    """From some cells' ``products`` of the penalized columns, target, ones and kept terms."""
     p, target, (trained, held) = len(design.cols), design.target, split
     one, own, unpenalized = p + 1, slice(p + 1), slice(p + 1, None)
-    test = cells[held.argmax()] if held.sum() == 1 else cells[held].sum(axis=0)
-    train = total - test if (trained | held).all() else cells[trained].sum(axis=0)
+    test = products(held)
+    train = total - test if (trained | held).all() else products(trained)
     weight = float(train[one, one])
     if min(weight, test[one, one]) <= 1e-13 * total[one, one]:
         return None
@@ -104,6 +104,32 @@ def _from_products(
         return design.family.deviance_from_products(resid, test)
 
     return TrainingFold(Gram(xx, xy[:p] * inverse, xy[p], inverse), loss, float(test[one, one]))
+
+
+def _summed(cells: Floats, side: Bools) -> Floats:
+    return cells[side.argmax()] if side.sum() == 1 else cells[side].sum(axis=0)
+
+
+def _sparse_products(design: StandardizedDesign, cells: Grouping, sides: Bools) -> Any:
+    """What `_from_products` needs, for the cells of each row of ``sides``, from sparse columns."""
+    sample, target, p = design.sample, design.target, len(design.cols)
+    plain = not len(design.keep) and list(target.cols) == [sample.y]
+    cols = positions(design.cols, [sample.y, sample.one] * plain)
+
+    def products(chunk: Chunk) -> Floats:
+        if plain:
+            return chunk.square(cols)
+        border: Any = 0.0
+        for _, piece in chunk.pieces(2):
+            others = np.column_stack([piece.combine(target), piece.root, piece.kept])
+            border += np.hstack([piece.inner(others, cols), others.T @ others])
+        return np.block([[chunk.square(cols), border[:, :p].T], [border]])
+
+    def each(chunk: Chunk) -> tuple[Floats, ...]:
+        codes = cells.codes(chunk)
+        return tuple(products(chunk.subset(np.append(side, False)[codes])) for side in sides)
+
+    return sample.reduce(each, 0, rows=sample.layout.nobs)
 
 
 def _from_columns(design: StandardizedDesign, codes: Ints, split: Split) -> TrainingFold | None:
@@ -189,9 +215,10 @@ class Folds:
 
     def __init__(self, design: StandardizedDesign, schemes: Sequence[Scheme]) -> None:
         self.design, self.schemes = design, []
+        self._sparse_in_memory = design.sample.rows.sparse and design.sample.rows.in_memory
         most = max(2, MAX_FOLD_NUMBERS // (len(design.cols) + len(design.keep) + 2) ** 2)
         for scheme in schemes:
-            if scheme.cells.size <= most or not design.by_gram:
+            if scheme.cells.size <= most or not design.by_gram or self._sparse_in_memory:
                 self.schemes.append(scheme)
             else:  # a few splits at a time; each may need three cells of its own
                 step = max(1, most // 3)
@@ -204,13 +231,16 @@ class Folds:
         crossing, sizes = split_effects(sample, scheme.cells), list(sample.layout.effects.values())
         # Each cell holds a sum of each column for the split levels, and a weight for every level.
         held = sum(sizes[f] for f in crossing) * len(sample.every) + sum(sizes)
-        if crossing and (not design.by_gram or scheme.cells.size * held > MAX_FOLD_NUMBERS):
+        by_cell = design.by_gram and not sample.rows.sparse
+        if crossing and (not by_cell or scheme.cells.size * held > MAX_FOLD_NUMBERS):
             base, each, products = design.base, sample.every, None
-            if design.by_gram and scheme.cells.size * len(each) ** 2 <= MAX_FOLD_NUMBERS:
+            if by_cell and scheme.cells.size * len(each) ** 2 <= MAX_FOLD_NUMBERS:
                 products = cell_products(base, lambda c: c.take(each), len(each), scheme.cells)
             return partial(_from_restricted, design, scheme.cells, products)
         if not design.by_gram:
             return partial(_from_columns, design, scheme.cells.codes(sample.whole()))
+        if sample.rows.sparse:
+            return self._sparse_route(scheme.cells)
         cols, target = positions(design.cols, [sample.y, sample.one]), design.target
         plain = not len(design.keep) and list(target.cols) == [sample.y]
 
@@ -228,7 +258,19 @@ class Folds:
         effects = CellEffects(sample, scheme.cells, crossing, values, width) if crossing else None
         if every and total[-1, -1] > sample.nobs * (1 - 1e-13) and not sample.has_gram:
             sample.gram = total  # the whole fit then needs no pass of its own
-        return partial(_from_products, design, cells, total, effects)
+        return partial(_from_products, design, partial(_summed, cells), total, effects)
+
+    def _sparse_route(self, cells: Grouping) -> Callable[[Split], TrainingFold | None]:
+        """Sparse rows in memory are so quickly read that no fold's cross-products are kept."""
+        design = self.design
+        if not self._sparse_in_memory:
+            each = np.array(_sparse_products(design, cells, np.eye(cells.size, dtype=bool)))
+            return partial(_from_products, design, partial(_summed, each), each.sum(axis=0), None)
+
+        def products(side: Bools) -> Floats:
+            return _sparse_products(design, cells, side[None])[0]
+
+        return partial(_from_products, design, products, products(np.ones(cells.size, bool)), None)
 
     def map(self, function: Callable[[TrainingFold], T], label: str | None = None) -> list[T]:
         """``function`` of every fold that has rows on both split; several at a time."""

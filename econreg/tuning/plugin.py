@@ -25,6 +25,7 @@ from econreg.sample.cluster_sums import (
     check_table,
     clusterings,
     in_cluster_order,
+    sum_column_scores,
     sum_scores,
     two_way_sum,
 )
@@ -34,7 +35,7 @@ from econreg.sample.outcomes import OutcomeSample
 from econreg.sample.sample import Sample
 from econreg.sample.transform import Chunk, LinearCombination, positions, stack
 from econreg.solvers.problem import Problem, reciprocal, refit
-from econreg.solvers.products import column_squares, inner, square
+from econreg.solvers.products import column_squares, square
 from econreg.tuning.rare_columns import RareColumns
 from econreg.tuning.rules import Plugin, Theory
 from econreg.tuning.standardized import StandardizedDesign
@@ -108,9 +109,7 @@ def _squared_group_scores(
 
     def some(cols: Ints, outcomes: Ints) -> Floats:
         each = LinearCombination(residuals.cols, residuals.coefs[:, outcomes])
-        sums = sum_scores(
-            sample, lambda c: c.take(cols), len(cols), column_squares, groupings, each
-        )
+        sums = sum_column_scores(sample, cols, each, column_squares, groupings)
         return np.reshape(sums, (len(sums), len(outcomes), len(cols)))
 
     # Sums by group are held for all the residuals of a batch, up to 4 million numbers.
@@ -138,7 +137,7 @@ def score_variances(
     blocks = stretches(sample, 0)
     assert blocks is not None
     squares = _squared_group_scores(design, residuals, [blocks])[0]
-    totals = sample.sweep(lambda chunk, x: inner(chunk.combine(residuals), x), cols)
+    totals = sample.inner(residuals, cols)
     spread = (blocks.size * squares - totals**2) / (blocks.size - 1)
     return np.maximum(by_row, spread)
 

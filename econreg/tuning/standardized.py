@@ -9,6 +9,7 @@ import numpy as np
 
 from econreg.estimators.family import GAUSSIAN
 from econreg.lazy import lazy
+from econreg.limits import check_size
 from econreg.sample.column_factor import ColumnFactor
 from econreg.sample.sample import Sample
 from econreg.sample.transform import LinearCombination, positions
@@ -103,6 +104,7 @@ class StandardizedDesign:
             basis = np.column_stack([chunk.kept, chunk.root / np.sqrt(n)][: 1 + sample.centred])
             x, cols, root = sample.dense_columns(), self.cols, chunk.root
         else:
+            check_size(len(chunk), p, "The prepared columns", "Use fewer columns.")
             x, cols = chunk.take(self.cols), np.arange(p)
             root, basis = np.ones(len(x)), np.empty((len(x), 0))
         return Columns(x, cols, root / np.sqrt(n), basis, self.inverse, diag, 0 * root)
@@ -116,9 +118,8 @@ class StandardizedDesign:
         live = self.rms > 0
         floor = self.sample.floor[self.cols][live] / self.sample.lengths[self.cols][live]
         level = np.abs(self.sample.transform.centre[self.cols][live]) / self.rms[live]
-        return not self.sample.transform.effects and bool(
-            (floor < 1e-8).all() and (level < 300).all()
-        )
+        plain = not self.sample.transform.effects and not self.sample.rows.sparse
+        return plain and bool((floor < 1e-8).all() and (level < 300).all())
 
     def residual(self, b: Floats, target: LinearCombination | None = None) -> LinearCombination:
         """The target less the fit of these coefficients, in projected columns."""

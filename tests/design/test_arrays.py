@@ -108,7 +108,7 @@ def test_missing_values():
         (Y, X, {"keep": Y}, "names or positions"),
         (Y, X, {"treatment": "x11"}, "Did you mean 'x1'"),
         (Y, np.c_[np.ones(N), X], {"treatment": 0}, "constant"),
-        (Y, sparse.coo_matrix((10**6, 10**6)), {}, "GiB"),
+        (Y, sparse.coo_matrix((N, 10**8)), {}, "100,000,000 columns, and the limit"),
     ],
 )
 def test_refusals(endog, exog, options, message):

@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import econreg as er
-from econreg.solvers import products, sparse_products
+from econreg.solvers import products
 from econreg.solvers.spectral import eigen
 
 LAYOUTS = {
@@ -42,17 +42,6 @@ def test_dense_columns(layout, rows, width):
         assert fitted.flags["C" if by_row else "F"]
         assert_allclose(fitted, x @ coefs, atol=1e-12)
         assert_allclose(products.inner(fitted, x), fitted.T @ x, atol=1e-9)
-
-
-@pytest.mark.parametrize("layout", LAYOUTS)
-@pytest.mark.parametrize("centred", [False, True])
-def test_dummies_beside_a_few_other_columns(layout, centred):
-    rng = np.random.default_rng(1)
-    x = factors(3000, 50, rng)
-    x = np.column_stack([x, 1 - x[:, 0], 0.1 * x[:, 1], rng.normal(size=(3000, 2)) * [1e-6, 1e6]])
-    x = LAYOUTS[layout](x - centred * x.mean(axis=0))
-    assert sparse_products.usual_values(x) is not None
-    assert_squares(x)
 
 
 def test_copies_of_dummies_are_still_found():

@@ -1,0 +1,183 @@
+"""A design that is held sparse gives the results of the same design written out."""
+
+import pickle
+
+import numpy as np
+import pandas as pd
+import pytest
+from designs import build, build_arrays, refused, reloaded
+from every_model import assert_same, coefficients
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
+from support import panel
+
+import econreg as er
+from econreg.sample.sample import Sample
+from econreg.sample.transform import LinearCombination, indicators
+
+RNG = np.random.default_rng(5)
+DATA = panel(400, 3, firms=16).assign(
+    g=RNG.integers(9, size=400),
+    h=RNG.choice(list("abc"), 400),
+    date=1990 + RNG.integers(9, size=400),
+)
+DATA["y"] += 2.0 * (DATA.g == 3) - 3.0 * (DATA.g == 5) * (DATA.h == "b")
+TERMS = ("d", "x1", "x2", "date", "C(g)*h", "date:h")
+SETTINGS = {
+    "plain": {},
+    "weights, clusters and kept terms": {"weights": "w", "cluster": "state", "keep": "h + x1"},
+    "effects": {"absorb": ("firm", "year"), "weights": "w"},
+}
+
+
+@pytest.fixture
+def both(thresholds):
+    """Call a function with designs written out, and again with all of them sparse."""
+
+    def run(function):
+        thresholds(MIN_SPARSE_NUMBERS=np.inf)
+        dense = function()
+        thresholds(MIN_SPARSE_COLUMNS=0, MIN_SPARSE_NUMBERS=0, MAX_STORED_SHARE=2.0)
+        return function(), dense
+
+    return run
+
+
+def assert_close(got, wanted, tolerance=1e-8):
+    assert_allclose(got, wanted, rtol=tolerance, atol=tolerance * 1e-2 * np.nanmax(np.abs(wanted)))
+
+
+@pytest.mark.parametrize(
+    "terms",
+    [
+        "C(g)*h*x1",
+        "0 + C(g):h + x1 + x2",
+        "C(g, Treatment(4)):bs(x1, df=4) + bs(x2, df=3):h",
+        "C(h, Sum)*C(g) + I(x1 > 0):x2",
+        ".",
+    ],
+)
+def test_the_matrix_is_the_same(both, terms):
+    data = DATA.assign(y=DATA.y.mask(DATA.index % 7 == 0))
+    got, wanted = both(lambda: build(f"y ~ {terms}", data).rows.block.x)
+    assert got.has_canonical_format and got.data.all()
+    assert_array_equal(got.toarray(), wanted)
+
+
+def test_only_a_large_design_of_mostly_zeros_is_sparse():
+    data = pd.DataFrame({"y": RNG.normal(size=12_000), "g": np.arange(12_000) % 100})
+    dummies = pd.get_dummies(data.g, prefix="g")
+    assert build("y ~ C(g)", data).rows.sparse
+    assert build_arrays(data.y, dummies).rows.sparse
+    assert build_arrays(data.y, dummies.to_numpy(float)).rows.sparse
+    assert not build_arrays(data.y, 1.0 - dummies.to_numpy(float)).rows.sparse
+    assert not build("y ~ C(g, Helmert)", data).rows.sparse
+    assert not build("y ~ C(g)", data[:500]).rows.sparse
+
+
+@pytest.mark.parametrize("effects", ["", "| firm", "| firm + year"])
+@pytest.mark.parametrize("step", ["as given", "kept", "training", "held out"])
+def test_products_are_those_of_the_columns_written_out(both, effects, step):
+    """Among the columns are a year, dummies that effects absorb, and copies of kept ones."""
+    formula = f"y ~ x1 + date + C(g)*h + date:h + C(state) + I(h != 'b') {effects}"
+    design = both(lambda: build(formula, DATA, weights="w"))[0]
+    sample = Sample(design.rows, design.layout)
+    if step != "as given":
+        sample = sample.restrict(lambda c: c.position % 5 > 0) if step == "training" else sample
+        sample = sample.partial([design.layout.names.index(n) for n in ("date", "h[T.b]")])
+        sample = (
+            sample.held_out(lambda c: c.position % 3 > 0, 1.5) if step == "held out" else sample
+        )
+    chunk, cols = sample.whole().subset(np.arange(20, 380)), RNG.permutation(sample.every)
+    z, v = chunk.take(cols), RNG.uniform(size=(360, 2))
+    lengths, floor = np.linalg.norm(z, axis=0), sample.floor[cols] + 1e-14
+    error = 1e-13 * lengths + floor
+    assert (abs(chunk.square(cols, v[:, 0]) - z.T * v[:, 0] @ z) <= 2 * np.add.outer(
+        error, error) * np.maximum.outer(lengths, lengths)).all()  # fmt: skip
+    assert (abs(chunk.scored_squares(v, cols) - v.T @ z**2) <= error * (lengths + floor)).all()
+    assert (abs(chunk.inner(v, cols) - v.T @ z) <= 20 * error).all()
+    groups = indicators(np.arange(360) % 7, 7, v[:, 1])
+    assert (abs(chunk.inner(groups, cols) - groups.T @ z) <= 20 * error).all()
+    combos = LinearCombination(cols, RNG.normal(size=(len(cols), 3)))
+    for _ in range(2):
+        assert_close(chunk.combine(combos), z @ combos.coefs, 1e-10)
+        assert_close(chunk.row_squares(combos), ((z @ combos.coefs) ** 2).sum(axis=1), 1e-10)
+
+
+@pytest.mark.parametrize("setting", SETTINGS)
+def test_every_model(both, each_model, setting):
+    options = dict(SETTINGS[setting])
+    if each_model.kind is er.OLS:
+        options.pop("keep", None)
+
+    def fit():
+        model = each_model.model(DATA, TERMS, **options)
+        return model._sample.rows.sparse, (result := each_model.solve(model)), result.predict(DATA)
+
+    (held_sparse, got, predicted), (_, wanted, expected) = both(fit)
+    assert held_sparse
+    assert_same(got, wanted, tolerance=1e-8)
+    assert_close(predicted, expected)
+    assert_close(coefficients(got), coefficients(wanted), 1e-7)
+
+
+@pytest.mark.parametrize("setting", SETTINGS)
+@pytest.mark.parametrize("rows", [400, 60], ids=["tall", "wide"])
+@pytest.mark.parametrize("lam", ["cv", "plugin"])
+def test_rules(both, thresholds, setting, rows, lam):
+    options = dict(SETTINGS[setting])
+    effects = " | firm" if options.pop("absorb", ()) else ""
+    formula = f"y ~ d + x1 + date + C(g)*h + C(g):x2 + C(g):x3 + C(g):z1 + C(g):z2:h{effects}"
+    thresholds(NARROW=0)
+    got, wanted = both(lambda: er.lasso(formula, DATA[:rows], **options).fit(lam=lam))
+    assert_close(got.lam, wanted.lam)
+    assert_close(got.fittedvalues, wanted.fittedvalues)
+    if lam == "cv":
+        assert_close(got.cv.to_numpy(), wanted.cv.to_numpy())
+
+
+def test_tests_and_saved_rows(both):
+    def results():
+        fit = er.ols("y ~ d + C(g)*h", DATA, cluster="firm").fit()
+        again = pickle.loads(pickle.dumps(reloaded(fit, data=True)))
+        return [*fit.bse, fit.reset_test().pvalue, *again.resid, *fit.get_prediction(DATA).se_mean]
+
+    assert_close(*both(results))
+
+
+@pytest.mark.parametrize("kind", [sparse.csr_matrix, sparse.csc_array, sparse.coo_array])
+def test_sparse_exog(both, kind):
+    x = RNG.normal(size=(200, 30)) * (RNG.random((200, 30)) < 0.2)
+    x[:, 4], x[7, 9] = 2.0, np.nan
+    y, given = x[:, 0] - 3 * x[:, 5] + RNG.normal(size=200), kind(x)
+    wanted = er.DoubleLasso(y, x, treatment=[0], keep=[2]).fit()
+    for got in both(lambda: er.DoubleLasso(y, given, treatment=[0], keep=[2]).fit()):
+        assert got.nobs == 199
+        assert_close(got.bse, wanted.bse)
+        assert_close(got.refit.params, wanted.refit.params)
+        assert_close(got.predict(given), wanted.predict(x))
+    assert_array_equal(given.toarray(), x)
+    x[3, 3] = np.inf
+    with refused("x4 is infinite"):
+        er.Lasso(y, kind(x))
+
+
+def test_float32_copies_in_sparse_exog_are_collinear(both):
+    x = (RNG.random((300, 2)) * (RNG.random((300, 2)) < 0.3)).astype(np.float32)
+    exog = sparse.csr_array(np.column_stack([x, x[:, 0] + x[:, 1]]))
+    for fit in both(lambda: er.OLS(DATA.y[:300], exog).fit()):
+        assert fit.df_model == 2
+
+
+def test_dask(both):
+    frame = pytest.importorskip("dask.dataframe").from_pandas(DATA, npartitions=3)
+
+    def fit():
+        model = er.lasso("y ~ d + date + C(g)*h | firm", frame, weights="w", cluster="state")
+        post = model.fit().post_lasso()
+        values = [*post.params, *post.bse, model.fit(lam="cv").lam, *post.predict(frame).compute()]
+        return model._sample.rows.sparse, values
+
+    (held_sparse, got), (_, wanted) = both(fit)
+    assert held_sparse
+    assert_close(got, wanted)
