@@ -28,6 +28,7 @@ from econreg.models.sparse import ElasticNet, Lasso, Lava, Lp, SqrtLasso
 from econreg.models.treatment import DoubleLasso, IVLasso
 from econreg.procedures.treatment.cross_fit import CrossFit
 from econreg.report.compare import compare
+from econreg.results.adjust import adjust
 from econreg.results.loading import load
 from econreg.tuning.rules import CV, IC, Bound, Plugin, Theory
 
@@ -57,6 +58,7 @@ __all__ = [
     "Shrinkage",
     "SqrtLasso",
     "Theory",
+    "adjust",
     "compare",
     "datasets",
     "double_lasso",

@@ -18,7 +18,7 @@ from econreg.inference.sandwich import count_clusters, plain_meats, score_sums
 from econreg.lazy import lazy
 from econreg.sample.cluster_sums import by_cell, clusterings, sum_scores, two_way_sum
 from econreg.sample.sample import Sample
-from econreg.sample.transform import Chunk
+from econreg.sample.transform import Chunk, LinearCombination
 from econreg.solvers.problem import reciprocal
 from econreg.solvers.products import column_squares, product, quadratic, square
 from econreg.typing import Bools, Floats
@@ -77,6 +77,10 @@ class Covariance(ABC):
         It is the classical standard error, times the root of the residual degrees of freedom.
         """
         raise NoDataError
+
+    def influence(self, weights: Floats) -> Floats | None:
+        """Each row's part in the error of each combination, in memory; ``None`` if not known."""
+        return None
 
 
 def _semidefinite(matrix: Floats) -> Floats:
@@ -179,6 +183,13 @@ class Sandwich(Covariance):
     def residual_ratios(self, weights: Floats) -> Floats:
         lengths = np.linalg.norm(self.regression.contrast @ weights.T, axis=0)
         return np.sqrt(self.regression.rss) * lengths
+
+    def influence(self, weights: Floats) -> Floats:
+        contrasts, (cols, coefs) = self.regression.contrast @ weights.T, self.regression.columns
+        both = np.column_stack([coefs[:, : len(contrasts)] @ contrasts, coefs[:, -1]])
+        columns = LinearCombination(cols, both)
+        values = np.vstack(self.sample.reduce(lambda chunk: [chunk.combine(columns)], len(cols)))
+        return values[:, :-1] * values[:, -1:]
 
     def _valid(self, weights: Floats) -> tuple[Floats, Bools]:
         """The contrasts of the combinations, and whether each has a standard error."""
@@ -334,6 +345,9 @@ class Median(Covariance):
 
     def residual_ratios(self, weights: Floats) -> Floats:
         return np.median([part.residual_ratios(weights) for part in self.parts], axis=0)
+
+    def influence(self, weights: Floats) -> Floats:
+        return np.mean([part.influence(weights) for part in self.parts], axis=0)
 
     def reason(self, weights: Floats) -> str:
         lost = (part for part in self.parts if np.isnan(part.variances(weights)).any())

@@ -13,6 +13,9 @@ from econreg.typing import Floats
 #: A p-value near 0.05 then has a simulation error of sqrt(0.05 * 0.95 / 10,000) = 0.002.
 DRAWS = 10_000
 
+#: Ours, checked by the familywise errors of simulations/trials.py with 6 to 40 clusters.
+DISCOUNT = 8
+
 
 def correlation_root(cov: Floats) -> Floats:
     """The symmetric root of the correlations, which depends on no ordering or sign of axes."""
@@ -40,6 +43,16 @@ def simultaneous(cov: Floats, df: Floats, alpha: float, seed: int) -> Floats:
         each = 2 * special.ndtr(-np.quantile(draws, 1 - alpha))
         alpha = float(np.clip(each, alpha / valid.sum(), alpha))
     return t_critical(alpha, df)
+
+
+def discounted(correlations: Floats, df: Floats) -> Floats:
+    """Correlations drawn towards 0 where they rest on few degrees of freedom.
+
+    Chance makes those look large, and t statistics with different denominators reach their tails
+    together less often than normal ones. Each is raised to the power ``1 + DISCOUNT / df``, so that
+    copies of one test still count once.
+    """
+    return correlations * np.abs(correlations) ** (DISCOUNT / np.minimum.outer(df, df))
 
 
 def step_down(cov: Floats, pvalues: Floats, seed: int) -> Floats:
