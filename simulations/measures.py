@@ -131,7 +131,7 @@ def rejects(test: Any) -> float:
 class Measure(NamedTuple):
     """``outcome`` is a `Tally`, or its hits; NaN without an answer. ``target`` is for its mean."""
 
-    outcome: Callable[[Fits], Tally | float]
+    outcome: Callable[[Any], Tally | float]
     target: tuple[float, float] | None = None
 
 
@@ -196,14 +196,15 @@ def _rate(tallies: Floats) -> Rate:
 
 
 def simulate(
-    design: AnyDesign, measures: Sequence[str], draws: int, seed: Sequence[int]
-) -> dict[str, Rate]:
+    design: Any, measures: Sequence[str], draws: int, seed: Sequence[int],
+    fitting: Callable[[Any, Data], Any] = Fits, known: dict[str, Measure] = MEASURES,
+) -> dict[str, Rate]:  # fmt: skip
     """Each measure's rate. A draw's data depend on the design, the seed and its number alone."""
     tallies = np.full((len(measures), draws, 3), np.nan)
     for draw in range(draws):
-        fits = Fits(design, design.draw(np.random.default_rng([*seed, draw])))
+        fits = fitting(design, design.draw(np.random.default_rng([*seed, draw])))
         for i, name in enumerate(measures):
             with suppress(er.EconregError):  # a refusal counts as no answer
-                outcome = MEASURES[name].outcome(fits)
+                outcome = known[name].outcome(fits)
                 tallies[i, draw] = outcome if isinstance(outcome, Tally) else Tally(outcome)
     return dict(zip(measures, map(_rate, tallies), strict=True))

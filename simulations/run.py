@@ -12,7 +12,7 @@ from itertools import chain
 import numpy as np
 
 from simulations.cells import TABLES, Cell
-from simulations.measures import MEASURES, Rate, simulate
+from simulations.measures import MEASURES, Measure, Rate, simulate
 
 
 def run(cell: Cell, draws: int, seed: int = 0) -> dict[str, Rate]:
@@ -21,11 +21,11 @@ def run(cell: Cell, draws: int, seed: int = 0) -> dict[str, Rate]:
     return simulate(cell.design, cell.measures, draws, (seed, zlib.crc32(name.encode())))
 
 
-def shown(measure: str, rate: Rate) -> str:
+def shown(measure: str, rate: Rate, known: dict[str, Measure] = MEASURES) -> str:
     """A percentage, bold if off target; the median length; the draws that answered, if not all."""
     if not rate.answered:
         return "none"
-    text, target = f"{100 * rate.share:.1f}", MEASURES[measure].target
+    text, target = f"{100 * rate.share:.1f}", known[measure].target
     if target and not target[0] <= rate.share <= target[1]:
         text = f"**{text}**"
     if not np.isnan(rate.length):

@@ -20,6 +20,7 @@ MODELS = {
     er.Shrinkage: ({}, {"lam": "bic"}),
     er.PCR: ({}, {"n_components": "bic"}),
     er.DoubleLasso: ({"treatment": "d"}, {}),
+    er.IV: ({"treatment": "d", "instruments": ["z1", "z2"]}, {}),
     er.IVLasso: ({"treatment": "d", "instruments": ["z1", "z2"]}, {}),
 }
 COLUMNS = ("d", "x1", "x2", "x3", "x4")
@@ -36,7 +37,7 @@ class Case(NamedTuple):
 
     @property
     def treated(self):
-        return issubclass(self.kind, er.DoubleLasso)
+        return issubclass(self.kind, er.DoubleLasso | er.IV)
 
     def exog(self, frame, columns=COLUMNS):
         own = MODELS[self.kind][0]

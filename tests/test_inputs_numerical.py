@@ -19,7 +19,7 @@ FIRST_CARRIES = (er.OLS, er.Lasso, er.SqrtLasso, er.DoubleLasso, er.IVLasso)
 LARGE = [
     pytest.param(Case(kind), shape, id=f"{kind.__name__}-{shape}")
     for shape, kinds in [
-        ((60, 70), [kind for kind in MODELS if kind not in (er.OLS, er.Shrinkage, er.Lp)]),
+        ((60, 70), [kind for kind in MODELS if kind not in (er.OLS, er.IV, er.Shrinkage, er.Lp)]),
         ((360, 305), [er.Lasso, er.SqrtLasso, er.DoubleLasso]),
     ]
     for kind in kinds
@@ -60,7 +60,7 @@ def test_row_order(each_way, firms):
 def check_idle_columns(case, frame, columns):
     frame = frame.assign(one=1.0, flat=0.1, level=0.37 * frame.firm + frame.year / 7)
     # The plug-in penalty grows with the number of candidates, so the L1 fits are given theirs.
-    levels = {} if case.kind is er.OLS else MODELS[case.kind][1] or {"lam": 0.3}
+    levels = {} if case.kind in (er.OLS, er.IV) else MODELS[case.kind][1] or {"lam": 0.3}
     got, expected = (
         case.model(frame, each, absorb=("firm", "year")).fit(**levels)
         for each in (("one", *columns, "flat", "level"), columns)
@@ -121,7 +121,7 @@ def test_nothing_selected(each_way, firms):
     noise = firms.assign(y=5 + firms.y - x @ np.linalg.lstsq(x, firms.y, rcond=None)[0])
     result = each_way.fit(noise)
     assert_valid(result, noise)
-    if hasattr(result, "first_stage"):  # which is corrected for the errors that it has seen
+    if hasattr(result, "selected_instruments"):  # which is corrected for the errors that it has seen
         assert abs(result.tvalues.iloc[0]) < 0.05
         result = result.model.fit(method="double_selection")
     assert_allclose(result.fittedvalues, 5)
@@ -190,8 +190,8 @@ def test_columns_by_the_thousand(each_model, wide):
     own, levels = MODELS[each_model.kind]
     own = own | ({"keep": "z1"} if each_model.kind is er.IVLasso else {})
     model = each_model.kind.from_formula("y ~ .", wide.iloc[:, :2001], **own)
-    if each_model.kind in (er.OLS, er.Shrinkage):
-        with pytest.raises(er.EconregError, match="2,000 regressors"):
+    if each_model.kind in (er.OLS, er.IV, er.Shrinkage):
+        with pytest.raises(er.EconregError, match="2,000 regressors|1,999 control"):
             each_model.solve(model)
     else:
         result = model.fit(**dict.fromkeys(levels, 2))

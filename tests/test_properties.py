@@ -96,6 +96,8 @@ def test_a_formula_equals_patsys_matrix_as_arrays(problem):
         roles["treatment"] = matrix.design_info.column_names.index("d")
     if case.kind is er.IVLasso:
         roles |= {"instruments": frame[["z1", "z2"]].to_numpy(), "keep": "z1"}
+    if case.kind is er.IV:
+        roles["instruments"] = frame[["z1", "z2"]].to_numpy()
     if case.kind is er.Lp:
         roles["p"] = expected.model.p
     for name in ("absorb", "weights", "cluster"):
