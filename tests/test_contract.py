@@ -97,7 +97,9 @@ def test_bad_options_are_named(each_way, firms):
         model.fit(0.1)
     with pytest.raises(er.EconregError, match="no option 'alpha'"):
         model.fit(alpha=0.1)
-    level = next(iter(MODELS[each_way.kind][1]), "cov_type" if each_way.kind in (er.OLS, er.IV) else "lam")
+    level = next(
+        iter(MODELS[each_way.kind][1]), "cov_type" if each_way.kind in (er.OLS, er.IV) else "lam"
+    )
     for bad in ("bicc", -1, np.nan, [1, 2]):
         with pytest.raises(er.EconregError, match=level):
             model.fit(**{level: bad})

@@ -145,7 +145,9 @@ def test_overidentification_and_effective_f(treatments):
     model = iv(data, treatment=list(treatments), weights="w", cluster="firm")
     e = y - regressors @ np.linalg.lstsq(regressors - net(regressors, x, z), y, rcond=None)[0]
     sargan = model.fit(cov_type="nonrobust").overid_test()
-    assert sargan.statistic == pytest.approx(len(y) * (1 - np.sum(net(e, x, z) ** 2) / np.sum(e**2)))
+    assert sargan.statistic == pytest.approx(
+        len(y) * (1 - np.sum(net(e, x, z) ** 2) / np.sum(e**2))
+    )
     assert sargan.pvalue == pytest.approx(stats.chi2.sf(sargan.statistic, 3 - len(treatments)))
     for kind, groups in (("HC0", None), ("CR0", data.firm)):
         fit = model.fit(cov_type=kind)
@@ -168,7 +170,10 @@ def test_stages_and_anderson_rubin_are_regressions(kind, options, effects):
         return model.fit(cov_type=kind)
 
     fit = iv(data, f"y ~ x1 + x2{effects}", **options).fit(cov_type=kind)
-    for stage, wanted in ((fit.first_stage_fits["d"], ols(data.d)), (fit.reduced_form, ols(data.y))):
+    for stage, wanted in (
+        (fit.first_stage_fits["d"], ols(data.d)),
+        (fit.reduced_form, ols(data.y)),
+    ):
         names = wanted.params.index
         assert_allclose(stage.params[names], wanted.params)
         assert_allclose(stage.pvalues[names], wanted.pvalues, 1e-6)
@@ -204,7 +209,9 @@ def test_sets_of_every_shape_hold_what_the_test_accepts(kind, options):
 def test_default_interval_is_anderson_rubins_with_one_weak_instrument():
     data = sample()
     fit = iv(data.assign(z=data.z1 + 3 * data.z2), instruments="z", cluster="firm").fit()
-    assert fit.effective_f == pytest.approx(fit.first_stage["fvalue"].item()) and fit.effective_f < 30
+    assert (
+        fit.effective_f == pytest.approx(fit.first_stage["fvalue"].item()) and fit.effective_f < 30
+    )
     assert_allclose(fit.conf_int().loc["d"], *fit.anderson_rubin_set(), 1e-6)
     assert fit.t_test("d = 1").pvalue == pytest.approx(fit.anderson_rubin_test(1).pvalue)
     useless = iv(data, instruments="x3").fit()

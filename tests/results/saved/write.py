@@ -79,13 +79,14 @@ CASES = {
     "iv_overlooked": _overlooking,
     "selection_ridge": lambda data: _double(data, method="selection_ridge"),
     "iv_selection_ridge": lambda data: _iv(data, method="selection_ridge"),
+    "iv": lambda data: er.iv(PLAIN, data, treatment="d", instruments="z1 + z2").fit(method="liml"),
     "picked": lambda data: er.lasso(f"{PLAIN} | firm", data, time="year").fit().post_lasso(),
     "islands": lambda data: er.ols("y ~ d + x1:C(kind) | firm + I(firm // 5)", data).fit(),
     "arrays": lambda data: er.Lasso(data.y, data[COLUMNS].assign(const=2.0), keep=["d"]).fit(),
 }
 #: These are also kept with their rows.
 WITH_DATA = ("ols_panel", "ridge", "lava", "iv_lasso", "iv_overlooked", "cross_fit_keep")
-WITH_DATA += ("selection_ridge", "iv_selection_ridge")
+WITH_DATA += ("selection_ridge", "iv_selection_ridge", "iv")
 
 
 def main():
