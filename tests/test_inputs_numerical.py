@@ -121,7 +121,7 @@ def test_nothing_selected(each_way, firms):
     noise = firms.assign(y=5 + firms.y - x @ np.linalg.lstsq(x, firms.y, rcond=None)[0])
     result = each_way.fit(noise)
     assert_valid(result, noise)
-    if hasattr(result, "selected_instruments"):  # which is corrected for the errors that it has seen
+    if hasattr(result, "selected_instruments"):  # its first stage is corrected for what it saw
         assert abs(result.tvalues.iloc[0]) < 0.05
         result = result.model.fit(method="double_selection")
     assert_allclose(result.fittedvalues, 5)
@@ -191,7 +191,7 @@ def test_columns_by_the_thousand(each_model, wide):
     own = own | ({"keep": "z1"} if each_model.kind is er.IVLasso else {})
     model = each_model.kind.from_formula("y ~ .", wide.iloc[:, :2001], **own)
     if each_model.kind in (er.OLS, er.IV, er.Shrinkage):
-        with pytest.raises(er.EconregError, match="2,000 regressors|1,999 control"):
+        with pytest.raises(er.EconregError, match=r"2,000 regressors|1,999 control"):
             each_model.solve(model)
     else:
         result = model.fit(**dict.fromkeys(levels, 2))

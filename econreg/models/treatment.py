@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Self, cast
 
 from numpy.typing import ArrayLike
 
@@ -131,7 +131,7 @@ class DoubleLasso(Model):
         Returns
         -------
         DoubleLassoResults
-            The effects, with standard errors and tests. With instruments, `IVLassoResults`.
+            The effects, with standard errors and tests.
 
         Examples
         --------
@@ -195,6 +195,34 @@ class IVLasso(DoubleLasso):
     ) -> Self:  # fmt: skip
         """Build the model from a formula and a table."""
         return cls._from_formula(**passed_on(locals()))
+
+    @public
+    def fit(
+        self, *, method: str | CrossFit | None = None, lam: PenaltyLevel = "plugin",
+        cov_type: str | None = None, cov_kwds: Mapping[str, int] | None = None,
+        use_t: bool | None = None, learners: tuple[Any, Any] | None = None,
+    ) -> IVLassoResults:  # fmt: skip
+        """Select controls and instruments, and estimate the effects.
+
+        Parameters
+        ----------
+        method, lam
+            As for `DoubleLasso.fit`. Only the default method allows for weak or many instruments.
+
+        Returns
+        -------
+        IVLassoResults
+            The effects, with standard errors, tests and the first stage.
+
+        Examples
+        --------
+        >>> import econreg as er
+        >>> wives = er.datasets.load("mroz")
+        >>> model = er.iv_lasso("lwage ~ exper", wives, treatment="educ", instruments="huseduc")
+        >>> model.fit().selected_instruments
+        ['huseduc']
+        """
+        return cast(IVLassoResults, DoubleLasso.fit(self, **passed_on(locals())))
 
     def _sup_score(self, lam: PenaltyLevel) -> SupScore:
         return SupScore(self._source.sample, self._layout.roles, self._level(lam), self.standardize)

@@ -31,7 +31,10 @@ def keywords(function):
 def test_signatures_agree(kind):
     by_formula, by_arrays = keywords(kind.from_formula), keywords(kind)
     assert keywords(FUNCTIONS[kind]) == by_formula
-    assert keywords(Model.from_formula).items() <= by_formula.items()
+    shared = keywords(Model.from_formula)
+    if kind is er.IV:  # which has no penalty to standardize for
+        del shared["standardize"]
+    assert shared.items() <= by_formula.items()
     assert by_formula.pop("eval_env") == 0
     assert by_arrays == by_formula | {"intercept": True, "absorb": None}
 

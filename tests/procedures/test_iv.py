@@ -218,6 +218,15 @@ def test_default_interval_is_anderson_rubins_with_one_weak_instrument():
     assert useless.conf_int().loc["d"].tolist() == [-np.inf, np.inf]
 
 
+def test_slopes_equal_their_dummies():
+    data, formulas = sample(), ("y ~ x1 | year[x2]", "y ~ x1 + C(year) * x2")
+    fits = [iv(data, formula, cluster="firm").fit() for formula in formulas]
+    assert_allclose(*(fit.conf_int().loc["d"] for fit in fits), 1e-6)
+    assert_allclose(*(fit.anderson_rubin_set() for fit in fits), 1e-6)
+    assert_allclose(*(fit.predict(data[["d", "x1", "x2", "year"]]) for fit in fits))
+    assert_allclose(*(er.evaluate([fit.reduced_form], test=data) for fit in fits))
+
+
 def test_several_treatments():
     data = sample()
     fit = iv(data, treatment="d + d2", cluster="firm").fit()

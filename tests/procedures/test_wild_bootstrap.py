@@ -140,6 +140,18 @@ def test_same_in_any_order_units_labels_and_with_dummies(kind, binary):
     np.testing.assert_allclose(run("y ~ d + C(state) + C(year)", data), first, rtol=1e-6)
 
 
+@pytest.mark.parametrize("effects", ["firm[x2]", "year[x2]", "firm[x2] + year"])
+def test_slopes_equal_their_dummies(effects):
+    data, factor = panel(), effects[:4]
+    dummies = f"C({factor}) + C({factor}):x2" + " + C(year)" * ("+" in effects)
+    first, second = (
+        er.ols(formula, data, cluster="state", weights="w").fit().wild_bootstrap("d", 1)
+        for formula in (f"y ~ d + x1 | {effects}", f"y ~ d + x1 + {dummies}")
+    )
+    np.testing.assert_allclose(sizes_of(first), sizes_of(second), atol=1e-6)
+    assert first.pvalue == second.pvalue
+
+
 def test_combinations_intercepts_and_singletons():
     data = panel()
     fit = er.ols("y ~ d + x1", data, cluster="state").fit(cov_type="CR1")
@@ -214,6 +226,7 @@ def test_refusals():
         (double.fit(method="partialling_out"), ["d"], "partialling out"),
         (double.fit().refit, ["x1"], "not a coefficient"),
         (iv.fit(), ["d"], "instruments"),
+        (er.poisson("w ~ d", data, cluster="state").fit(), ["d"], "Poisson"),
         (fit, ["one"], "one cluster"),
         (fit, ["twice"], "dropped"),
         (fit, ["d = 1"], "value="),
