@@ -7,6 +7,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -23,6 +24,7 @@ from econreg.design.new_data import RecipeCoder
 from econreg.design.outcomes import on_same_rows
 from econreg.design.panel_clusters import cluster_by_unit
 from econreg.design.usable_rows import UNREADABLE
+from econreg.design.variables import Variables
 from econreg.errors import EconregError, check_choice, listing
 from econreg.formula.across_rows import fit_terms, note_float32
 from econreg.formula.factors import Registry, Term
@@ -227,7 +229,9 @@ def _build(
     endog, offset = (_term_coder(model, recipe, shape, f) for f in (model.outcome, model.offset))
     rows, bases = orthogonal_slopes(rows, layout)
     coding, alike = replace(recipe.for_prediction(), bases=bases), []
+    variables = None
     if isinstance(rows, MemoryRows):
+        variables = cache(partial(Variables.of, RecipeCoder(coding, shape), usable))
         for place, column, summary in on_same_rows(model, terms, found):
             y = np.array(column.take(rows.positions).values, float)
             own = replace(
@@ -235,9 +239,13 @@ def _build(
                 notes=(*model.notes, *row_notes(recipe, summary)),
             )  # fmt: skip
             coder = RecipeCoder(coding, shape, _term_coder(model, recipe, shape, place))
-            alike.append(Design(replace(rows, block=replace(rows.block, y=y)), own, coder, offset))
+            block = replace(rows.block, y=y)
+            alike.append(
+                Design(replace(rows, block=block), own, coder, offset, variables=variables)
+            )
     outcomes = tuple(recipe.factors[place].name for place in model.outcomes)
-    return Design(rows, layout, RecipeCoder(coding, shape, endog), offset, outcomes, tuple(alike))
+    coder = RecipeCoder(coding, shape, endog)
+    return Design(rows, layout, coder, offset, outcomes, tuple(alike), variables)
 
 
 def _term_coder(

@@ -110,7 +110,7 @@ def fill(usable: UsableRows, codes: dict[int, Ints], sparse: bool | None = None)
     for run, source in zip(runs, sources, strict=True):
         _copy(source, usable.rows, x[:, run.at : run.at + source.shape[1]])
     for at, product in rest:
-        _write(recipe, product, factors(product), x[:, at:])
+        write_product(recipe, product, factors(product), x[:, at:])
     return x
 
 
@@ -156,7 +156,8 @@ def _column(values: np.ndarray, coding: Coding | None, k: int) -> np.ndarray:
     return values == (k if coding.base is None or k < coding.base else k + 1)
 
 
-def _write(recipe: Recipe, product: Term, values: list[np.ndarray], target: Floats) -> None:
+def write_product(recipe: Recipe, product: Term, values: list[np.ndarray], target: Floats) -> None:
+    """Fill a product's columns from its factors' numbers, or the codes of their levels."""
     codings = [recipe.codings.get(key) for key in product]
     for offset, choice in enumerate(combinations(recipe, product)):
         out = target[:, offset]

@@ -95,7 +95,7 @@ class UsableRows:
             return values
         return np.where(column.missing, self.recipe.means.get(name, np.nan), values)
 
-    def _filled(self, name: str) -> Column:
+    def filled(self, name: str) -> Column:
         """Return a column's usable rows, with the gaps of a control filled."""
         column = self.column(name)
         if column.missing is None:
@@ -117,7 +117,7 @@ class UsableRows:
         """Return what a term passes to one of its transforms, on the usable rows."""
         if expression.reach != "row":
             return self._on_frame(expression, sample=True).arguments[step]
-        columns = [self._filled(name) for name in expression.columns]
+        columns = [self.filled(name) for name in expression.columns]
         return arguments_on_rows(expression, step, columns, self.index)
 
     def compute(
@@ -125,7 +125,7 @@ class UsableRows:
         change: Callable[[str, Column], Column] = lambda _, column: column,
     ) -> Column:  # fmt: skip
         """Compute a term's usable rows, from columns to which ``change`` may do something."""
-        read = self._filled if expression.reach == "row" else self.table.column
+        read = self.filled if expression.reach == "row" else self.table.column
         columns = [change(name, read(name)) for name in expression.columns]
         if expression.reach == "row":
             return on_rows(expression, columns, self.index, labels)

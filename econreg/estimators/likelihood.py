@@ -79,17 +79,21 @@ class Unseparated:
         found = [self.on_whole(rows.scaled(), 0.0)] if isinstance(rows, Pushed) else []
         return Unseparated(self.whole, sample, codes, (*self.directions, *found))
 
+    def in_lost_level(self) -> RowTest:
+        """Tests rows of ``whole`` for a level that has no row left."""
+        pairs = zip(self.whole.layout.effects.values(), self.levels, strict=True)
+        gone = [~np.isin(np.arange(size), left) for size, left in pairs]
+        return lambda chunk: np.zeros(len(chunk), bool) | in_levels(gone, chunk)
+
+    def separated(self) -> RowTest:
+        """Tests rows of ``whole`` for being separated."""
+        lost, directions = self.in_lost_level(), self.directions
+        return lambda chunk: np.any([lost(chunk), *(abs(z(chunk)) > 1 for z in directions)], axis=0)
+
     def labels(self) -> pd.Index:
         """The index labels of the separated rows."""
-        whole, directions = self.whole.unabsorbed, self.directions
-        sizes = whole.layout.effects.values()
-        gone = [~np.isin(np.arange(n), left) for n, left in zip(sizes, self.levels, strict=True)]
-
-        def separated(chunk: Chunk) -> Floats:
-            moved = (np.abs(z(chunk)) > 1 for z in directions)
-            return sum(moved, np.zeros(len(chunk)) + in_levels(gone, chunk))
-
-        marks = whole.rows.series(whole.mapping(separated, whole.y), "separated")
+        whole, separated = self.whole.unabsorbed, self.separated()
+        marks = whole.rows.series(whole.mapping(lambda c: separated(c) * 1.0, whole.y), "separated")
         found = marks[marks > 0].index
         return found if whole.rows.in_memory else found.compute()
 

@@ -94,7 +94,7 @@ def rough_maximum(
     sample: Sample, family: BoundedFamily, cols: Ints, levels: LinearIndex
 ) -> LinearIndex | None:
     """An index close to the maximum, from one without slopes; or nothing, if none is reached."""
-    if len(cols) > MOST_COLUMNS or getattr(sample.layout, "slopes", ()):
+    if len(cols) > MOST_COLUMNS or sample.layout.slopes:
         return None
     cols = np.sort(cols)
     cols = cols[sample.lengths[cols] > 0] if not sample.layout.effects else cols

@@ -127,6 +127,9 @@ class Model:
     #: The model of each outcome, if there are several. This one then has no sample of its own.
     _by_outcome: Mapping[str, Model] | None = None
 
+    #: Whether its results give marginal effects, for which some of the data is copied.
+    _has_margins = False
+
     def __init_subclass__(cls) -> None:
         """Complete the page of the class, which also serves a ``from_formula`` of its own."""
         super().__init_subclass__()
@@ -195,6 +198,7 @@ class Model:
         self._sample: Sample = built[0][1]
         self._layout, self._coder = design.layout, design.coder
         self._offset_coder = design.offset_coder
+        self._variables = design.variables() if design.variables and self._has_margins else None
         self.formula, self.nobs = design.layout.formula, design.layout.nobs
         self.standardize = standardize
 
@@ -228,7 +232,7 @@ class Model:
     @property
     def _source(self) -> LiveData:
         self._sample.check_unchanged()
-        return LiveData(self, self._sample, self._coder, self._offset_coder)
+        return LiveData(self, self._sample, self._coder, self._offset_coder, self._variables)
 
     def _residual(self, sample: Sample, **options: Any) -> LinearCombination:
         """The residual of this model's fit to part of its sample, for `evaluate`."""

@@ -39,6 +39,7 @@ class LikelihoodModel(Model):
     """
 
     _family: ClassVar[BoundedFamily]
+    _has_margins = True
 
     @public
     def __init__(

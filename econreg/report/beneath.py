@@ -76,8 +76,7 @@ class CoefficientStyle:
             return f"{number(row.lower)}, {number(row.upper)}"
         if kind == "p":
             return self.precision.share(row.pvalues)
-        with np.errstate(divide="ignore", invalid="ignore"):
-            return number(np.divide(row.params, row.bse))
+        return number(row.tvalues)
 
     def legend(self, tables: Sequence[pd.DataFrame]) -> Iterator[str]:
         every = pd.concat(tables)

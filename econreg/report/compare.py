@@ -6,15 +6,16 @@ from collections.abc import Iterator, Mapping, Sequence
 from itertools import chain
 from typing import Any
 
-from econreg.errors import check_count, check_number
+from econreg.errors import EconregError, check_count, check_number
 from econreg.options import names_options
 from econreg.parallel import serial_blas
 from econreg.report import format as fmt
 from econreg.report.beneath import CoefficientStyle, read_show, read_stars
 from econreg.report.entries import choose_terms, read_panels
+from econreg.report.entry import Entry
 from econreg.report.foot import LABELS, Foot
 from econreg.report.labels import Labels
-from econreg.report.summary import reasons
+from econreg.report.summary import as_ratios, reasons
 from econreg.report.table import Panel, Table
 from econreg.report.user_rows import read_rows
 
@@ -27,7 +28,7 @@ def compare(
     show: str | Sequence[str] | None = "se", alpha: float = 0.05,
     stats: str | Sequence[str] | None = None, rows: Mapping[str, Any] | None = None,
     treatment: str | Sequence[str] | None = None, digits: int = 3, decimals: int | None = None,
-    title: str | None = None, notes: str | Sequence[str] = (),
+    title: str | None = None, notes: str | Sequence[str] = (), eform: bool = False,
 ) -> Table:  # fmt: skip
     """Set results side by side, with their samples and settings beneath.
 
@@ -65,6 +66,9 @@ def compare(
         zero, and a large one fewer. With ``decimals`` they have exactly that many.
     title, notes
         The caption, and paragraphs to follow the table's own notes.
+    eform
+        Whether to show odds or rate ratios, ``exp(b)``, for econreg's logit and Poisson results.
+        The other columns keep their coefficients.
 
     Returns
     -------
@@ -83,6 +87,8 @@ def compare(
     """
     stacked, names = read_panels(results, names)
     entries, label = list(chain(*stacked.values())), Labels(labels)
+    if eform:
+        _mark_ratios(entries)
     exactly = None if decimals is None else check_count("decimals", decimals)
     precision = fmt.Precision(check_count("digits", digits), exactly)
     alpha = check_number("alpha", alpha, 0, 1)
@@ -99,6 +105,8 @@ def compare(
         if len(stacked) > 1:
             present = [term for term in shown if any(term in entry.terms for entry in panel)]
         columns = [entry.rows(present, alpha) for entry in panel]
+        if eform:
+            columns = [as_ratios(t) if e.ratio else t for e, t in zip(panel, columns, strict=True)]
         bodies[heading] = list(style.rows(present, columns, label))
         feet[heading] = foot.rows(panel, own, heading)
         tables += columns
@@ -115,6 +123,13 @@ def compare(
     if left_out:
         legend.append(f"{left_out:,} more coefficients are not shown.")
     return Table(panels, title or "", [*legend, *(str(n) for n in fmt.as_list(notes) if n)])
+
+
+def _mark_ratios(entries: Sequence[Entry]) -> None:
+    if not any(entry.ratio for entry in entries):
+        raise EconregError("eform=True needs the coefficients of an er.logit or er.poisson result.")
+    for entry in entries:
+        entry.facts["Estimates"] = f"{entry.ratio or 'coefficient'}s"
 
 
 def _panels(

@@ -44,6 +44,8 @@ class Description:
     selected, others
         For saying how a factor entered. ``selected`` is the columns that a lasso chose, or ``None``
         without selection. ``others`` says what became of those that are neither kept nor selected.
+    ratio
+        What the exponential of a coefficient is called, where it has a meaning.
     """
 
     title: str
@@ -62,6 +64,7 @@ class Description:
     clustered: bool | None = None
     selected: Sequence[str] | None = None
     others: str = "Dummies"
+    ratio: str = ""
 
     def known_names(self) -> Iterator[str]:
         """Every name in the model, shown or not."""

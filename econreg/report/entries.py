@@ -168,6 +168,7 @@ def _own(result: Described) -> Entry:
         caveats=[*description.legend, *description.caveats],
         known=list(description.known_names()),
         regressors=layout.names,
+        ratio=description.ratio,
         treatments=[layout.names[col] for col in layout.treatment],
     )
 

@@ -53,6 +53,8 @@ class Entry:
         The names in its model, whether or not it estimates them.
     regressors, treatments
         The columns that ``mean`` takes, and those of them that the model calls treatments.
+    ratio
+        What the exponential of a coefficient is called, where it has a meaning.
     """
 
     estimator: str
@@ -70,6 +72,7 @@ class Entry:
     known: Sequence[str] = ()
     regressors: Sequence[str] = ()
     treatments: Sequence[str] = ()
+    ratio: str = ""
 
     def rows(self, terms: Sequence[str], alpha: float) -> pd.DataFrame:
         """Estimate, standard error, p-value, interval, df and ``reason``; NaN for what it lacks."""
@@ -78,7 +81,8 @@ class Entry:
         found = self.read([self.terms[term] for term in own], alpha) if own else pd.DataFrame()
         found = pd.DataFrame(found).set_axis(own)
         reasons = found["reason"].reindex(terms).fillna("") if "reason" in found else ""
-        return found.reindex(index=terms, columns=COLUMNS).astype(float).assign(reason=reasons)
+        found = found.reindex(index=terms, columns=COLUMNS).astype(float)
+        return found.assign(tvalues=found["params"] / found["bse"], reason=reasons)
 
 
 def shared_names(names: Sequence[str], intercept: str | None) -> dict[str, str]:

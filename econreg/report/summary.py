@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from econreg.errors import listing
+from econreg.errors import EconregError, listing
 from econreg.inference.cov_types import CovType
 from econreg.inference.estimates import EstimateTable
 from econreg.inference.hypotheses import statistic_letter, t_critical
@@ -32,6 +32,8 @@ class Style:
     terms: Sequence[str] | None
     label: Labels
     stars: bool
+    #: What ``exp(b)`` is called, if that is to be shown.
+    ratio: str = ""
 
     def shown(self, names: Sequence[str]) -> list[str]:
         if self.terms is None:
@@ -56,12 +58,9 @@ def df_matters(table: pd.DataFrame, assumed: float) -> np.ndarray:
 
     That is so if the 5% critical value is off by over 1%, or the stars would be different.
     """
-    df, p, params, bse = (
-        table[name].to_numpy(float) for name in ("df", "pvalues", "params", "bse")
-    )
+    df, p, t = (table[name].to_numpy(float) for name in ("df", "pvalues", "tvalues"))
     other = np.full(len(df), assumed)
-    with np.errstate(divide="ignore", invalid="ignore"):
-        own, guess = t_pvalues(params / bse, df), t_pvalues(params / bse, other)
+    own, guess = t_pvalues(t, df), t_pvalues(t, other)
     far = np.abs(t_critical(0.05, df) / t_critical(0.05, other) - 1) > 0.01
     crossed = np.any([(own < level) != (guess < level) for level in show.STARS], axis=0)
     return np.isfinite(df) & ~np.isnan(p) & (far | crossed)
@@ -71,11 +70,37 @@ def df_text(df: float) -> str:
     return f"{df:,.0f}" if df >= 100 else f"{round(df, 1):g}"
 
 
-def inference_panel(table: EstimateTable, style: Style, df_resid: float, title: str = "") -> Panel:
+def as_ratios(table: pd.DataFrame) -> pd.DataFrame:
+    """Exponentials of estimates and of their intervals, with errors by the delta method."""
+    with np.errstate(over="ignore"):
+        ratios = {
+            name: np.exp(table[name]) for name in ("params", "lower", "upper") if name in table
+        }
+    if "bse" in table:
+        ratios["bse"] = table["bse"] * ratios["params"]
+    return table.assign(**ratios)
+
+
+def ratio_of(description: Description) -> str:
+    """What ``eform`` shows for a result, which must have such ratios."""
+    if not description.ratio:
+        raise EconregError(
+            f"eform=True gives the odds or rate ratios of a logit or Poisson model's coefficients, "
+            f"which {description.title} results do not have."
+        )
+    return description.ratio
+
+
+def inference_panel(
+    table: EstimateTable, style: Style, df_resid: float, title: str = "", heading: str = "coef"
+) -> Panel:
     """Estimates, tests and intervals; and their df, where ``df_resid`` would mislead."""
     ends = table.conf_int(style.alpha).to_numpy()
+    shown = table
+    if style.ratio:
+        shown, ends, heading = as_ratios(table), np.exp(ends), style.ratio
     rows: list[tuple[str, ...]] = []
-    columns = (table[name] for name in ("params", "bse", "tvalues", "pvalues"))
+    columns = (shown[name] for name in ("params", "bse", "tvalues", "pvalues"))
     for name, value, bse, t, p, (low, high) in zip(table.index, *columns, ends, strict=True):
         mark = show.stars(p) if style.stars else ""
         cells = (
@@ -86,7 +111,7 @@ def inference_panel(table: EstimateTable, style: Style, df_resid: float, title: 
         )
         rows.append((style.label(name), *_blanked(show.number(value) + mark, *cells)))
     tails, t = (f"[{style.alpha / 2:g}", f"{1 - style.alpha / 2:g}]"), statistic_letter(table["df"])
-    header: tuple[str, ...] = ("", "coef", "std err", t, f"P>|{t}|", *tails)
+    header: tuple[str, ...] = ("", heading, "std err", t, f"P>|{t}|", *tails)
     if df_matters(table, df_resid).any():
         each = np.where(table["bse"].isna(), np.nan, table["df"])
         rows = [(*row, *_blanked(df_text(df))) for row, df in zip(rows, each, strict=True)]
@@ -96,6 +121,8 @@ def inference_panel(table: EstimateTable, style: Style, df_resid: float, title: 
 
 def plain_panel(frame: pd.DataFrame, style: Style) -> Panel:
     """Columns of numbers under the frame's own headings."""
+    if style.ratio:
+        frame = frame.assign(**{style.ratio: np.exp(frame.iloc[:, 0])})
     rows = [
         (style.label(name), *_blanked(*map(show.number, values)))
         for name, *values in frame.itertuples()

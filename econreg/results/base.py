@@ -31,7 +31,7 @@ from econreg.report import format as show
 from econreg.report.description import Described, Description, sample_caveats, term_columns
 from econreg.report.labels import Labels
 from econreg.report.methods_text import methods, write_specification_tests
-from econreg.report.summary import Style, summary_table
+from econreg.report.summary import Style, ratio_of, summary_table
 from econreg.report.table import Panel, Table
 from econreg.results.citation import Citation
 from econreg.results.foreign_names import attribute_advice
@@ -446,7 +446,7 @@ class Results(Described):
     @uses_data
     def summary(
         self, *, alpha: float = 0.05, terms: Any = None, labels: Mapping[str, str] | None = None,
-        stars: bool = False, title: str | None = None,
+        stars: bool = False, title: str | None = None, eform: bool = False,
     ) -> Table:  # fmt: skip
         """The sample, the settings, the coefficients and the diagnostics, as a table.
 
@@ -460,6 +460,8 @@ class Results(Described):
             Text to print in place of the names of coefficients and of the outcome.
         stars, title
             Whether to mark significance, and a heading.
+        eform
+            For a logit or Poisson model, whether to show odds or rate ratios, ``exp(b)``.
 
         Returns
         -------
@@ -476,6 +478,8 @@ class Results(Described):
         """
         chosen = None if terms is None else self._pick(terms, self._fit.names)
         style = Style(check_number("alpha", alpha, 0, 1), chosen, Labels(labels), bool(stars))
+        if eform:
+            style = replace(style, ratio=ratio_of(self._describe()))
         panels, notes = self._body(style)
         description = self._describe()
         table = summary_table(description, panels, notes, self._fit.diagnostics(), style, title)

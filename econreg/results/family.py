@@ -190,6 +190,7 @@ class FamilyResults(Results):
 
     def _describe_fit(self, description: Description) -> None:
         layout, count = self._layout, self._record.layout.nobs - self.nobs
+        description.ratio = self._family.ratio
         if count:
             description.facts.append(("Separated rows", f"{count:,}"))
             description.caveats.append(

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import numpy as np
 
-from econreg.errors import counted, listing
+from econreg.design.new_data import RecipeCoder
+from econreg.design.variables import Variables
+from econreg.errors import NoDataError, check_choice, counted, listing
 from econreg.estimators.family import FAMILIES, BoundedFamily
 from econreg.inference.cov_types import CovType
 from econreg.inference.estimates import Estimates, EstimateTable
@@ -14,9 +16,12 @@ from econreg.inference.hypotheses import TestResult
 from econreg.procedures.likelihood.fit import LikelihoodFit, fit_likelihood
 from econreg.procedures.likelihood.specification import IndexTests
 from econreg.report.description import Description
+from econreg.results.base import uses_data
 from econreg.results.family import FamilyResults, record_likelihood
+from econreg.results.marginal import MarginalEffects, marginal_effects
 from econreg.results.recording import FittedRows, LiveData
 from econreg.results.regression import InferenceResults, all_slopes_test
+from econreg.results.statsmodels_glm import glm_in_statsmodels
 from econreg.sample.transform import positions
 from econreg.saving.likelihood import Likelihood, MaximumLikelihood
 from econreg.saving.record import FitRecord, Later
@@ -48,10 +53,17 @@ class LikelihoodResults(
     _has_stata_command = False
 
     def __init__(
-        self, record: FitRecord, found: LikelihoodFit | None, model: Any = None
+        self, record: FitRecord, found: LikelihoodFit | None, model: Any = None,
+        variables: Variables | None = None,
     ) -> None:  # fmt: skip
         super().__init__(record, found and _rows_of(found, record[Inference].cov_type), model)
-        self._found = found
+        self._found, self._variables = found, variables
+
+    @property
+    def _maximum(self) -> LikelihoodFit:
+        if self._found is None:
+            raise NoDataError
+        return self._found
 
     @classmethod
     def _of(
@@ -60,7 +72,8 @@ class LikelihoodResults(
     ) -> Self:  # fmt: skip
         found = fit_likelihood(data.sample, family, cols, bias_correction)
         sections = record_maximum_likelihood(found, kind, title or family.title, data)
-        return cls(FitRecord(data.sample.layout, data.coder, sections), found, data.model)
+        record = FitRecord(data.sample.layout, data.coder, sections)
+        return cls(record, found, data.model, data.variables)
 
     @classmethod
     def _loaded(cls, record: FitRecord, data: SavedRows | None) -> Self:
@@ -68,15 +81,14 @@ class LikelihoodResults(
         if data is not None:
             keep, family = record.layout.roles.keep, FAMILIES[record[Likelihood].family]
             cols = positions(keep, np.setdiff1d(record[Fit].tested_columns, keep))
-            found = fit_likelihood(data.sample, family, cols, own.bias_corrected)
+            found = fit_likelihood(data.sample, family, cols, bool(own.correction))
         refit = found and Later(found.estimates, saved.cov_type)
         simple = len(record.layout.clusters) < 2
         estimates = replaying(saved.estimates, saved.cov_type, simple, refit)
         return cls(record.changing(Inference, estimates=estimates), found)
 
     def _saved_rows(self) -> SavedRows:
-        assert self._found is not None
-        return SavedRows(self._found.rows.whole)
+        return SavedRows(self._maximum.rows.whole)
 
     @property
     def dropped(self) -> list[str]:
@@ -86,7 +98,7 @@ class LikelihoodResults(
     @property
     def bias_corrected(self) -> bool:
         """Whether the slopes are corrected for the bias that absorbed effects cause."""
-        return self._record[MaximumLikelihood].bias_corrected
+        return bool(self._record[MaximumLikelihood].correction)
 
     @property
     def fvalue(self) -> float:
@@ -97,6 +109,60 @@ class LikelihoodResults(
     def f_pvalue(self) -> float:
         """Its p-value."""
         return self._record[MaximumLikelihood].slopes_test().pvalue
+
+    @uses_data
+    def get_margeff(
+        self, terms: Any = None, *, dummy: bool = True, at: str = "overall", method: str = "dydx"
+    ) -> MarginalEffects:
+        """The average marginal effect of each variable, through all the terms that it enters.
+
+        Parameters
+        ----------
+        terms
+            The variables. By default, all. A factor gives the change from its base to each level.
+        dummy
+            Whether a variable of zeros and ones gets the change from 0 to 1, not a derivative.
+        at, method
+            statsmodels' options, of which only these values are offered.
+
+        Returns
+        -------
+        MarginalEffects
+            With ``params``, ``bse``, ``conf_int()`` and ``summary()``.
+
+        Examples
+        --------
+        >>> import econreg as er
+        >>> fit = er.logit("inlf ~ educ + exper + I(exper**2)", er.datasets.load("mroz")).fit()
+        >>> fit.get_margeff().params.round(3).to_dict()
+        {'educ': 0.033, 'exper': 0.027}
+        """
+        check_choice("at", at, ("overall",))
+        check_choice("method", method, ("dydx",))
+        variables = self._variables or Variables(cast(RecipeCoder, self._record.coder))
+        return marginal_effects(self, self._maximum, variables, self._kind, terms, bool(dummy))
+
+    @uses_data
+    def to_statsmodels(self) -> Any:
+        """Fit the same model to the same rows in statsmodels.
+
+        Absorbed effects become dummies. Separated rows, and columns that are dropped, are left out.
+        Where statsmodels lacks the fit's covariance, as it does the default jackknife, it is HC0
+        or with clusters CR1, and a warning and the summary say so.
+
+        Returns
+        -------
+        statsmodels.genmod.generalized_linear_model.GLMResultsWrapper
+
+        Examples
+        --------
+        >>> import econreg as er
+        >>> fit = er.logit("inlf ~ educ + age", er.datasets.load("mroz")).fit(cov_type="HC0")
+        >>> round(float(fit.to_statsmodels().pearson_chi2))
+        753
+        """
+        notes = self._describe().caveats
+        return glm_in_statsmodels(self._maximum, self._record.coder, self._kind, notes)
 
     def _table(self, names: list[str]) -> EstimateTable:
         table = super()._table(names)
@@ -118,7 +184,14 @@ class LikelihoodResults(
             else f"Poisson pseudo-maximum likelihood {text.aside('pseudo_likelihood')}"
         )
         text.add(f"We regress {layout.endog} on {regressors}{offset}, using {how}.")
-        if self.bias_corrected:
+        if self._record[MaximumLikelihood].correction == "conditional":
+            text.add(
+                "To remove the bias that estimated fixed effects cause, we condition on the number "
+                f"of ones in each level of {max(layout.effects, key=layout.effects.__getitem__)} "
+                f"{text.aside('conditional_logit')}."
+            )
+            description.caveats.append("The effects' bias is removed by the conditional logit.")
+        elif self.bias_corrected:
             text.add(
                 "The coefficients are corrected for the bias that estimated fixed effects cause, "
                 f"after {text.work('incidental_parameters')}."
@@ -135,7 +208,7 @@ class LikelihoodResults(
 
 def _rows_of(found: LikelihoodFit, kind: CovType) -> FittedRows:
     cols = np.sort(found.cols)
-    tests = IndexTests(found.sample, found.family, cols, found.index, kind, found.corrected)
+    tests = IndexTests(found.sample, found.family, cols, found.index, kind, bool(found.correction))
     return FittedRows(found.sample, tests.resid, tests)
 
 
@@ -154,4 +227,4 @@ def record_maximum_likelihood(
         all_slopes_test, found.sample, estimates, tested, fit.implicit_constant
     )
     inference = Inference(kind, found.regression.rank, estimates)
-    return fit, likelihood, inference, MaximumLikelihood(found.corrected, dropped, slopes)
+    return fit, likelihood, inference, MaximumLikelihood(found.correction, dropped, slopes)

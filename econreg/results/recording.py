@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
+from econreg.design.variables import Variables
 from econreg.estimators.family import GAUSSIAN
 from econreg.inference.cov_types import CovType
 from econreg.inference.goodness_of_fit import (
@@ -34,6 +35,7 @@ class LiveData(NamedTuple):
     sample: Sample
     coder: Coder
     offset_coder: Coder | None = None
+    variables: Variables | None = None
 
 
 class Origin(NamedTuple):

@@ -25,7 +25,7 @@ from econreg.typing import Floats
 MOST_LEVELS, MOST_DUMMY_VALUES = 2000, 50_000_000
 
 
-def _dummies(sample: Sample, coder: Coder) -> pd.DataFrame:
+def _dummies(sample: Sample, effect_labels: list[list[Any]]) -> pd.DataFrame:
     """An intercept and the absorbed effects' dummies, less those that the others span."""
     effects, whole = sample.layout.effects, sample.whole()
     levels = sum(effects.values())
@@ -36,7 +36,7 @@ def _dummies(sample: Sample, coder: Coder) -> pd.DataFrame:
             f"{MOST_DUMMY_VALUES:,} values. Fit a subset of the rows, or use the fit's own tests."
         )
     names, columns = ["Intercept"], [np.ones((sample.nobs, 1))]
-    for f, (effect, labels) in enumerate(zip(effects, coder.effect_labels(), strict=True)):
+    for f, (effect, labels) in enumerate(zip(effects, effect_labels, strict=True)):
         if f in whole.slopes:  # on the variable as it is standardized within each level
             names += [f"{effect}[{label}]" for label in labels]
             columns.append(whole.times_dummy(f, np.eye(len(labels))[whole.effect(f)]))
@@ -51,7 +51,7 @@ def _dummies(sample: Sample, coder: Coder) -> pd.DataFrame:
 
 
 def statsmodels_data(
-    sample: Sample, coder: Coder, names: Sequence[str]
+    sample: Sample, effect_labels: list[list[Any]], names: Sequence[str]
 ) -> tuple[pd.Series, pd.DataFrame]:
     """The outcome, and a matrix of full rank: the coefficients ``names``, then any effects."""
     layout, whole = sample.layout, sample.whole()
@@ -60,7 +60,7 @@ def statsmodels_data(
     values[:, [name == layout.intercept for name in names]] = layout.intercept_value
     exog = pd.DataFrame(values, columns=list(names), copy=False)
     if layout.effects:
-        exog = pd.concat([exog, _dummies(sample, coder)], axis=1)
+        exog = pd.concat([exog, _dummies(sample, effect_labels)], axis=1)
     endog = sample.rows.series(lambda block: block.y.copy(), layout.endog)
     return endog, exog.set_axis(endog.index)
 
@@ -144,7 +144,7 @@ def least_squares_in_statsmodels(
     from statsmodels.regression.linear_model import OLS, WLS
 
     sample = regression.sample
-    endog, exog = statsmodels_data(sample, coder, estimates.names)
+    endog, exog = statsmodels_data(sample, coder.effect_labels(), estimates.names)
     weights = sample.whole().block.weights
     model = OLS(endog, exog) if weights is None else WLS(endog, exog, weights=weights.copy())
     wrapper = model.fit(**covariance_options(sample, kind))

@@ -185,6 +185,7 @@ class Design:
 
     ``offset_coder`` gives the offset of new rows as its one column, if the offset is a term. Where
     there are several ``outcomes``, ``alike`` has the designs of others that differ only in theirs.
+    ``variables`` copies what marginal effects need of the data, for a model that has them.
     """
 
     rows: Rows
@@ -193,3 +194,4 @@ class Design:
     offset_coder: Coder | None = None
     outcomes: tuple[str, ...] = ()
     alike: tuple[Design, ...] = ()
+    variables: Callable[[], Any] | None = None

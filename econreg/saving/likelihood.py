@@ -13,7 +13,6 @@ from econreg.sample.layout import Coder
 from econreg.saving.codecs import (
     COLUMNS,
     COUNT,
-    FLAG,
     NUMBER,
     checked,
     choice,
@@ -52,9 +51,9 @@ class Likelihood(Section):
 
 @dataclass(frozen=True)
 class MaximumLikelihood(Section):
-    """The columns dropped as collinear, and the test that every slope is 0."""
+    """Any correction for bias, the columns dropped as collinear, and the test of all slopes."""
 
     key = "maximum_likelihood"
-    bias_corrected: Annotated[bool, FLAG]
+    correction: Annotated[str, choice("", "analytical", "conditional")]
     dropped: Annotated[Ints, COLUMNS]
     slopes_test: Annotated[Later[TestResult], later(TEST)]

@@ -12,12 +12,15 @@ import numpy as np
 
 from econreg.estimators.family import LOGIT, BoundedFamily
 from econreg.estimators.likelihood import Unseparated, maximum_likelihood
+from econreg.estimators.newton import newton
 from econreg.inference.cov_types import CovType
+from econreg.inference.covariance import Sandwich
 from econreg.inference.estimates import Estimates, coefficients, ordered
 from econreg.inference.regression import Regression, least_squares, to_the_end
 from econreg.inference.room import check_room
+from econreg.procedures.likelihood.conditional import conditional_fit, short_units
 from econreg.procedures.likelihood.identification import Identification, identify
-from econreg.procedures.likelihood.incidental import corrected_step
+from econreg.procedures.likelihood.incidental import GivenSlopes, corrected_slopes
 from econreg.sample.sample import Sample
 from econreg.sample.transform import LinearIndex, positions
 from econreg.typing import Floats, Ints
@@ -33,12 +36,14 @@ class LikelihoodFit:
         The whole sample, and ``rows.sample`` without its separated rows.
     index
         The fitted index, without the offset, as a function of the chunks of ``rows.sample``.
-    regression
-        The working regression on the intercept and ``cols``, in that order.
+    regression, errors
+        The working regression at ``index``, on the intercept and ``cols`` in that order; and that
+        from which standard errors come, which is another only for the conditional logit.
     identification
         Which columns are collinear, and which the separated rows alone would identify.
-    corrected
-        Whether the slopes are corrected for the bias that absorbed effects cause.
+    correction
+        How the slopes are freed of the bias that absorbed effects cause: ``"analytical"``,
+        ``"conditional"``, or empty if they are not.
     """
 
     family: BoundedFamily
@@ -46,8 +51,9 @@ class LikelihoodFit:
     cols: Ints
     index: LinearIndex
     regression: Regression
+    errors: Regression
     identification: Identification
-    corrected: bool
+    correction: str
 
     @property
     def sample(self) -> Sample:
@@ -61,15 +67,23 @@ class LikelihoodFit:
         constant = (self.index.constant + slopes[sample.one]) / layout.intercept_value
         return np.append([constant] * (layout.intercept is not None), slopes[self.cols])
 
+    def _regression(self, kind: CovType) -> Regression:
+        """For the inverse Hessian the dispersion is 1, under the weights as they were given."""
+        if kind.name != "nonrobust":
+            return self.errors
+        scale = self.errors.sample.transform.weight_scale
+        scale *= self.sample.unabsorbed.transform.weight_scale
+        return replace(self.errors, rss=scale * self.errors.df_resid)
+
+    def covariance(self, kind: CovType) -> Sandwich:
+        """That of the working regression's coefficients."""
+        return Sandwich(self._regression(kind), kind)
+
     def estimates(self, kind: CovType) -> Estimates:
         """The coefficients in the design's order. One that is not identified is NaN."""
-        regression, working = self.regression, self.regression.sample
-        if kind.name == "nonrobust":
-            # The inverse Hessian: a dispersion of 1, under the weights as they were given.
-            scale = working.transform.weight_scale * self.sample.unabsorbed.transform.weight_scale
-            regression = replace(regression, rss=scale * regression.df_resid)
+        regression = self._regression(kind)
         found = coefficients(regression, self.cols, kind)
-        order = ordered(working.layout, self.cols)[1]
+        order = ordered(self.sample.layout, self.cols)[1]
         lost = self.identification.unidentified[order]
         # A weight on a column that the regression left out is what denies a standard error.
         weights = found.weights + np.outer(lost, ~regression.estimable)
@@ -89,9 +103,21 @@ def fit_likelihood(
     rows, step = maximum_likelihood(sample, family, cols)
     regression = least_squares(step.working, cols)
     check_room(rows.sample, cols, regression.df_resid)
-    corrected = bias_correction and family is LOGIT and bool(sample.layout.effects)
-    if corrected and len(cols):
-        step = corrected_step(rows.sample.unabsorbed, family, step.index, regression, cols)
+    correction, errors, left = "", regression, rows.sample.unabsorbed
+    if bias_correction and family is LOGIT and sample.layout.effects and regression.rank:
+        if (unit := short_units(left)) is None:
+            correction = "analytical"
+            slopes = corrected_slopes(left, family, step.index, regression, cols)
+            start = replace(step.index, slopes=slopes)
+        else:
+            correction, (start, errors) = (
+                "conditional",
+                conditional_fit(left, unit, step.index, cols),
+            )
+        step = newton(left, family, GivenSlopes(start.slopes), start)
         regression = least_squares(step.working, cols)
+        errors = regression if unit is None else errors
     identification = identify(rows, cols, regression)
-    return LikelihoodFit(family, rows, cols, step.index, regression, identification, corrected)
+    return LikelihoodFit(
+        family, rows, cols, step.index, regression, errors, identification, correction
+    )

@@ -9,12 +9,12 @@ levels multiply. That shifts the expected score of the slopes by ``-sum(w h' x v
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
 from econreg.estimators.family import BoundedFamily
-from econreg.estimators.newton import InnerSolver, Step, newton, width_of
+from econreg.estimators.newton import InnerSolver, width_of
 from econreg.inference.regression import Regression
 from econreg.sample.passes import Totals
 from econreg.sample.sample import Sample
@@ -35,9 +35,9 @@ class GivenSlopes(InnerSolver):
 
 
 def effect_variance(
-    sample: Sample, family: BoundedFamily, index: LinearIndex
+    sample: Sample, family: BoundedFamily, index: LinearIndex, without: int | None = None
 ) -> Callable[[Chunk], Floats]:
-    """For each row of a logit, the variance of the sum of its estimated effects.
+    """For each row of a logit, the variance of the sum of its estimated effects, ``without`` one.
 
     A level's is ``sum(w^2 var(y)) / sum(w h)^2``, or with slopes the sandwich of the same sums of
     its dummies' products. An outcome from 0 to 1 has the variance ``h - E y (1 - y)``. An intercept
@@ -49,6 +49,7 @@ def effect_variance(
     for f, slopes in list(used.items()):
         if not slopes and any(other != f and groups.inside(other, f) for other in used):
             del used[f]
+    used.pop(without, None)  # type: ignore[arg-type]
 
     def products(chunk: Chunk, f: int) -> Floats:
         values = chunk.with_ones(used[f])
@@ -72,10 +73,10 @@ def effect_variance(
     return variance
 
 
-def corrected_step(
+def corrected_slopes(
     sample: Sample, family: BoundedFamily, index: LinearIndex, working: Regression, cols: Ints
-) -> Step:
-    """The fit whose slopes are those of ``index`` less their bias, with its effects refitted."""
+) -> LinearCombination:
+    """The slopes of ``index``, less their bias."""
     variance = effect_variance(sample, family, index)
 
     def score(chunk: Chunk) -> Floats:
@@ -84,5 +85,4 @@ def corrected_step(
 
     inverse_hessian = working.contrast.T @ working.contrast
     bias = -inverse_hessian @ working.sample.reduce(score, width_of(index)) / 2
-    slopes = index.slopes.minus(cols, bias)
-    return newton(sample, family, GivenSlopes(slopes), replace(index, slopes=slopes))
+    return index.slopes.minus(cols, bias)
