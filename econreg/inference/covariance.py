@@ -148,6 +148,16 @@ class Sandwich(Covariance):
         return meats
 
     @property
+    def _only(self) -> LeverageSandwich | None:
+        """The one correction, if `_meats` is its meat alone. It may have a cheaper way to parts."""
+        return self._corrected[0] if self.regression.rss and len(self._corrected) == 1 else None
+
+    def _quadratics(self, contrasts: Floats) -> list[Floats]:
+        if self._only is not None:
+            return [self._only.variances(contrasts)]
+        return [quadratic(contrasts, meat) for meat in self._meats]
+
+    @property
     def _common_df(self) -> float:
         layout = self.sample.layout
         if self.clustered:
@@ -167,14 +177,15 @@ class Sandwich(Covariance):
         floor = self.sample.floor[cols] @ np.abs(coefs) / 100
         scores = (1e-16 * regression.rss + floor**2) / self.sample.nobs * column_squares(contrasts)
         # A quadratic form loses the last digits of its largest terms.
-        sizes = np.sqrt(np.abs(sum(meat.diagonal() for meat in self._meats)))
-        return scores + 1e-14 * (sizes @ np.abs(contrasts)) ** 2
+        only = self._only
+        diagonal = only.diagonal(contrasts) if only else sum(m.diagonal() for m in self._meats)
+        return scores + 1e-14 * (np.sqrt(np.abs(diagonal)) @ np.abs(contrasts)) ** 2
 
     def _cancels(self, contrasts: Floats) -> Bools:
         """Whether each contrast's variance is 0 although the fit is not perfect."""
         if self.kind.name == "nonrobust" or not self.regression.rss:
             return np.zeros(contrasts.shape[1], bool)
-        largest = np.max([quadratic(contrasts, meat) for meat in self._meats[:2]], axis=0)
+        largest = np.max(self._quadratics(contrasts)[:2], axis=0)
         return largest <= self._rounding(contrasts)
 
     def reason(self, weights: Floats) -> str:
@@ -217,7 +228,7 @@ class Sandwich(Covariance):
 
     def _parts(self, contrasts: Floats) -> list[Floats]:
         """The variances by each of the meats."""
-        parts = [np.maximum(quadratic(contrasts, meat), 0.0) for meat in self._meats]
+        parts = [np.maximum(part, 0.0) for part in self._quadratics(contrasts)]
         for i, corrected in enumerate(self._corrected[: len(parts)] if self.adjusted else []):
             parts[i] *= corrected.scale(contrasts)
         return parts

@@ -186,8 +186,9 @@ class Model:
 
         def read(which: int) -> Design:
             if not isinstance(endog, Formula):
-                arrays = {"intercept": intercept, "absorb": absorb, "which": which}
-                return from_arrays(endog, exog, **arrays, **options)
+                return from_arrays(
+                    endog, exog, intercept=intercept, absorb=absorb, which=which, **options
+                )
             with _collector_paused():
                 return from_formula(endog.text, exog, endog.env, which=which, **options)
 

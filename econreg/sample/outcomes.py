@@ -7,6 +7,7 @@ from dataclasses import replace
 from typing import Any, TypeVar
 
 import numpy as np
+from scipy import sparse
 
 from econreg.lazy import Cache, lazy
 from econreg.sample.absorber import Absorber
@@ -15,7 +16,7 @@ from econreg.sample.rows import MemoryRows, Rows
 from econreg.sample.sample import Sample
 from econreg.sample.transform import LinearCombination, RowTransform
 from econreg.solvers.moments import Moments
-from econreg.typing import Floats, Ints
+from econreg.typing import Floats, Ints, Sparse
 
 T = TypeVar("T")
 
@@ -63,7 +64,8 @@ class OutcomeSample(Sample):
         joint, own = self.joint.transform, self.places
         effects = tuple(table.take(own, axis=1) for table in joint.effects)
         gamma = None if joint.gamma is None else joint.gamma.take(own, axis=1)
-        return replace(joint, centre=joint.centre[own], effects=effects, gamma=gamma)
+        far = None if joint.far is None else joint.far[own]
+        return replace(joint, centre=joint.centre[own], effects=effects, gamma=gamma, far=far)
 
     @lazy
     def floor(self) -> Floats:
@@ -88,19 +90,21 @@ class OutcomeSample(Sample):
         return self._partials[key]
 
 
+def _beside(x: Floats | Sparse, outcomes: Floats) -> Floats | Sparse:
+    """The columns of both, stored as ``x`` is."""
+    if not isinstance(x, np.ndarray):
+        return sparse.hstack([x, sparse.csr_array(outcomes)], format="csr")
+    both = np.empty_like(x, shape=(len(x), x.shape[1] + outcomes.shape[1]))
+    return np.concatenate([x, outcomes], axis=1, out=both)
+
+
 def samples_of(designs: Sequence[Design]) -> list[Sample]:
     """The samples of designs that have the same rows and regressors."""
     rows, layout = designs[0].rows, designs[0].layout
-    if (
-        len(designs) == 1
-        or not isinstance(rows, MemoryRows)
-        or type(rows.block.x) is not np.ndarray
-    ):
+    if len(designs) == 1 or not isinstance(rows, MemoryRows):
         return [Sample(design.rows, design.layout) for design in designs]
     *others, last = (design.rows.reduce(lambda block: block.y) for design in designs)
-    width = len(layout.names)
-    x = np.empty_like(rows.block.x, shape=(layout.nobs, width + len(others)))
-    x[:, :width], x[:, width:] = rows.block.x, np.transpose(others)
+    x = _beside(rows.block.x, np.array(others).T)
     *names, endog = (design.layout.endog for design in designs)
     rounding = layout.rounding and layout.rounding + (0.0,) * len(names)
     joint = Sample(

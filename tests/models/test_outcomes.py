@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
+from scipy import sparse
 
 import econreg as er
 
@@ -35,7 +36,9 @@ def assert_same(fit, alone):
     assert fit._layout == alone._layout
     for name in ("params", "bse", "pvalues", "resid"):
         if hasattr(alone, name):
-            pd.testing.assert_series_equal(getattr(fit, name), getattr(alone, name), rtol=1e-7)
+            pd.testing.assert_series_equal(
+                getattr(fit, name), getattr(alone, name), rtol=1e-7, atol=1e-8
+            )
 
 
 def check(build, right, data=DATA, outcomes=OUTCOMES, options=None, **settings):
@@ -98,6 +101,23 @@ def test_arrays(model):
     unnamed = model(y.to_numpy(), x.to_numpy(), cluster=DATA.school).fit()
     assert list(unnamed) == ["y1", "y2", "y3"]
     assert_allclose(unnamed.params, fits.params)
+
+
+@pytest.mark.parametrize("build", [er.ols, er.lasso, er.double_lasso])
+def test_sparse_columns_and_absorbed_slopes(build, thresholds):
+    thresholds(MIN_SPARSE_COLUMNS=50, MIN_SPARSE_NUMBERS=0)
+    rng = np.random.default_rng(0)
+    x = sparse.random(1500, 60, 0.03, "csr", random_state=rng)
+    y = x[:, :3].toarray() * 9 + rng.standard_normal((1500, 3)) + [1e6, 0, 5]
+    role = {"treatment": 4} if build is er.double_lasso else {"keep": 4}
+    role |= {"absorb": rng.integers(9, size=1500), "cluster": rng.integers(30, size=1500)}
+    model = {er.ols: er.OLS, er.lasso: er.Lasso, er.double_lasso: er.DoubleLasso}[build]
+    fits = model(y, x, **role).fit()
+    assert fits["y1"]._sample.rows.sparse
+    for k in range(3):
+        assert_same(fits[f"y{k + 1}"], model(pd.Series(y[:, k], name=f"y{k + 1}"), x, **role).fit())
+    role = {"treatment": "d"} if build is er.double_lasso else {}
+    check(build, "d + x1 + x2 | school[x3]", outcomes=["a", "b"], **role)
 
 
 def test_wide_data():

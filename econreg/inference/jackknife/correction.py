@@ -86,6 +86,14 @@ class LeverageSandwich:
         self.meat, self.at_leverage_one, diagonal = self.leverage.collect(sums, square, m)
         self._known = dict(zip(_keys(usual), self._summarize(diagonal).T, strict=True))
 
+    def variances(self, contrasts: Floats) -> Floats:
+        """Each contrast's ``V``."""
+        return quadratic(contrasts, self.meat)
+
+    def diagonal(self, contrasts: Floats) -> Floats:
+        """The meat's diagonal, for a caller that also wants the `variances` of these contrasts."""
+        return self.meat.diagonal()
+
     def _summarize(self, sums: Floats) -> Floats:
         """The trace of ``W``, its diagonal's sum of squares, and a bound on the rest's."""
         if not self.leverage.size:

@@ -7,6 +7,7 @@ The meat and the size of common shocks depend on the residual, and one pass give
 from __future__ import annotations
 
 from dataclasses import replace
+from typing import cast
 
 import numpy as np
 
@@ -22,7 +23,7 @@ from econreg.sample.outcomes import OutcomeSample
 from econreg.sample.passes import Totals
 from econreg.sample.sample import Sample
 from econreg.sample.transform import Chunk, LinearCombination, stack
-from econreg.solvers.products import square
+from econreg.solvers.products import inner, square
 from econreg.typing import Floats
 
 #: Columns of length 1 that differ by less than this are the same but for rounding.
@@ -51,11 +52,29 @@ class _Following(LeverageSandwich):
     """The ``leader``'s correction, with another residual's meat and sums by cluster."""
 
     def __init__(
-        self, leader: LeverageSandwich, regression: Regression, meat: Floats, sums: Floats
+        self, leader: LeverageSandwich, regression: Regression, family: SameRegressors, own: int
     ) -> None:
         self.leverage, self.power, self.strategy = leader.leverage, leader.power, leader.strategy
-        self.meat, self.at_leverage_one = meat, leader.at_leverage_one
-        self._leader, self._regression, self._sums = leader, regression, sums
+        self.at_leverage_one = leader.at_leverage_one
+        self._leader, self._regression, self._family, self._own = leader, regression, family, own
+
+    @lazy
+    def meat(self) -> Floats:
+        return self._family.meat(self.leverage, self._own)[0]
+
+    def _directly(self, contrasts: Floats) -> tuple[Floats, Floats] | None:
+        """The meat of k estimates costs k squared for each row; their variances alone cost k."""
+        if self.leverage.clusters is None and contrasts.shape[1] == len(contrasts) > 1:
+            return self._family.variances(self.leverage, self._own, contrasts)
+        return None
+
+    def variances(self, contrasts: Floats) -> Floats:
+        found = self._directly(contrasts)
+        return super().variances(contrasts) if found is None else found[0]
+
+    def diagonal(self, contrasts: Floats) -> Floats:
+        found = self._directly(contrasts)
+        return super().diagonal(contrasts) if found is None else found[1]
 
     def _moments(self, contrasts: Floats) -> Floats:
         return self._leader._moments(contrasts)
@@ -69,8 +88,9 @@ class _Following(LeverageSandwich):
 
     @lazy
     def shocks(self) -> CommonShocks | None:
-        forms = self._leader.forms
-        return None if forms is None else forms.of(self._regression, self._sums)
+        if (forms := self._leader.forms) is None:
+            return None
+        return forms.of(self._regression, self._family.meat(self.leverage, self._own)[1])
 
 
 def _meats(
@@ -128,6 +148,7 @@ class SameRegressors:
         self._residuals: dict[int, LinearCombination] = Cache()
         self._corrected: dict[int | None, _Sharing] = Cache()
         self._meats: dict[tuple[int | None, int], tuple[Floats, Floats]] = Cache()
+        self._variances: tuple[bytes, dict[int, tuple[Floats, Floats]]] = b"", {}
 
     def admit(self, regression: Regression, sample: OutcomeSample) -> bool:
         """Add a regression if it differs only in its outcome, and say whether it does."""
@@ -158,7 +179,7 @@ class SameRegressors:
         self, regression: Regression, way: int | None, power: float, usual: Floats,
         strategy: Strategy,
     ) -> LeverageSandwich:  # fmt: skip
-        """The correction of an admitted regression. Others' meats are worked out with its own."""
+        """The correction of an admitted regression."""
         sample, first = regression.sample, self.first.sample
         assert isinstance(sample, OutcomeSample) and isinstance(first, OutcomeSample)
         if way not in self._corrected:
@@ -171,14 +192,39 @@ class SameRegressors:
             alone = _Sharing(regression, way, power, usual, strategy)
             alone.latest_df = leader.latest_df
             return alone
-        if (way, own) not in self._meats:
-            rest = [i for i in list(self._residuals) if (way, i) not in self._meats]
-            batch = [own, *(i for i in rest if i not in (own, first.outcome))]
-            batch = batch[: 1 + MOST_SUMS // ((leverage.size + leverage.width) * leverage.width)]
-            e = stack([self._residuals[i] for i in batch])
-            found = _meats(leverage, sample.joint, first.in_joint(self.first.columns), e)
+        return _Following(leader, regression, self, own)
+
+    def _in_joint(self) -> tuple[Sample, LinearCombination]:
+        sample = cast(OutcomeSample, self.first.sample)
+        return sample.joint, sample.in_joint(self.first.columns)
+
+    def meat(self, leverage: Leverage, own: int) -> tuple[Floats, Floats]:
+        """`_meats` for one outcome. Those of the others are worked out with it."""
+        if ((way := leverage.way), own) not in self._meats:
+            rest = [i for i in list(self._residuals) if i != own and (way, i) not in self._meats]
+            batch = [own, *rest[: MOST_SUMS // ((leverage.size + leverage.width) * leverage.width)]]
+            found = _meats(leverage, *self._in_joint(), stack([self._residuals[i] for i in batch]))
             self._meats.update(zip(((way, i) for i in batch), found, strict=True))
-        return _Following(leader, regression, *self._meats[way, own])
+        return self._meats[way, own]
+
+    def variances(self, leverage: Leverage, own: int, contrasts: Floats) -> tuple[Floats, Floats]:
+        """Without clusters, one outcome's ``V`` for each contrast, and its meat's diagonal."""
+        key, found = self._variances
+        if key != contrasts.tobytes() or own not in found:
+            (joint, q), residuals = self._in_joint(), dict(self._residuals)
+            read, e = replace(leverage.read, columns=q), stack(list(residuals.values()))
+            power = leverage.power
+
+            def sums(chunk: Chunk) -> tuple[Floats, Floats]:
+                units = read(chunk)
+                rows = units.q[:, : len(contrasts)]
+                squares = (chunk.combine(e) * inflation(units.h, power)[:, None]) ** 2
+                return inner(squares, (rows @ contrasts) ** 2), inner(squares, rows**2)
+
+            each = zip(*joint.reduce(sums, 4 * leverage.width + len(residuals)), strict=True)
+            found = dict(zip(residuals, each, strict=True))
+            self._variances = contrasts.tobytes(), found
+        return found[own]
 
 
 def join(regression: Regression, kind: CovType, strategy: Strategy) -> SameRegressors | None:
