@@ -2,6 +2,7 @@
 
 from econreg import datasets, plot
 from econreg.errors import ConvergenceError, EconregError
+from econreg.models.average import TreatmentEffect
 from econreg.models.constructors import (
     double_lasso,
     elastic_net,
@@ -18,6 +19,7 @@ from econreg.models.constructors import (
     ridge,
     shrinkage,
     sqrt_lasso,
+    treatment_effect,
 )
 from econreg.models.evaluate import evaluate
 from econreg.models.group import GroupLasso
@@ -58,6 +60,7 @@ __all__ = [
     "Shrinkage",
     "SqrtLasso",
     "Theory",
+    "TreatmentEffect",
     "adjust",
     "compare",
     "datasets",
@@ -79,4 +82,5 @@ __all__ = [
     "ridge",
     "shrinkage",
     "sqrt_lasso",
+    "treatment_effect",
 ]

@@ -23,6 +23,9 @@ MODELS = {
     er.IV: ({"treatment": "d", "instruments": ["z1", "z2"]}, {}),
     er.IVLasso: ({"treatment": "d", "instruments": ["z1", "z2"]}, {}),
 }
+# These need a treatment of 0 or 1, so the contract test runs them on a frame that has one.
+BINARY = {er.TreatmentEffect: ({"treatment": "d"}, {})}
+OPTIONS = MODELS | BINARY
 COLUMNS = ("d", "x1", "x2", "x3", "x4")
 
 
@@ -37,15 +40,15 @@ class Case(NamedTuple):
 
     @property
     def treated(self):
-        return issubclass(self.kind, er.DoubleLasso | er.IV)
+        return issubclass(self.kind, er.DoubleLasso | er.IV | er.TreatmentEffect)
 
     def exog(self, frame, columns=COLUMNS):
-        own = MODELS[self.kind][0]
+        own = OPTIONS[self.kind][0]
         wanted = [*["d"] * self.treated, *columns, *own.get("instruments", ())]
         return frame[list(dict.fromkeys(wanted))]
 
     def model(self, frame, columns=COLUMNS, absorb=(), **options):
-        options = MODELS[self.kind][0] | options
+        options = OPTIONS[self.kind][0] | options
         if not self.arrays:
             effects = f" | {' + '.join(absorb)}" if absorb else ""
             formula = f"y ~ {' + '.join(columns) or 1}{effects}"
@@ -57,7 +60,7 @@ class Case(NamedTuple):
         return self.kind(frame["y"], self.exog(frame, columns), absorb=labels, **options)
 
     def solve(self, model):
-        return model.fit(**MODELS[self.kind][1])
+        return model.fit(**OPTIONS[self.kind][1])
 
     def fit(self, *args, **options):
         return self.solve(self.model(*args, **options))

@@ -5,7 +5,7 @@ import pickle
 import numpy as np
 import pandas as pd
 import pytest
-from every_model import MODELS
+from every_model import BINARY, OPTIONS, Case
 from numpy.testing import assert_allclose
 from pandas.testing import assert_frame_equal, assert_series_equal
 
@@ -30,6 +30,7 @@ MEMBERS = {
     er.Shrinkage: LINEAR,
     er.PCR: LINEAR + "n_components components explained_variance",
     er.DoubleLasso: TREATMENT,
+    er.TreatmentEffect: INFERENCE + "selected propensity overlap balance by robustness",
     er.IV: INFERENCE + "first_stage first_stage_fits reduced_form overid_test anderson_rubin_set",
     er.IVLasso: TREATMENT + "selected_instruments first_stage",
 }
@@ -98,7 +99,7 @@ def test_bad_options_are_named(each_way, firms):
     with pytest.raises(er.EconregError, match="no option 'alpha'"):
         model.fit(alpha=0.1)
     level = next(
-        iter(MODELS[each_way.kind][1]), "cov_type" if each_way.kind in (er.OLS, er.IV) else "lam"
+        iter(OPTIONS[each_way.kind][1]), "cov_type" if each_way.kind in (er.OLS, er.IV) else "lam"
     )
     for bad in ("bicc", -1, np.nan, [1, 2]):
         with pytest.raises(er.EconregError, match=level):
@@ -111,3 +112,14 @@ def test_bad_options_are_named(each_way, firms):
     ]:
         with pytest.raises(er.EconregError, match=message):
             each_way.model(firms, **options)
+
+
+@pytest.mark.parametrize("case", [Case(k, a) for k in BINARY for a in (False, True)], ids=str)
+def test_models_of_a_binary_treatment_keep_the_contract(case, firms):
+    firms = firms.assign(d=(firms.d > 0) * 1.0)
+    test_members(case, firms)
+    test_bad_options_are_named(case, firms)
+    assert_series_equal(case.fit(firms).params, Case(case.kind).fit(firms).params, rtol=1e-9)
+    for sample in SAMPLES:
+        test_a_fit_changes_nothing_and_can_be_repeated(case, firms.copy(), sample)
+        test_predict_gives_the_fitted_values(case, firms.copy(), sample)

@@ -11,6 +11,7 @@ from econreg import datasets
 from econreg.errors import EconregError
 
 SHAPES = {
+    "401ksubs": (9275, 11),
     "card": (3010, 34),
     "ezunem": (198, 4),
     "hprice1": (88, 10),
@@ -47,6 +48,7 @@ def test_each_set_is_whole_and_described(name):
             "educ",
             0.075,
         ),
+        ("401ksubs", "nettfa ~ C(fsize == 1) / (age + inc)", "C(fsize == 1)[True]:inc", 0.799),
         ("ezunem", "np.log(uclms) ~ ez + C(city) + C(year)", "ez", -0.104),
         ("hprice1", "price ~ lotsize + sqrft + bdrms", "sqrft", 0.123),
         ("mlb1", "lsalary ~ years + gamesyr + bavg + hrunsyr + rbisyr", "years", 0.069),
@@ -75,7 +77,7 @@ def test_changing_a_frame_does_not_change_the_next():
 def test_unknown_names_are_refused(function):
     with pytest.raises(EconregError, match="Did you mean 'hprice1'"):
         function("hprice")
-    with pytest.raises(EconregError, match="not one of 'card'"):
+    with pytest.raises(EconregError, match="not one of '401ksubs'"):
         function(None)
 
 

@@ -11,6 +11,7 @@ from collections.abc import Callable
 from numpy.typing import ArrayLike
 
 from econreg.models.arguments import Column, Data, Missing, Namespace, Panel, Terms
+from econreg.models.average import TreatmentEffect
 from econreg.models.base import P, T, public
 from econreg.models.group import GroupLasso, Groups
 from econreg.models.iv import IV
@@ -194,3 +195,14 @@ def iv_lasso(
 ) -> IVLasso:  # fmt: skip
     """The effects of ``treatment``, with selected ``instruments`` and controls, from a formula."""
     return IVLasso.from_formula(**locals())
+
+
+@builds(TreatmentEffect)
+def treatment_effect(
+    formula: str, data: Data, *, treatment: Terms, instrument: Terms | None = None,
+    keep: Terms | None = None, weights: Column | None = None, cluster: Column | None = None,
+    time: Column | None = None, panel: Panel | None = None, subset: ArrayLike | None = None,
+    missing: Missing = "drop", standardize: bool = True, eval_env: Namespace = 0,
+) -> TreatmentEffect:  # fmt: skip
+    """The average effect of a binary ``treatment``, from a formula."""
+    return TreatmentEffect.from_formula(**locals())

@@ -8,6 +8,7 @@ from econreg.plot.estimates import coefficients, sensitivity
 from econreg.plot.events import event_study
 from econreg.plot.fit import residuals, scree
 from econreg.plot.paths import path
+from econreg.plot.propensities import overlap
 from econreg.plot.tuning import bias_variance, cv
 
 __all__ = [
@@ -15,6 +16,7 @@ __all__ = [
     "coefficients",
     "cv",
     "event_study",
+    "overlap",
     "path",
     "residuals",
     "robustness",

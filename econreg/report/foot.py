@@ -20,7 +20,8 @@ from econreg.report.plain import Symbols, spelled
 #: The default order. Rows that neither group names, and the user's, stand between the two.
 _SETTINGS = (
     *("Method", "Penalty rule", "λ", "λ₂", "Power p", "Components", "Selected"),
-    *("Controls selected", "Instruments", "First-stage F"),
+    *("Learners", "Controls selected", "Controls fitted freely"),
+    *("Instrument", "Instruments", "First-stage F"),
 )
 _SAMPLE = ("Weights", "Standard errors", "Clusters", "Observations", "R²", "Within R²", "Pseudo R²")
 _CONTROL_MEAN, _OUTCOME_MEAN = "Control mean", "Outcome mean"

@@ -158,17 +158,19 @@ def _sample_facts(description: Description) -> list[tuple[str, str]]:
 
 
 def summary_table(
-    description: Description, panels: list[Panel], notes: list[str], diagnostics: Diagnostics,
-    style: Style, title: str | None,
+    description: Description, panels: list[Panel], notes: list[str],
+    diagnostics: Diagnostics | None, style: Style, title: str | None,
 ) -> Table:  # fmt: skip
     """The facts, then the result's own ``panels``, the diagnostics, and every note once."""
     layout = description.layout
     facts = [("Dep. Variable", style.label(layout.endog)), *_sample_facts(description)]
     head = Panel(facts + description.facts, facts=True)
-    tests = Panel(diagnostics.lines(), title="Diagnostics", facts=True)
-    notes = [*description.caveats, *notes, *diagnostics.notes(), *layout.notes]
+    if diagnostics is not None:
+        panels = [*panels, Panel(diagnostics.lines(), title="Diagnostics", facts=True)]
+        notes = [*notes, *diagnostics.notes()]
+    notes = [*description.caveats, *notes, *layout.notes]
     title = title or f"{description.title} results"
-    return Table([head, *panels, tests], title, list(dict.fromkeys(notes)))
+    return Table([head, *panels], title, list(dict.fromkeys(notes)))
 
 
 def covariance_note(kind: CovType, layout: Layout, table: EstimateTable, df_resid: int) -> str:

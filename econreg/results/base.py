@@ -109,6 +109,8 @@ class Results(Described):
     _sections: ClassVar[tuple[type[Section], ...]]
     #: What the specification tests test.
     _subject: ClassVar[str] = "the mean of the outcome"
+    #: Whether a summary prints them.
+    _shows_diagnostics: ClassVar[bool] = True
     #: The call that made it. A loaded result has none.
     _origin: Origin | None = None
 
@@ -482,7 +484,8 @@ class Results(Described):
             style = replace(style, ratio=ratio_of(self._describe()))
         panels, notes = self._body(style)
         description = self._describe()
-        table = summary_table(description, panels, notes, self._fit.diagnostics(), style, title)
+        diagnostics = self._fit.diagnostics() if self._shows_diagnostics else None
+        table = summary_table(description, panels, notes, diagnostics, style, title)
         style.label.check(description.known_names(), stacklevel=4)
         return table
 

@@ -62,6 +62,31 @@ class Robustness:
     bounds: pd.DataFrame
     _confounding: Confounding = field(compare=False)
 
+    def at(self, r2_treatment: float, r2_outcome: float) -> pd.DataFrame:
+        """The estimate with a confounder of a strength that you choose, working against it.
+
+        Parameters
+        ----------
+        r2_treatment, r2_outcome
+            The confounder's strength, as in ``bounds``.
+
+        Returns
+        -------
+        pandas.DataFrame
+            One row, with the columns of ``bounds`` from ``r2_treatment`` on.
+
+        Examples
+        --------
+        >>> import econreg as er
+        >>> fit = er.ols("lwage ~ educ + IQ", er.datasets.load("wage2")).fit()
+        >>> fit.robustness("educ").at(0.05, 0.05)["effect"].round(3).tolist()
+        [0.028]
+        """
+        given = {"r2_treatment": r2_treatment, "r2_outcome": r2_outcome}
+        a, b = (np.array([check_number(*each, 0, 1, closed=True)]) for each in given.items())
+        columns = a, b, *self._confounding.adjusted(a, b, self.alpha)
+        return pd.DataFrame(dict(zip(_COLUMNS[2:], columns, strict=True)))
+
     def plot(self, ax: Any = None) -> Any:
         """Plot the contours of the estimate over a confounder's strengths.
 

@@ -1,0 +1,153 @@
+"""An average effect within each group of rows."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from econreg.errors import EconregError, check_count, check_number, printable
+from econreg.frames.frame import Frame, align
+from econreg.inference.covariance import Stored
+from econreg.inference.estimates import Estimates, EstimateTable, estimate_table
+from econreg.inference.hypotheses import TestResult, t_critical, wald
+from econreg.inference.inversion import intervals
+from econreg.inference.multiplier import simultaneous
+from econreg.limits import refusing
+from econreg.report import format as show
+from econreg.sample.rows import MemoryRows
+from econreg.sample.sample import Sample
+from econreg.sample.transform import positions
+from econreg.typing import Ints
+
+#: More groups than this are refused, as a sign that the column is a number and not a label.
+MOST_GROUPS = 100
+
+
+def read_groups(column: Any, sample: Sample, data: pd.DataFrame | None) -> tuple[Ints, pd.Index]:
+    """Each used row's group, or -1 for a gap, and the groups' labels in order."""
+    layout, rows = sample.layout, sample.rows
+    assert isinstance(rows, MemoryRows)
+    used = slice(None) if rows.positions is None else rows.positions
+    table = Frame(pd.DataFrame(index=range(layout.n_given)) if data is None else data)
+    with refusing("The groups cannot be read"):
+        if not isinstance(column, str):
+            given = column.array if data is None and isinstance(column, pd.Series) else column
+            name = getattr(column, "name", None) or "group"
+            values = pd.Series(align(given, table.frame.index, "column")).iloc[used]
+        elif column in layout.names and column not in table:
+            name, col = column, positions([layout.names.index(column)])
+            values = pd.Series(sample.whole().raw(col)[:, 0])
+        elif data is None:
+            raise EconregError(f"This result has no column {column!r}. Give each row's group.")
+        else:
+            table.require([column])
+            name, values = column, data.iloc[used, table.positions[column]]
+        codes, labels = pd.factorize(values, sort=True)
+    if not 2 <= len(labels) <= MOST_GROUPS:
+        raise EconregError(
+            f"by() takes from 2 to {MOST_GROUPS} groups, but {name} has {len(labels):,} in the "
+            "rows used. Cut a number into a few ranges first, as pandas.qcut does."
+        )
+    return codes, pd.Index(labels.tolist(), name=name, tupleize_cols=False)
+
+
+class GroupEffects:
+    """The effect in each group. It prints as a table, with a test that the effects are equal.
+
+    Parameters
+    ----------
+    labels
+        The groups.
+    estimates
+        Their effects.
+    sizes
+        Their numbers of rows.
+
+    Attributes
+    ----------
+    table : pandas.DataFrame
+        Each group's ``params``, ``bse``, ``pvalues``, 95% interval from ``lower`` to ``upper``, and
+        ``nobs``. `econreg.compare` and `econreg.plot.coefficients` take it.
+    params, bse, pvalues : pandas.Series
+        Those columns.
+    equality_test : TestResult
+        The Wald test that every group has the same effect.
+
+    Examples
+    --------
+    >>> import econreg as er
+    >>> savers = er.datasets.load("401ksubs")
+    >>> fit = er.treatment_effect("nettfa ~ inc + age", savers, treatment="e401k").fit()
+    >>> fit.by("marr").equality_test.df
+    1
+    """
+
+    def __init__(self, labels: pd.Index, estimates: Estimates, sizes: Ints) -> None:
+        self._estimates, self._labels = estimates, labels
+        self.table: EstimateTable = estimate_table(labels, estimates.rows())
+        self.table.insert(len(self.table.columns) - 1, "nobs", sizes)
+        self.params, self.bse, self.pvalues = (self.table[c] for c in ("params", "bse", "pvalues"))
+        gaps = np.diff(np.eye(len(labels)), axis=0)
+        cautious = Stored(estimates.matrix, np.full(len(labels), estimates.df.min()), False)
+        null = f"every group of {labels.name} has the same effect"
+        self.equality_test: TestResult = wald(
+            cautious, gaps, gaps @ estimates.values, "F test", null
+        )
+
+    def cov_params(self) -> pd.DataFrame:
+        """The covariance of the effects, which clusters that span groups make correlated.
+
+        Returns
+        -------
+        pandas.DataFrame
+
+        Examples
+        --------
+        >>> import econreg as er
+        >>> savers = er.datasets.load("401ksubs")
+        >>> fit = er.treatment_effect("nettfa ~ inc + age", savers, treatment="e401k").fit()
+        >>> fit.by("marr").cov_params().shape
+        (2, 2)
+        """
+        return pd.DataFrame(self._estimates.matrix, self._labels, self._labels, copy=True)
+
+    def conf_int(self, alpha: float = 0.05, joint: bool = False, seed: int = 0) -> pd.DataFrame:
+        """Confidence intervals.
+
+        Parameters
+        ----------
+        alpha
+            One less their level.
+        joint, seed
+            Whether they should all hold at once, by the multiplier bootstrap, and its seed.
+
+        Returns
+        -------
+        pandas.DataFrame
+            The lower ends in column 0 and the upper in column 1.
+
+        Examples
+        --------
+        >>> import econreg as er
+        >>> savers = er.datasets.load("401ksubs")
+        >>> fit = er.treatment_effect("nettfa ~ inc + age", savers, treatment="e401k").fit()
+        >>> fit.by("marr").conf_int(joint=True).shape
+        (2, 2)
+        """
+        each, alpha = self._estimates, check_number("alpha", alpha, 0, 1)
+        critical = t_critical(alpha, each.df)
+        if joint:
+            critical = simultaneous(each.matrix, each.df, alpha, check_count("seed", seed))
+        ends = intervals(each.values, each.bse, each.df, each.inversions, critical)
+        return pd.DataFrame(ends, self._labels)
+
+    def __repr__(self) -> str:
+        shown = pd.DataFrame(self.table[["nobs", "params", "bse", "pvalues", "lower", "upper"]])
+        shown[["joint_lower", "joint_upper"]] = self.conf_int(joint=True).to_numpy()
+        text = shown.to_string(float_format=show.number, formatters={"pvalues": show.pvalue})
+        text += f"\n\nEqual effects: {self.equality_test.verdict}"
+        if any(self._estimates.inversions):
+            text += "\nUnlike the intervals, that test needs a strong instrument in every group."
+        return printable(text)
