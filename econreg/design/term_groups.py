@@ -51,7 +51,9 @@ def _margins(terms: list[TermColumns], centred: bool) -> dict[int, list[int]]:
         sizes = range(1, len(term.factors))
         parts = (frozenset(part) for size in sizes for part in combinations(term.factors, size))
         lower = {other for part in parts for other in by_factors.get(part, ())}
-        held = {terms[other].factors for other in lower} | ({frozenset()} if centred else set())
+        held = {terms[other].factors for other in lower}
+        if centred:
+            held.add(frozenset())
         for other in by_numeric[term.numeric]:
             shared = terms[other].factors & term.factors
             if not any(shared <= each and term.numeric <= each for each in held):

@@ -141,7 +141,7 @@ class GroupLasso(PenalizedModel):
 
     @classmethod
     @public
-    def from_formula(  # type: ignore[override]
+    def from_formula(
         cls, formula: str, data: Data, groups: Groups | None = None, *, keep: Terms | None = None,
         weights: Column | None = None, cluster: Column | None = None, time: Column | None = None,
         panel: Panel | None = None, subset: ArrayLike | None = None, missing: Missing = "drop",

@@ -28,7 +28,7 @@ def _selected(solved: Solved) -> Ints:
     return np.flatnonzero(in_fit[penalty.group] & (solved.design.rms > 0))
 
 
-def _margins(solved: Solved) -> Floats:
+def _margins(solved: Solved) -> Floats | None:
     """For each selected column, the change in its score ``x'y`` that would leave its group out.
 
     As for the lasso, the columns are the distance to that stretch and half its width. The group's

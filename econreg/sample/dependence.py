@@ -152,6 +152,7 @@ def variance_left(
     for effect in range(len(levels)):
         share = _taken(sample, cols, groups, effect) * inverse
         if pools is not None:
-            share = (np.bincount(pools, share) * reciprocal(np.bincount(pools, inverse > 0)))[pools]
+            counts = np.maximum(np.bincount(pools, inverse > 0), 1)
+            share = (np.bincount(pools, share) / counts)[pools]
         left *= np.maximum(1 - share * (1 if effect == effects.largest else added), 0.1)
     return left

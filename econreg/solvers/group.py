@@ -122,7 +122,7 @@ def _solve_one(blocks: Blocks, levels: Floats, b: Floats, working: Bools) -> tup
     """
     tolerance = KKT_TOLERANCE / 4
     for _ in range(200):
-        largest = blocks.longest * np.sqrt(max(blocks.yy, blocks.diag @ b**2))
+        largest = blocks.longest * np.sqrt(max(blocks.yy, float(blocks.diag @ b**2)))
         scales = np.maximum(levels, LEAST_LEVEL * largest)
         used = blocks.spread(working)
         count = int(used.sum())
@@ -138,8 +138,8 @@ def _solve_one(blocks: Blocks, levels: Floats, b: Floats, working: Bools) -> tup
         score, lengths = blocks.score(b), blocks.lengths(b)
         scores, active = blocks.lengths(score), lengths > 0
         pull = np.divide(levels, lengths, out=np.zeros(len(levels)), where=active)
-        breach = np.where(active, blocks.lengths(score - b * blocks.spread(pull)), scores - levels)
-        breach = float(np.max(breach / scales, initial=0.0))
+        gaps = np.where(active, blocks.lengths(score - b * blocks.spread(pull)), scores - levels)
+        breach = float(np.max(gaps / scales, initial=0.0))
         if breach <= KKT_TOLERANCE / 2:
             return breach, scores
         entering = ~working & (scores > levels)

@@ -8,7 +8,7 @@ import pandas as pd
 import patsy
 import pytest
 from numpy.testing import assert_allclose
-from scipy import stats
+from scipy import sparse, stats
 from support import reference, regression, standardized
 
 import econreg as er
@@ -260,6 +260,18 @@ def test_dask_gives_the_same_fit(lam):
         for each in (data, dd.from_pandas(data, 3))
     )
     assert_allclose(lazy.params, memory.params, atol=1e-6)
+
+
+@pytest.mark.parametrize("p", [12, 240])
+def test_a_sparse_matrix_gives_the_same_fit(p):
+    y, x = regression(100, p)
+    x[np.abs(x) < 1.2] = 0
+    groups = np.arange(p).reshape(-1, 3)
+    for lam in ("plugin", er.CV(3)):
+        dense, other = (er.GroupLasso(y, z, groups).fit(lam=lam) for z in (x, sparse.csr_array(x)))
+        assert_allclose(other.params, dense.params, atol=1e-5)
+    dense, other = (er.Lasso(y, z).fit(loadings="adaptive") for z in (x, sparse.csr_array(x)))
+    assert_allclose(other.params, dense.params, atol=1e-5)
 
 
 @pytest.mark.parametrize("name", ["prostate_group", "prostate_adaptive"])
