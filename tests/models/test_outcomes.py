@@ -153,3 +153,11 @@ def test_the_mapping_prints_compares_pickles_and_saves(tmp_path):
 def test_a_refusal_names_the_outcome():
     with pytest.raises(er.EconregError, match="For the outcome b: No rows"):
         er.ols("a + b ~ d", DATA.assign(b=np.nan))
+
+
+def test_treatment_effects():
+    data = DATA.assign(d=DATA.z > 0)
+    fits = check(er.treatment_effect, "x1 + x2", data, ["a", "b", "c"], treatment="d")
+    table, holm = er.adjust(fits), er.adjust(fits, method="holm")
+    assert table.adjusted.between(table.p_value, holm.adjusted).all()
+    assert repr(fits) == er.compare(fits).as_text()
