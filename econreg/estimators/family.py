@@ -105,6 +105,10 @@ class BoundedFamily(Family):
         """``y - mean``, with no digits lost near a bound, and `variance`."""
 
     @abstractmethod
+    def residuals(self, y: Floats, indexes: Floats) -> Floats:
+        """``y - mean`` for each column of ``indexes``, which it overwrites for speed."""
+
+    @abstractmethod
     def unit_deviance(self, y: Floats, index: Floats) -> Floats:
         """Each row's part of the deviance."""
 
@@ -162,6 +166,12 @@ class Binomial(BoundedFamily):
         smaller = special.expit(-np.abs(index))  # of the mean and one less the mean
         return np.where(index > 0, (y - 1) + smaller, y - smaller), smaller * (1 - smaller)
 
+    def residuals(self, y: Floats, indexes: Floats) -> Floats:
+        with np.errstate(over="ignore"):
+            np.exp(indexes, out=indexes)
+        indexes += 1
+        return np.add(np.divide(1, indexes, out=indexes), (y - 1)[:, None], out=indexes)
+
     def unit_deviance(self, y: Floats, index: Floats) -> Floats:
         loss = np.log1p(np.exp(-np.abs(index))) + ((index > 0) - y) * index
         return 2 * (loss + self.saturated(y))
@@ -191,6 +201,10 @@ class PoissonFamily(BoundedFamily):
     def residual_and_variance(self, y: Floats, index: Floats) -> tuple[Floats, Floats]:
         mean = self.mean(index)
         return y - mean, mean
+
+    def residuals(self, y: Floats, indexes: Floats) -> Floats:
+        with np.errstate(over="ignore"):
+            return np.subtract(y[:, None], np.exp(indexes, out=indexes), out=indexes)
 
     def unit_deviance(self, y: Floats, index: Floats) -> Floats:
         log_y = np.log(y + (y == 0))  # any number serves where it is multiplied by 0

@@ -38,6 +38,15 @@ def repack(old: Floats, before: int, new: Floats, room: int, k: int) -> None:
             target[j] = source[j]
 
 
+@kernel
+def pack(upper: Floats, r: Floats, room: int, k: int) -> None:
+    """Copy a square factor of ``k`` columns into packed rows."""
+    for i in range(k):
+        source, target = upper[i], _row(r, room, i)
+        for j in range(i, k):
+            target[j] = source[j]
+
+
 @reordering_kernel
 def _dot(a: Floats, b: Floats) -> float:
     total = 0.0
@@ -61,7 +70,7 @@ def _subtract_four(
 
 
 @reordering_kernel
-def _forward(r: Floats, room: int, k: int, z: Floats, count: int) -> None:
+def forward(r: Floats, room: int, k: int, z: Floats, count: int) -> None:
     """Solve ``R'z = column`` in place for several rows of ``z``, reading ``R`` once.
 
     Taking four rows of ``R`` at a time, as of ``G`` in `_gradient`, saves a tenth of a path's time.
@@ -179,7 +188,7 @@ def _admit(
         for i in range(k):
             columns[m, i] = g[entering[m], active[i]]
     first, room = k, len(active)
-    _forward(r, room, k, columns, count)
+    forward(r, room, k, columns, count)
     for m in range(count):
         j, z = entering[m], columns[m]
         for i in range(first, k):

@@ -200,7 +200,7 @@ class _Screened(_Solver):
         self.problem.shared["working set"] = left
 
 
-def _first_of_twins(problem: Problem, weights: Floats) -> Floats:
+def first_of_twins(problem: Problem, weights: Floats) -> Floats:
     """Bar each duplicate column that costs no less than an earlier copy."""
     twins = problem.twins
     if (twins == np.arange(len(twins))).all():
@@ -243,7 +243,7 @@ def solve(
     """
     least = float(lams.min()) * (np.sqrt(problem.yy) if root else 0.5)
     problem = _without_rounding(problem, least, weights)
-    weights = np.array(weights if ridge else _first_of_twins(problem, weights))
+    weights = np.array(weights if ridge else first_of_twins(problem, weights))
     kind = _Screened if isinstance(problem, Columns) else _Solver
     solver = kind(problem, weights, float(ridge), root)  # type: ignore[arg-type]
     if solver.top <= active_set.ROUNDING * np.sqrt(problem.yy) * solver.longest:

@@ -12,8 +12,11 @@ from econreg.errors import EconregError
 from econreg.estimators.l1 import LassoPenalty, TwoLevelPenalty
 from econreg.estimators.penalty import Path, Penalty
 from econreg.estimators.spectral import PCRPenalty
-from econreg.solvers.problem import Problem
 from econreg.tuning.criteria import Candidate, closed_form, cross_validation
+from econreg.tuning.likelihood.criteria import likelihood_criterion
+from econreg.tuning.likelihood.design import LikelihoodDesign
+from econreg.tuning.likelihood.folds import held_out_deviance
+from econreg.tuning.likelihood.plugin import plug_in_likelihood, resolve_for
 from econreg.tuning.plugin import plug_in, resolve, theory
 from econreg.tuning.rules import CV, IC, Bound, LeaveOneOut, Level, Plugin, Rule, Theory
 from econreg.tuning.search import Curve, Search, table
@@ -37,8 +40,10 @@ class Choice:
         return float(self.path.lams[0])
 
 
-def _fit(problem: Problem, penalty: Penalty, lam: float) -> Path:
-    return penalty.path(problem, np.array([lam], float))
+def _fit(design: StandardizedDesign, penalty: Penalty, lam: float) -> Path:
+    if isinstance(design, LikelihoodDesign):
+        return design.solve(penalty, lam)
+    return penalty.path(design.problem, np.array([lam], float))
 
 
 def _weakest(size: Callable[[float], float], t: float, start: float, most: float) -> float:
@@ -68,16 +73,21 @@ def _weakest(size: Callable[[float], float], t: float, start: float, most: float
     return min(feasible)  # a penalty that is not convex jumps; this is the side within the bound
 
 
-def _bounded(problem: Problem, penalty: Penalty, bound: Bound) -> float:
-    top = penalty.grid(problem, 2)[0]
+def _bounded(design: StandardizedDesign, penalty: Penalty, bound: Bound) -> float:
+    top = penalty.grid(design.problem, 2)[0]
 
     def size(lam: float) -> float:
-        return float(penalty.size(problem, _fit(problem, penalty, lam))[0])
+        return float(penalty.size(design.problem, _fit(design, penalty, lam))[0])
 
     return _weakest(size, bound.t, top, min(top * 1e60, 1e300) if bound.t else top)
 
 
 def _search(design: StandardizedDesign, rule: Searching) -> Search:
+    if isinstance(design, LikelihoodDesign):
+        if isinstance(rule, CV):
+            return Search(held_out_deviance(design, rule), True)
+        assert isinstance(rule, IC)
+        return Search(likelihood_criterion(design, rule), False)
     if isinstance(rule, CV):
         return Search(cross_validation(design, rule), True)
     return Search(closed_form(design, rule), isinstance(rule, LeaveOneOut))
@@ -99,8 +109,9 @@ def _pick(
     if cv.lams is None:
         search.extend(curve)
     at = curve.within_one_error() if cv.rule == "1se" else curve.best
-    scores = table(curves, rule.name if isinstance(rule, IC) else "mse")
-    path = _fit(design.problem, curve.penalty, curve.lams[at])
+    loss = "deviance" if isinstance(design, LikelihoodDesign) else "mse"
+    scores = table(curves, rule.name if isinstance(rule, IC) else loss)
+    path = _fit(design, curve.penalty, curve.lams[at])
     return Choice(curve.penalty, path, rule, curve=scores)
 
 
@@ -117,6 +128,9 @@ def choose(design: StandardizedDesign, penalty: Penalty, level: Level) -> Choice
                 "The plug-in rule computes its own loadings. With loadings=, give lam a number or "
                 "another rule, such as 'cv'."
             )
+        if isinstance(design, LikelihoodDesign):
+            level = resolve_for(design.family, level, design.base)
+            return Choice(*plug_in_likelihood(design, level), level)
         every = np.ones(len(design.cols), bool)
         (fit,) = plug_in(design, [(design.target, every)], level, type(penalty))
         return Choice(fit.penalty, fit.path, resolve(level, design.sample))
@@ -124,8 +138,8 @@ def choose(design: StandardizedDesign, penalty: Penalty, level: Level) -> Choice
         assert isinstance(penalty, LassoPenalty)
         penalty, lam = theory(design, penalty, level)
     else:
-        lam = _bounded(design.problem, penalty, level) if isinstance(level, Bound) else level
-    return Choice(penalty, _fit(design.problem, penalty, lam), _rule(level))
+        lam = _bounded(design, penalty, level) if isinstance(level, Bound) else level
+    return Choice(penalty, _fit(design, penalty, lam), _rule(level))
 
 
 def _rule(level: Level) -> Rule | None:
@@ -171,6 +185,6 @@ def choose_two(
     if not together and isinstance(second, CV) and second.rule == "1se":
         best = min(curves, key=lambda curve: curve.scores[0])
         curve = next(c for c in curves if c.scores[0] <= best.scores[0] + best.errors[0])
-        path = _fit(design.problem, curve.penalty, curve.lams[0])
+        path = _fit(design, curve.penalty, curve.lams[0])
         choice = replace(choice, penalty=curve.penalty, path=path)
     return replace(choice, rule=second if together else _rule(first), rule2=second)

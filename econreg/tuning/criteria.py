@@ -120,7 +120,7 @@ def criterion(
 
     GCV is ``mse / (1 - k/n)^2`` for ``k`` parameters in all. The others are listed in `IC`.
     """
-    sample, n, p = design.sample, design.sample.nobs, max(len(design.cols), 2)
+    sample, n = design.sample, design.sample.nobs
     k = df + sample.df_unpenalized
     if kind == "gcv":
         return np.divide(mse, (1 - k / n) ** 2, out=np.full(len(k), np.inf), where=k < n - 1e-6)
@@ -130,14 +130,20 @@ def criterion(
         mse, n, k = mse * n / (n - absorbed), n - absorbed, k - absorbed
     rounding = 1e-15 * design.problem.yy + 1e-300
     fit = -2 * design.family.log_likelihood(n * np.maximum(mse, rounding), n)
+    return fit + charge(kind, k, df, n, len(design.cols), xi)
+
+
+def charge(kind: str, k: Floats, df: Floats, n: int, p: int, xi: float | None) -> Floats:
+    """What a criterion adds for ``k`` parameters, of which ``df`` come from ``p`` candidates."""
+    p = max(p, 2)
     if kind == "aic":
-        return fit + 2 * k
+        return 2 * k
     if kind == "aicc":
-        return fit + np.divide(2 * k * n, n - k - 1, out=np.full(len(k), np.inf), where=k < n - 1)
+        return np.divide(2 * k * n, n - k - 1, out=np.full(len(k), np.inf), where=k < n - 1)
     if kind == "bic":
-        return fit + k * np.log(n)
+        return k * np.log(n)
     xi = max(1 - np.log(n) / (2 * np.log(p)), 0.0) if xi is None else xi
-    return fit + k * np.log(n) + 2 * xi * df * np.log(p)
+    return k * np.log(n) + 2 * xi * df * np.log(p)
 
 
 def saturates(design: StandardizedDesign) -> bool:

@@ -107,6 +107,11 @@ class LikelihoodDesign(StandardizedDesign):
     def problem(self) -> Problem:  # type: ignore[override]
         return self.quadratic(self.null.working).problem
 
+    @lazy
+    def linear_problem(self) -> Problem:
+        """The columns under the sample's own weights."""
+        return self.problem_for(self.target)
+
     def coefs(self, slopes: LinearCombination) -> Floats:
         """The penalized coefficients on the penalty's scale; for several fits, a row each."""
         return slopes.on(self.base.every)[self.cols].T * reciprocal(self.inverse)
