@@ -92,6 +92,11 @@ class BoundedFamily(Family):
     largest: ClassVar[float]
     ratio: ClassVar[str]
 
+    @property
+    def phrase(self) -> str:
+        """Its name within a sentence."""
+        return self.name if self.largest == 1 else self.title
+
     @abstractmethod
     def variance(self, index: Floats) -> Floats:
         """The nominal variance, which is also the derivative of the mean by the index."""

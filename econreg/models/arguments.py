@@ -37,6 +37,8 @@ Missing: TypeAlias = Literal["drop", "raise", "indicator"]
 Namespace: TypeAlias = int | patsy.EvalEnvironment
 #: A number for each penalized column, in their order or by name.
 ByColumn: TypeAlias = ArrayLike | Mapping[str, float]
+#: A family's name, or one of statsmodels' families.
+FamilyName: TypeAlias = str | object
 #: A number, a rule that chooses one, or a rule's name.
 PenaltyLevel: TypeAlias = float | Rule | str
 

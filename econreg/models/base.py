@@ -15,6 +15,7 @@ from numpy.typing import ArrayLike
 
 from econreg.design.build import from_arrays, from_formula
 from econreg.errors import EconregError, UnavailableError, UnknownOptionError, listing
+from econreg.estimators.family import BoundedFamily
 from econreg.limits import refusing
 from econreg.models.arguments import (
     Column,
@@ -126,6 +127,8 @@ class Model:
 
     #: The model of each outcome, if there are several. This one then has no sample of its own.
     _by_outcome: Mapping[str, Model] | None = None
+    #: The distribution of the outcome; ``None`` for least squares.
+    _family: BoundedFamily | None = None
 
     #: Whether its results give marginal effects, for which some of the data is copied.
     _has_margins = False
@@ -234,6 +237,12 @@ class Model:
     def _source(self) -> LiveData:
         self._sample.check_unchanged()
         return LiveData(self, self._sample, self._coder, self._offset_coder, self._variables)
+
+    def _require_least_squares(self, what: str, remedy: str) -> None:
+        if self._family is not None:
+            raise EconregError(
+                f"{what} is for least squares, and not for family={self._family.name!r}. {remedy}"
+            )
 
     def _residual(self, sample: Sample, **options: Any) -> LinearCombination:
         """The residual of this model's fit to part of its sample, for `evaluate`."""

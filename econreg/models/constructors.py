@@ -10,8 +10,8 @@ from collections.abc import Callable
 
 from numpy.typing import ArrayLike
 
-from econreg.models.arguments import Column, Data, Missing, Namespace, Panel, Terms
 from econreg.models.average import TreatmentEffect
+from econreg.models.arguments import Column, Data, FamilyName, Missing, Namespace, Panel, Terms
 from econreg.models.base import P, T, public
 from econreg.models.group import GroupLasso, Groups
 from econreg.models.iv import IV
@@ -67,7 +67,9 @@ def poisson(
 
 @builds(Lasso)
 def lasso(
-    formula: str, data: Data, *, keep: Terms | None = None, weights: Column | None = None,
+    formula: str, data: Data, *,
+    family: FamilyName = "gaussian", offset: Column | None = None, keep: Terms | None = None,
+    weights: Column | None = None,
     cluster: Column | None = None, time: Column | None = None, panel: Panel | None = None,
     subset: ArrayLike | None = None, missing: Missing = "drop", standardize: bool = True,
     eval_env: Namespace = 0,
@@ -100,7 +102,8 @@ def group_lasso(
 
 @builds(Ridge)
 def ridge(
-    formula: str, data: Data, *, M: ArrayLike | None = None, keep: Terms | None = None,
+    formula: str, data: Data, *, M: ArrayLike | None = None,
+    family: FamilyName = "gaussian", offset: Column | None = None, keep: Terms | None = None,
     weights: Column | None = None, cluster: Column | None = None, time: Column | None = None,
     panel: Panel | None = None, subset: ArrayLike | None = None, missing: Missing = "drop",
     standardize: bool = True, eval_env: Namespace = 0,
@@ -111,7 +114,9 @@ def ridge(
 
 @builds(ElasticNet)
 def elastic_net(
-    formula: str, data: Data, *, keep: Terms | None = None, weights: Column | None = None,
+    formula: str, data: Data, *,
+    family: FamilyName = "gaussian", offset: Column | None = None, keep: Terms | None = None,
+    weights: Column | None = None,
     cluster: Column | None = None, time: Column | None = None, panel: Panel | None = None,
     subset: ArrayLike | None = None, missing: Missing = "drop", standardize: bool = True,
     eval_env: Namespace = 0,
@@ -166,7 +171,8 @@ def pcr(
 
 @builds(DoubleLasso)
 def double_lasso(
-    formula: str, data: Data, *, treatment: Terms, keep: Terms | None = None,
+    formula: str, data: Data, *, treatment: Terms,
+    family: FamilyName = "gaussian", offset: Column | None = None, keep: Terms | None = None,
     weights: Column | None = None, cluster: Column | None = None, time: Column | None = None,
     panel: Panel | None = None, subset: ArrayLike | None = None, missing: Missing = "drop",
     standardize: bool = True, eval_env: Namespace = 0,

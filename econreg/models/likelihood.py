@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import ClassVar, Self
+from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -38,8 +38,8 @@ class LikelihoodModel(Model):
     753
     """
 
-    _family: ClassVar[BoundedFamily]
     _has_margins = True
+    _family: BoundedFamily
 
     @public
     def __init__(

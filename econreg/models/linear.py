@@ -22,6 +22,7 @@ from econreg.inference.room import check_room, checked_least_squares
 from econreg.models.arguments import (
     Column,
     Data,
+    FamilyName,
     Formula,
     Missing,
     Namespace,
@@ -33,6 +34,7 @@ from econreg.models.arguments import (
 )
 from econreg.models.base import Model, public
 from econreg.models.penalized import PenalizedModel
+from econreg.models.penalized_likelihood import PenalizedFamilyModel
 from econreg.options import check_options
 from econreg.results.linear import LinearResults, PCRResults, RidgeResults
 from econreg.results.regression import OLSResults
@@ -126,7 +128,7 @@ class OLS(Model):
         return checked_least_squares(sample, self._cols).resid
 
 
-class Ridge(PenalizedModel):
+class Ridge(PenalizedFamilyModel):
     """Ridge: minimizes ``RSS/n + lam * sum(b^2)``, which shrinks and keeps every column.
 
     ``b`` holds the standardized coefficients of the penalized columns.
@@ -149,19 +151,23 @@ class Ridge(PenalizedModel):
     @public
     def __init__(
         self, endog: ArrayLike | Formula, exog: ArrayLike | Data, *, M: ArrayLike | None = None,
+        family: FamilyName = "gaussian", offset: Column | None = None,
         intercept: bool = True, absorb: ArrayLike | None = None, keep: Terms | None = None,
         weights: Column | None = None, cluster: Column | None = None, time: Column | None = None,
         panel: Panel | None = None, subset: ArrayLike | None = None, missing: Missing = "drop",
         standardize: bool = True,
     ) -> None:  # fmt: skip
         self._build(**passed_on(locals(), "M"))
+        if M is not None:
+            self._require_least_squares("M=", "Leave it out, or transform the columns instead.")
         penalized = [self._layout.names[col] for col in self._layout.roles.controls]
         self.M = None if M is None else read_penalty_matrix(M, penalized)
 
     @classmethod
     @public
     def from_formula(
-        cls, formula: str, data: Data, *, M: ArrayLike | None = None, keep: Terms | None = None,
+        cls, formula: str, data: Data, *, M: ArrayLike | None = None,
+        family: FamilyName = "gaussian", offset: Column | None = None, keep: Terms | None = None,
         weights: Column | None = None, cluster: Column | None = None, time: Column | None = None,
         panel: Panel | None = None, subset: ArrayLike | None = None, missing: Missing = "drop",
         standardize: bool = True, eval_env: Namespace = 0,
@@ -188,7 +194,7 @@ class Ridge(PenalizedModel):
         >>> round(er.Ridge(homes.price, homes.sqrft).fit(lam=3).df_model, 2)
         0.25
         """
-        return RidgeResults._of(self._source, *self._choose(self._sample, lam=lam))
+        return self._results(RidgeResults, lam=lam)
 
 
 class Shrinkage(PenalizedModel):

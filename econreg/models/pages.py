@@ -36,6 +36,9 @@ groups
     Lists of columns or terms that enter or leave together; with arrays, names or positions in
     ``exog``. Columns are standardized singly, but a group that names a factor or a spline is
     orthonormalized. Each term that is not listed is a group.
+family
+    ``"gaussian"`` for least squares, ``"logit"`` or ``"poisson"``; or statsmodels' ``Binomial()``
+    or ``Poisson()``. For the last two, ``deviance/n`` takes the place of ``RSS/n``.
 intercept
     Whether to fit an intercept if ``exog`` has no constant column.
 absorb

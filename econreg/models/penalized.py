@@ -11,17 +11,20 @@ from numpy.typing import ArrayLike
 
 from econreg.errors import UnknownOptionError, check_count, check_number
 from econreg.estimators.l1 import LassoPenalty
-from econreg.estimators.penalty import Penalty
+from econreg.estimators.penalty import Path, Penalty
 from econreg.models.arguments import ByColumn, PenaltyLevel
 from econreg.models.base import Model, public
 from econreg.options import check_options
 from econreg.results.path import PathResults
+from econreg.results.penalized import PenalizedResults
+from econreg.results.penalized_likelihood import record_penalized
 from econreg.sample.sample import Sample
 from econreg.sample.transform import LinearCombination
 from econreg.solvers.problem import reciprocal, refit
 from econreg.solvers.spectral import decompose
 from econreg.tuning.choose import Choice, choose
 from econreg.tuning.data_units import Solved, coefficient_names, in_data_units, read_by_column
+from econreg.tuning.likelihood.design import LikelihoodDesign
 from econreg.tuning.risk import risk
 from econreg.tuning.rules import Level, Plugin, Theory, read_grid, read_level
 from econreg.tuning.standardized import StandardizedDesign
@@ -68,6 +71,13 @@ class PenalizedModel(Model):
         projected = self._project(sample, dense=not sparse)
         return projected, choose(projected, self._penalty(projected, **shaping), level)
 
+    def _results(self, kind: type[PenalizedResults], **options: Any) -> Any:
+        """What ``fit`` returns, given its options and the class of results for least squares."""
+        source, (design, choice) = self._source, self._choose(self._sample, **options)
+        if isinstance(design, LikelihoodDesign):
+            return record_penalized(source, design, choice)
+        return kind._of(source, design, choice)
+
     def _solve(self, sample: Sample, **options: Any) -> Solved:
         """What ``fit`` would find on part of the sample."""
         defaults = {p.name: p.default for p in inspect.signature(self.fit).parameters.values()}  # type: ignore[attr-defined]
@@ -99,6 +109,13 @@ class PenalizedModel(Model):
         projected = self._project(self._sample)
         return projected, self._penalty(projected, **given)
 
+    def _path(
+        self, projected: StandardizedDesign, penalty: Penalty, lams: Floats
+    ) -> tuple[Path, Floats]:
+        """The solutions, and all their coefficients in the data's units."""
+        path = penalty.path(projected.problem, lams)
+        return path, in_data_units(projected, path.coefs)
+
     @public
     def fit_path(
         self, lams: ArrayLike | None = None, n_lams: int | None = None,
@@ -126,11 +143,9 @@ class PenalizedModel(Model):
         {150.0: 0.01, 5.0: 0.12}
         """
         projected, penalty = self._path_penalty("fit_path", lam2=lam2, loadings=loadings)
-        path = penalty.path(
-            projected.problem, self._grid(projected, penalty, lams, n_lams, min_ratio)
-        )
-        names, values = coefficient_names(self._layout), in_data_units(projected, path.coefs)
-        columns, rows = pd.Index(names), pd.Index(path.lams, name="lam")
+        grid = self._grid(projected, penalty, lams, n_lams, min_ratio)
+        path, values = self._path(projected, penalty, grid)
+        columns, rows = pd.Index(coefficient_names(self._layout)), pd.Index(path.lams, name="lam")
         params = pd.DataFrame(values, rows, columns, copy=False)
         penalized = tuple(map(self._layout.names.__getitem__, projected.cols.tolist()))
         spreads = pd.Series(projected.rms, pd.Index(penalized))
@@ -173,6 +188,7 @@ class PenalizedModel(Model):
         >>> model.bias_variance(lams=[1, 0.01])["beats_ols"].to_dict()
         {1.0: False, 0.01: True}
         """
+        self._require_least_squares("bias_variance", "Compare penalties with fit(lam='cv').cv.")
         projected, penalty = self._path_penalty("bias_variance", lam2=lam2, loadings=loadings)
         b, error_sd = _pilot(projected) if beta is None or sigma is None else (None, 0.0)
         if beta is not None:

@@ -33,6 +33,7 @@ from econreg.models.arguments import (
 )
 from econreg.models.base import public
 from econreg.models.penalized import PenalizedModel
+from econreg.models.penalized_likelihood import PenalizedFamilyModel
 from econreg.results.penalized import PenalizedResults
 from econreg.results.sparse import LavaResults, SparseResults
 from econreg.sample.sample import Sample
@@ -41,7 +42,7 @@ from econreg.tuning.rules import CV, read_level
 from econreg.tuning.standardized import StandardizedDesign
 
 
-class Lasso(PenalizedModel):
+class Lasso(PenalizedFamilyModel):
     """The lasso: minimizes ``RSS/n + lam * sum|b|``, which sets some coefficients to zero.
 
     ``b`` holds the standardized coefficients of the penalized columns.
@@ -70,7 +71,10 @@ class Lasso(PenalizedModel):
         return self._kind(read_loadings(loadings, projected))
 
     def _adapts(self, loadings: ByColumn | None) -> bool:
-        return self._kind is LassoPenalty and isinstance(loadings, str) and loadings == "adaptive"
+        adapts = self._kind is LassoPenalty and isinstance(loadings, str) and loadings == "adaptive"
+        if adapts:
+            self._require_least_squares("loadings='adaptive'", "Give the loadings as numbers.")
+        return adapts
 
     def _choose(self, sample: Sample, **options: Any) -> tuple[StandardizedDesign, Choice]:
         lam, loadings = options["lam"], options["loadings"]
@@ -103,9 +107,7 @@ class Lasso(PenalizedModel):
         >>> er.Lasso(homes.price, homes[["sqrft", "bdrms"]]).fit(lam=50).selected
         ['sqrft']
         """
-        return SparseResults._of(
-            self._source, *self._choose(self._sample, lam=lam, loadings=loadings)
-        )
+        return self._results(SparseResults, lam=lam, loadings=loadings)
 
 
 class SqrtLasso(Lasso):
@@ -127,6 +129,26 @@ class SqrtLasso(Lasso):
     """
 
     _kind = SqrtLassoPenalty
+
+    @public
+    def __init__(
+        self, endog: ArrayLike | Formula, exog: ArrayLike | Data, *, intercept: bool = True,
+        absorb: ArrayLike | None = None, keep: Terms | None = None, weights: Column | None = None,
+        cluster: Column | None = None, time: Column | None = None, panel: Panel | None = None,
+        subset: ArrayLike | None = None, missing: Missing = "drop", standardize: bool = True,
+    ) -> None:  # fmt: skip
+        self._build(**passed_on(locals()))
+
+    @classmethod
+    @public
+    def from_formula(  # type: ignore[override]
+        cls, formula: str, data: Data, *, keep: Terms | None = None, weights: Column | None = None,
+        cluster: Column | None = None, time: Column | None = None, panel: Panel | None = None,
+        subset: ArrayLike | None = None, missing: Missing = "drop", standardize: bool = True,
+        eval_env: Namespace = 0,
+    ) -> Self:  # fmt: skip
+        """Build the model from a formula and a table."""
+        return cls._from_formula(**passed_on(locals()))
 
 
 class _TwoPenalties(PenalizedModel):
@@ -161,7 +183,7 @@ class _TwoPenalties(PenalizedModel):
         )
 
 
-class ElasticNet(_TwoPenalties):
+class ElasticNet(PenalizedFamilyModel, _TwoPenalties):
     """The elastic net: minimizes ``RSS/n + lam * sum|b| + lam2 * sum(b^2)``.
 
     It selects as the lasso does, but spreads a coefficient over correlated columns.
@@ -206,9 +228,7 @@ class ElasticNet(_TwoPenalties):
         >>> er.ElasticNet(homes.price, homes[["sqrft", "bdrms"]]).fit(lam2=1).selected
         ['sqrft', 'bdrms']
         """
-        return SparseResults._of(
-            self._source, *self._choose(self._sample, lam=lam, lam2=lam2, loadings=loadings)
-        )
+        return self._results(SparseResults, lam=lam, lam2=lam2, loadings=loadings)
 
 
 class Lava(_TwoPenalties):

@@ -9,11 +9,13 @@ from numpy.typing import ArrayLike
 
 from econreg.errors import EconregError, listing
 from econreg.estimators.l1 import LassoPenalty
+from econreg.estimators.penalty import SEARCHES
 from econreg.inference.cov_types import CovType
 from econreg.inference.hypotheses import TestResult
 from econreg.models.arguments import (
     Column,
     Data,
+    FamilyName,
     Formula,
     Missing,
     Namespace,
@@ -22,11 +24,16 @@ from econreg.models.arguments import (
     Terms,
     passed_on,
 )
-from econreg.models.base import Model, public
+from econreg.models.base import public
+from econreg.models.families import FamilyModel
+from econreg.procedures.likelihood.effect import METHODS
+from econreg.procedures.likelihood.specification import likelihood_errors
 from econreg.procedures.sup_score import ConfidenceSet, SupScore
 from econreg.procedures.treatment.methods import CrossFit, read_method, treatment_effect
+from econreg.results.likelihood_effect import DoubleLassoLikelihoodResults
 from econreg.results.treatment import DoubleLassoResults, IVLassoResults
 from econreg.sample.layout import Layout
+from econreg.tuning.likelihood.plugin import resolve_for
 from econreg.tuning.plugin import resolve
 from econreg.tuning.rules import Level, Plugin, read_level
 
@@ -43,7 +50,7 @@ def check_roles(layout: Layout, *required: str) -> None:
         )
 
 
-class DoubleLasso(Model):
+class DoubleLasso(FamilyModel):
     """The effects of treatments, with controls selected from the other regressors.
 
     It estimates ``a`` in ``y = d a + x b + e``, where the controls ``x`` may be many. A control is
@@ -68,6 +75,7 @@ class DoubleLasso(Model):
     @public
     def __init__(
         self, endog: ArrayLike | Formula, exog: ArrayLike | Data, *, treatment: Terms,
+        family: FamilyName = "gaussian", offset: Column | None = None,
         intercept: bool = True, absorb: ArrayLike | None = None, keep: Terms | None = None,
         weights: Column | None = None, cluster: Column | None = None, time: Column | None = None,
         panel: Panel | None = None, subset: ArrayLike | None = None, missing: Missing = "drop",
@@ -79,7 +87,8 @@ class DoubleLasso(Model):
     @classmethod
     @public
     def from_formula(  # type: ignore[override]
-        cls, formula: str, data: Data, *, treatment: Terms, keep: Terms | None = None,
+        cls, formula: str, data: Data, *, treatment: Terms,
+        family: FamilyName = "gaussian", offset: Column | None = None, keep: Terms | None = None,
         weights: Column | None = None, cluster: Column | None = None, time: Column | None = None,
         panel: Panel | None = None, subset: ArrayLike | None = None, missing: Missing = "drop",
         standardize: bool = True, eval_env: Namespace = 0,
@@ -105,6 +114,10 @@ class DoubleLasso(Model):
         return [self._layout.names[col] for col in self._layout.treatment]
 
     def _level(self, lam: PenaltyLevel) -> Level:
+        if (family := self._family) is not None:
+            who = f"DoubleLasso with family={family.name!r}"
+            level = read_level("lam", lam, ("plugin", *SEARCHES), who, self._sample)
+            return resolve_for(family, level, self._sample) if isinstance(level, Plugin) else level
         level = read_level("lam", lam, LassoPenalty.rules, type(self).__name__, self._sample)
         return resolve(level, self._sample) if isinstance(level, Plugin) else level
 
@@ -124,7 +137,7 @@ class DoubleLasso(Model):
         method
             The default, ``"selection_ridge"``, keeps every control, and shrinks those that no lasso
             selects. ``"double_selection"``, ``"partialling_out"``, and ``"cross_fit"`` or a
-            `CrossFit` drop those, and so rest on sparsity.
+            `CrossFit` drop those, and so rest on sparsity. Logit and Poisson have the first two.
         lam
             The rule for the penalty of every lasso, as in `Lasso.fit`.
 
@@ -142,7 +155,19 @@ class DoubleLasso(Model):
         ['IQ', 'KWW']
         """
         source, kind = self._source, CovType.read(self._layout, cov_type, cov_kwds, use_t)
+        if learners is not None:
+            self._require_least_squares(
+                "learners=", "For a binary treatment, use er.treatment_effect."
+            )
         method = read_method(self._sample, method, learners)
+        if method not in METHODS:
+            name = f"method={method!r}" if isinstance(method, str) else "Cross-fitting (cross_fit)"
+            self._require_least_squares(name, f"Use {METHODS[0]!r} or {METHODS[1]!r}.")
+        if self._family is not None:
+            return DoubleLassoLikelihoodResults._estimated(
+                source, self._family, str(method), self._level(lam), self.standardize,
+                likelihood_errors(kind, use_t),
+            )  # fmt: skip
         settings = method, self._level(lam), self.standardize, kind
         return self._results._of(
             source, treatment_effect(self._sample, self._layout.roles, *settings), *settings

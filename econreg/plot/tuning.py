@@ -77,7 +77,8 @@ def cv(result: Any, ax: Axes | None = None) -> Axes:
         (mark, f"Chosen: {canvas.describe_penalty(chosen, counts, symbol)}"),
     ]
     canvas.penalty_axis(ax, table[along].to_numpy(), counts, symbol)
-    ax.set_ylabel("Cross-validated mean squared error" if score == "mse" else IC(score).describe())
+    loss = {"mse": "mean squared error", "deviance": "mean deviance"}.get(score)
+    ax.set_ylabel(f"Cross-validated {loss}" if loss else IC(score).describe())
     canvas.legend(ax, items)
     return ax
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from numbers import Real
 
 from econreg.errors import counted
+from econreg.estimators.family import BoundedFamily
 from econreg.estimators.group import GroupPenalty
 from econreg.estimators.l1 import SqrtLassoPenalty
 from econreg.estimators.penalty import Penalty
@@ -23,7 +24,12 @@ _LOADINGS = {
 }
 
 
-def describe_penalty(description: Description, choice: PenaltyChoice, matrix: bool) -> None:
+def describe_penalty(
+    description: Description,
+    choice: PenaltyChoice,
+    matrix: bool,
+    family: BoundedFamily | None = None,
+) -> None:
     """Add the estimator, its levels and their rules. ``matrix`` is whether ridge had an ``M``."""
     penalty, layout, text = choice.penalty(), description.layout, Paragraph()
     description.facts += _facts(choice, penalty)
@@ -37,12 +43,19 @@ def describe_penalty(description: Description, choice: PenaltyChoice, matrix: bo
     by = penalty.phrase or penalty.title
     if penalty.reference:
         by += f" {text.aside(penalty.reference)}"
+    if family is not None:
+        by = f"{family.phrase} regression with {by.replace(' regression', '')}"
+        definition = definition.replace("RSS", "deviance")
     if definition:
         by += f", which {definition}"
     regressors = counted(len(layout.roles.controls), f"{scaled} regressor")
     text.add(f"We regress {layout.endog} on {regressors} by {by}.")
     write_kept(text, layout)
     _write_levels(text, choice, penalty, layout)
+    if family is not None and isinstance(choice.rule, Plugin):
+        text.add(
+            f"The loadings are those of the likelihood's scores {text.aside('score_loadings')}."
+        )
 
 
 def _settings(choice: PenaltyChoice) -> list[tuple[str, str]]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from econreg.errors import counted
+from econreg.estimators.family import BoundedFamily
 from econreg.inference.inversion import STRONG, WEAK
 from econreg.procedures.treatment.controls import AMPLE_ROWS, MOST_BIAS, RIDGE
 from econreg.procedures.treatment.effect import RidgeUse
@@ -32,17 +33,21 @@ def _method(text: Paragraph, method: Method) -> str:
     return f"{method.replace('_', ' ')} {text.aside(method)}"
 
 
-def write_post_lasso(text: Paragraph, selection: Selection, rule: Rule | None) -> None:
+def write_post_lasso(
+    text: Paragraph, selection: Selection, rule: Rule | None, family: BoundedFamily | None = None
+) -> None:
     """The refit, and its selection-robust rows."""
-    own = isinstance(rule, Plugin)
+    own, fitted = isinstance(rule, Plugin), "maximum likelihood" if family else "least squares"
     penalty = "the same rule" if own else f"the plug-in rule of {text.work('plugin')}"
     text.add(
-        f"We then refit the selected model by least squares {text.aside('post_lasso')}, whose "
+        f"We then refit the selected model by {fitted} {text.aside('post_lasso')}, whose "
         "standard errors take the selection as given. Selection-robust estimates are by "
         f"{_method(text, selection.debiased_by)} with {penalty}, taking each regressor in turn as "
         "the treatment."
     )
-    if selection.debiased_by == "selection_ridge":
+    if family is not None:
+        text.add(f"That is econreg's method, after {text.work('likelihood_selection')}.")
+    elif selection.debiased_by == "selection_ridge":
         text.add(
             "That is econreg's method: it adds what a lasso of the treatment selects at half the "
             f"penalty, and {_RIDGE}; with {AMPLE_ROWS} or more rows for each control it is least "
@@ -55,12 +60,25 @@ def write_post_lasso(text: Paragraph, selection: Selection, rule: Rule | None) -
         )
 
 
-def write_double_lasso(text: Paragraph, layout: Layout, fit: Treatment, selected: int) -> None:
+def write_double_lasso(
+    text: Paragraph,
+    layout: Layout,
+    fit: Treatment,
+    selected: int,
+    family: BoundedFamily | None = None,
+) -> None:
     """The method, what its lassos selected, and their penalty."""
     roles, how = layout.roles, ""
     if roles.instrumented:
         how = f"instrumental variables {text.aside('plugin', 'iv')}, using "
-    if fit.rest is None or fit.rest.ridged:
+    if family is not None:
+        how = f"{family.phrase} regression with "
+        if fit.rest is None or fit.rest.ridged:
+            ridge = "" if fit.rest is None else f" and ridge {text.aside('ridge')}"
+            how += f"double selection {text.aside('likelihood_selection')}{ridge}"
+        else:
+            how += "every control"
+    elif fit.rest is None or fit.rest.ridged:
         how += _method(text, fit.method)
     else:
         how += "every control" if roles.instrumented else "least squares with every control"

@@ -20,6 +20,7 @@ from econreg.errors import (
     check_number,
     printable,
 )
+from econreg.estimators.family import BoundedFamily
 from econreg.inference.cov_types import CovType
 from econreg.inference.hypotheses import TestResult
 from econreg.inference.outcome_means import mean_where_zero
@@ -113,6 +114,8 @@ class Results(Described):
     _shows_diagnostics: ClassVar[bool] = True
     #: The call that made it. A loaded result has none.
     _origin: Origin | None = None
+    #: The distribution of the outcome; ``None`` for least squares.
+    _family: BoundedFamily | None = None
 
     def __init_subclass__(
         cls, saved_as: str = "", sections: tuple[type[Section], ...] = ()

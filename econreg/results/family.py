@@ -47,6 +47,8 @@ class FamilyResults(Results):
     0.069
     """
 
+    _family: BoundedFamily
+
     def __init__(self, record: FitRecord, rows: FittedRows | None, model: Any = None) -> None:
         super().__init__(record, rows, model)
         own = self._likelihood = record[Likelihood]

@@ -10,7 +10,7 @@ from econreg.estimators.group import GroupPenalty
 from econreg.report.description import Description
 from econreg.results.penalized import PENALIZED
 from econreg.results.recording import DEFAULT_ERRORS, FittedRows
-from econreg.results.selection import record_selection
+from econreg.results.selection import Debiaser, record_selection
 from econreg.results.sparse import SparseResults
 from econreg.sample.transform import positions
 from econreg.saving.record import Later, Section
@@ -82,7 +82,9 @@ class GroupLassoResults(SparseResults, saved_as="group_lasso", sections=(*PENALI
             loadings = np.ones(len(design.cols))
         selected, margins = design.cols[_selected(solved)], Later(_margins, solved)
         return (
-            record_selection(rows.sample, choice.rule, selected, margins, loadings, DEFAULT_ERRORS),
+            record_selection(
+                Debiaser(rows.sample, choice.rule, selected, margins), loadings, DEFAULT_ERRORS
+            ),
         )
 
     @property

@@ -110,25 +110,19 @@ class PenalizedResults(PenaltyPart, saved_as="penalized", sections=PENALIZED):
         rows = rows._replace(solved=solved)
         values = in_data_units(design, choice.path.coefs)[0]
         fit = record_fit(rows, choice.penalty.title, coefficient_names(layout), values)
-        settings = choice.penalty.settings
-        penalty = PenaltyChoice(
-            estimator=choice.penalty.key,
-            standardize=design.standardize,
-            lam=choice.lam,
-            rule=choice.rule,
-            lam2=settings.pop("lam2", None),
-            rule2=choice.rule2,
-            power=settings.pop("p", None),
-            settings=settings,
-        )
         solution = Solution(
             df_model=Later(_df_model, solved),
             optimality=float(choice.path.optimality[0]),
             standardized_coefficients=b * design.inverse * design.rms,
             curve=choice.curve,
-            notes=Later(_notes, solved),
+            notes=Later(search_notes, solved),
         )
-        sections = (fit, penalty, solution, *cls._own_sections(rows, solved, fit))
+        sections = (
+            fit,
+            record_penalty(design, choice),
+            solution,
+            *cls._own_sections(rows, solved, fit),
+        )
         return cls(FitRecord(layout, data.coder, sections), rows, data.model)
 
     @staticmethod
@@ -189,7 +183,8 @@ class PenalizedResults(PenaltyPart, saved_as="penalized", sections=PENALIZED):
     def cv(self) -> pd.DataFrame | None:
         """The search's curve, if one was run: ``lam``, any ``lam2``, and the score.
 
-        The score is ``mse``, with ``se`` for K-fold cross-validation, or an information criterion.
+        The score is ``mse`` or the mean ``deviance``, with ``se`` for K-fold cross-validation; or
+        else an information criterion.
         """
         curve = self._record[Solution].curve
         return None if curve is None else curve.copy()
@@ -210,7 +205,7 @@ class PenalizedResults(PenaltyPart, saved_as="penalized", sections=PENALIZED):
         description, layout, penalty = super()._describe(), self._layout, self._penalty
         description.short_title = penalty.short_title or self.title
         description.facts.append(("Df Model", f"{round(self.df_model, 2):,g}"))
-        describe_penalty(description, self._choice, self._has_matrix)
+        describe_penalty(description, self._choice, self._has_matrix, self._family)
         sizes = self._listed().abs().sort_values(ascending=False, kind="stable")
         description.ranked = [*sizes.index, *filter(None, [layout.intercept])]
         description.others = "Shrunk" if penalty.shrinks else "Dummies"
@@ -236,13 +231,27 @@ class PenalizedResults(PenaltyPart, saved_as="penalized", sections=PENALIZED):
         return [plain_panel(frame, style)], style.omitted(len(listed))
 
 
+def record_penalty(design: StandardizedDesign, choice: Choice) -> PenaltyChoice:
+    settings = choice.penalty.settings
+    return PenaltyChoice(
+        estimator=choice.penalty.key,
+        standardize=design.standardize,
+        lam=choice.lam,
+        rule=choice.rule,
+        lam2=settings.pop("lam2", None),
+        rule2=choice.rule2,
+        power=settings.pop("p", None),
+        settings=settings,
+    )
+
+
 def _df_model(solved: Solved) -> float:
     design, choice = solved
     kept = design.sample.df_unpenalized - design.sample.df_absorbed
     return float(choice.penalty.df(design.problem, choice.path)[0]) + kept
 
 
-def _notes(solved: Solved) -> list[str]:
+def search_notes(solved: Solved) -> list[str]:
     notes, rule = idle_notes(solved.design), solved.choice.rule
     if isinstance(rule, IC) and rule.kind != "aicc" and saturates(solved.design):
         notes.append(

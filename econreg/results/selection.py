@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from econreg.errors import check_choice, counted
+from econreg.errors import NoDataError, check_choice, counted
+from econreg.estimators.family import BoundedFamily
 from econreg.inference.cov_types import CovType
 from econreg.inference.estimates import EstimateTable, Row, estimate_table
 from econreg.lazy import lazy
@@ -31,33 +31,32 @@ MOST_DEBIASED = 20
 MOST_SAVED = 200
 
 
-class _Debiaser:
+class Debiaser(NamedTuple):
     """Selection-robust rows for the columns of one sparse fit."""
 
-    def __init__(
-        self, sample: Sample, rule: Rule | None, selected: Ints,
-        margins: Callable[[], Floats | None],
-    ) -> None:  # fmt: skip
-        self.sample, self.rule, self.selected, self.margins = sample, rule, selected, margins
+    sample: Sample
+    rule: Rule | None
+    selected: Ints
+    margins: Later[Floats | None]
+    family: BoundedFamily | None = None
 
     def rows(self, cols: Ints, kind: CovType, method: str) -> dict[str, Row]:
         margins = self.margins()
         by_column = {} if margins is None else dict(zip(self.selected, margins, strict=True))
-        rows = debias(self.sample, cols, method, plugin_for(self.rule), kind, by_column)
+        rule = plugin_for(self.rule)
+        rows = debias(self.sample, cols, method, rule, kind, by_column, self.family)
         return {self.sample.layout.names[col]: row for col, row in zip(cols, rows, strict=True)}
 
     def for_file(self, kind: CovType) -> dict[str, Row]:
         cols = np.sort(positions(self.sample.layout.keep, self.selected))
-        shown, more = cols[:MOST_DEBIASED], cols[MOST_DEBIASED:MOST_SAVED]
+        most = MOST_DEBIASED if self.family else MOST_SAVED  # a likelihood's cost many fits each
+        shown, more = cols[:MOST_DEBIASED], cols[MOST_DEBIASED:most]
         return self.rows(shown, kind, DEBIASING[0]) | self.rows(more, kind, DEBIASING[0])
 
 
-def record_selection(
-    sample: Sample, rule: Rule | None, selected: Ints, margins: Later[Floats | None],
-    loadings: Floats, kind: CovType,
-) -> Selection:  # fmt: skip
-    debiased = Later(_Debiaser(sample, rule, selected, margins).for_file, kind)
-    return Selection(selected, debiased, DEBIASING[0], margins, loadings)
+def record_selection(debiaser: Debiaser, loadings: Floats, kind: CovType) -> Selection:
+    debiased = Later(debiaser.for_file, kind)
+    return Selection(debiaser.selected, debiased, DEBIASING[0], debiaser.margins, loadings)
 
 
 def debiasing_note(method: str, rows: list[Row]) -> str:
@@ -87,10 +86,16 @@ class SelectionPart(PenaltyPart):
         """The kept and the selected columns, in the design's order."""
         return self._named(np.sort(positions(self._layout.keep, self._selection.selected)))
 
+    @property
+    def _debiaser(self) -> Debiaser:
+        if self._fitted_rows is None:
+            raise NoDataError
+        own, sample = self._selection, self._saved_rows().sample  # with any separated rows
+        return Debiaser(sample, self.rule, own.selected, own.margins, self._family)
+
     def _debias(self, names: list[str], kind: CovType, method: str) -> dict[str, Row]:
-        place, selection = {name: c for c, name in enumerate(self._layout.names)}, self._selection
-        debiaser = _Debiaser(self._sample, self.rule, selection.selected, selection.margins)
-        return debiaser.rows(positions([place[name] for name in names]), kind, method)
+        place = {name: c for c, name in enumerate(self._layout.names)}
+        return self._debiaser.rows(positions([place[name] for name in names]), kind, method)
 
     @lazy
     def _leading_rows(self) -> dict[str, Row]:

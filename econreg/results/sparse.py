@@ -23,8 +23,14 @@ from econreg.results.base import uses_data
 from econreg.results.penalized import PENALIZED, PenalizedResults
 from econreg.results.recording import DEFAULT_ERRORS, FittedRows, LiveData
 from econreg.results.refitting import LinearFit
-from econreg.results.regression import OLSResults, record_least_squares
-from econreg.results.selection import MOST_DEBIASED, SelectionPart, debiasing_note, record_selection
+from econreg.results.regression import InferenceResults, OLSResults, record_least_squares
+from econreg.results.selection import (
+    MOST_DEBIASED,
+    Debiaser,
+    SelectionPart,
+    debiasing_note,
+    record_selection,
+)
 from econreg.sample.transform import LinearCombination, positions
 from econreg.saving.record import FitRecord, Later, Section
 from econreg.saving.sections import (
@@ -94,7 +100,9 @@ class SparseResults(
             loadings = choice.penalty.weights(design.problem)
         later = Later(_margins, rows, solved)
         return (
-            record_selection(rows.sample, choice.rule, selected, later, loadings, DEFAULT_ERRORS),
+            record_selection(
+                Debiaser(rows.sample, choice.rule, selected, later), loadings, DEFAULT_ERRORS
+            ),
         )
 
     @property
@@ -138,9 +146,7 @@ class SparseResults(
         )
         cols = positions(self._layout.keep, own.selected)
         rows, (fit, *regression) = record_least_squares(self._sample, cols, kind, title)
-        selection = record_selection(
-            rows.sample, self.rule, own.selected, own.margins, own.loadings, kind
-        )
+        selection = record_selection(self._debiaser, own.loadings, kind)
         sections = (fit, self._choice, selection, *regression)
         post = PostLassoResults(replace(self._record, sections=sections), rows)
         post._origin = self._origin and self._origin._replace(post_lasso=True)
@@ -166,41 +172,14 @@ class SparseResults(
         return panels, [*notes, "For standard errors, use post_lasso() or debiased()."]
 
 
-class PostLassoResults(
-    OLSResults,
-    SelectionPart,
-    saved_as="post_lasso",
-    sections=(Fit, PenaltyChoice, Selection, Inference, LeastSquares),
-):
-    """Least squares on the columns that a sparse fit kept and selected.
-
-    Its ``lam`` and ``rule`` are those of the sparse fit.
-
-    Examples
-    --------
-    >>> import econreg as er
-    >>> homes = er.datasets.load("hprice1")
-    >>> er.lasso("price ~ lotsize + sqrft + bdrms", homes).fit().post_lasso().selected
-    ['sqrft', 'bdrms']
-    """
-
-    _has_stata_command = False
-
-    def _regressors_in_use(self) -> Ints:
-        raise EconregError(
-            "A post-lasso may have dropped confounders that are in the data. For robustness(), fit "
-            "er.double_lasso with that regressor as the treatment."
-        )
-
-    def _linear(self, what: str, whole: bool) -> LinearFit:
-        note = "This takes the selected columns as given; debiased() allows for their selection."
-        return super()._linear(what, whole)._replace(notes=(note,))
+class RefitPart(InferenceResults, SelectionPart):
+    """For a refit on the columns that a sparse fit kept and selected."""
 
     def _describe(self) -> Description:
         description = super()._describe()
-        describe_penalty(description, self._choice, matrix=False)
+        describe_penalty(description, self._choice, False, self._family)
         self._describe_selection(description)
-        write_post_lasso(description.estimation, self._selection, self.rule)
+        write_post_lasso(description.estimation, self._selection, self.rule, self._family)
         description.selected, description.others = self.selected, ""
         description.caveats = [
             "The refit's intervals take the selection as given, and fail where a dropped column "
@@ -227,6 +206,37 @@ class PostLassoResults(
             inference_panel(robust, style, self.df_resid, title),
         ]
         return panels, [*notes, debiasing_note(method, rows), *reasons(robust)]
+
+
+class PostLassoResults(
+    RefitPart,
+    OLSResults,
+    saved_as="post_lasso",
+    sections=(Fit, PenaltyChoice, Selection, Inference, LeastSquares),
+):
+    """Least squares on the columns that a sparse fit kept and selected.
+
+    Its ``lam`` and ``rule`` are those of the sparse fit.
+
+    Examples
+    --------
+    >>> import econreg as er
+    >>> homes = er.datasets.load("hprice1")
+    >>> er.lasso("price ~ lotsize + sqrft + bdrms", homes).fit().post_lasso().selected
+    ['sqrft', 'bdrms']
+    """
+
+    _has_stata_command = False
+
+    def _regressors_in_use(self) -> Ints:
+        raise EconregError(
+            "A post-lasso may have dropped confounders that are in the data. For robustness(), fit "
+            "er.double_lasso with that regressor as the treatment."
+        )
+
+    def _linear(self, what: str, whole: bool) -> LinearFit:
+        note = "This takes the selected columns as given; debiased() allows for their selection."
+        return super()._linear(what, whole)._replace(notes=(note,))
 
 
 class LavaResults(SparseResults, saved_as="lava", sections=(*PENALIZED, Selection, SparsePart)):

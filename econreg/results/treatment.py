@@ -81,22 +81,7 @@ class DoubleLassoResults(
         tested = union(roles.keep, effect.controls, exogenous)
         rows = fitted_rows(sample, effect.resid, tested, kind, cls._subject)
         classical = Later(_double_selection, sample, rule, standardize, kind)
-        treatment = Treatment(
-            method=method,
-            rule=rule,
-            standardize=standardize,
-            kept_by_fold=False,
-            controls=effect.controls,
-            instruments=effect.instruments,
-            selected_by={
-                s: tuple(layout.names[c] for c in cols) for s, cols in effect.steps.items()
-            },
-            rest=effect.rest,
-            double_selection=Later.known([]) if effect.rest is None else classical,
-            notes=Later(_notes, sample, standardize),
-            last_regression=effect.last,
-            split_estimates=effect.splits,
-        )
+        treatment = record_treatment(sample, effect, method, rule, standardize, classical)
         fit = record_fit(rows, cls._title, estimates.names, estimates.values)
         inference = Inference(kind, effect.rank, estimates)
         sections = (fit, treatment, inference, *cls._own_sections(sample, effect, kind))
@@ -178,7 +163,7 @@ class DoubleLassoResults(
         It leaves out those that a ridge shrinks. For partialling out it is the regression of
         residual on residual; for cross-fitting, the last such.
         """
-        return LastRegression(self)
+        return LastRegression.of(self)
 
     @uses_data
     def sensitivity(self) -> EstimateTable:
@@ -229,7 +214,7 @@ class DoubleLassoResults(
         else:
             description.facts.append(("Controls fitted", "all"))
             description.others = ", all fitted"
-        write_double_lasso(description.estimation, layout, own, len(selected))
+        write_double_lasso(description.estimation, layout, own, len(selected), self._family)
         return description
 
     def _body(self, style: Style) -> tuple[list[Panel], list[str]]:
@@ -258,13 +243,17 @@ class DoubleLassoResults(
 class LastRegression(InferenceResults):
     """A double lasso's last regression, which differs from it in the coefficients reported."""
 
-    def __init__(self, effects: DoubleLassoResults) -> None:
+    _effects: DoubleLassoResults
+
+    @classmethod
+    def of(cls, effects: DoubleLassoResults) -> Self:
         last, title = effects._treatment.last_regression, f"{effects.title}, last regression"
         record = effects._record.changing(
             Fit, title=title, names=last.names, coefficients=last.values
         )
-        super().__init__(record.changing(Inference, estimates=last), effects._fitted_rows)
-        self._effects = effects
+        result = cls(record.changing(Inference, estimates=last), effects._fitted_rows)
+        result._effects = effects
+        return result
 
     def _linear(self, what: str, whole: bool) -> LinearFit:
         return self._effects._linear(what, whole)
@@ -415,6 +404,28 @@ class IVLassoResults(
     def _body(self, style: Style) -> tuple[list[Panel], list[str]]:
         panels, notes = super()._body(style)
         return panels, [*notes, "The diagnostics are of the reduced form."]
+
+
+def record_treatment(
+    sample: Sample, effect: Effect, method: Method, rule: Level, standardize: bool,
+    classical: Later[list[Row]],
+) -> Treatment:  # fmt: skip
+    """``classical`` gives the rows of double selection, to set beside selection with ridge."""
+    layout = sample.layout
+    return Treatment(
+        method=method,
+        rule=rule,
+        standardize=standardize,
+        kept_by_fold=False,
+        controls=effect.controls,
+        instruments=effect.instruments,
+        selected_by={s: tuple(layout.names[c] for c in cols) for s, cols in effect.steps.items()},
+        rest=effect.rest,
+        double_selection=Later.known([]) if effect.rest is None else classical,
+        notes=Later(_notes, sample, standardize),
+        last_regression=effect.last,
+        split_estimates=effect.splits,
+    )
 
 
 def _notes(sample: Sample, standardize: bool) -> list[str]:

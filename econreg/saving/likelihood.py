@@ -57,3 +57,11 @@ class MaximumLikelihood(Section):
     correction: Annotated[str, choice("", "analytical", "conditional")]
     dropped: Annotated[Ints, COLUMNS]
     slopes_test: Annotated[Later[TestResult], later(TEST)]
+
+
+@dataclass(frozen=True)
+class Stepped(Section):
+    """Whether a double lasso's estimates are one corrected step, and not a likelihood's maximum."""
+
+    key = "likelihood_effect"
+    one_step: Annotated[bool, FLAG]

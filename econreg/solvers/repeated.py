@@ -49,7 +49,11 @@ class RepeatedL1:
         lower, failed = lapack.dpotrf(block, lower=True, clean=False)
         if failed or (lower.diagonal() < 1e-4 * self.norms[used]).any():
             used = used[:0]  # the solver must choose among collinear columns itself
-        r, rhs, active = np.empty(room * (room + 1) // 2), np.empty((2, room)), np.empty(room, np.intp)
+        r, rhs, active = (
+            np.empty(room * (room + 1) // 2),
+            np.empty((2, room)),
+            np.empty(room, np.intp),
+        )
         b, k = np.zeros(len(start)), len(used)
         b[used], active[:k] = start[used], used
         rhs[1, :k] = self.weights[used] * np.sign(b[used])

@@ -11,6 +11,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from econreg.estimators.family import LOGIT, BoundedFamily
+from econreg.estimators.identification import Identification, identify
 from econreg.estimators.likelihood import Unseparated, maximum_likelihood
 from econreg.estimators.newton import newton
 from econreg.inference.cov_types import CovType
@@ -19,7 +20,6 @@ from econreg.inference.estimates import Estimates, coefficients, ordered
 from econreg.inference.regression import Regression, least_squares, to_the_end
 from econreg.inference.room import check_room
 from econreg.procedures.likelihood.conditional import conditional_fit, short_units
-from econreg.procedures.likelihood.identification import Identification, identify
 from econreg.procedures.likelihood.incidental import GivenSlopes, corrected_slopes
 from econreg.sample.sample import Sample
 from econreg.sample.transform import LinearIndex, positions

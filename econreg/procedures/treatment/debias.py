@@ -11,9 +11,15 @@ import numpy as np
 
 from econreg import parallel
 from econreg.errors import EconregError
+from econreg.estimators.family import BoundedFamily
 from econreg.inference.cov_types import CovType
 from econreg.inference.estimates import Estimates, Row
 from econreg.inference.inversion import Selected
+from econreg.procedures.likelihood.effect import (
+    by_maximum_likelihood,
+    has_ample_rows,
+    likelihood_effect,
+)
 from econreg.procedures.treatment.controls import (
     MOST_BIAS,
     Controls,
@@ -203,6 +209,27 @@ def _by_selection_ridge(sample: Sample, cols: Ints, rule: Plugin, kind: CovType)
     return found
 
 
+def _by_likelihood(
+    family: BoundedFamily, method: str, sample: Sample, cols: Ints, rule: Plugin, kind: CovType
+) -> ByColumn:
+    """For logit or Poisson: by one fit if the rows are ample, and else by a double lasso each."""
+    roles, found = sample.layout.roles, ByColumn()
+
+    def beside_all(some: Ints) -> Estimates:
+        own = _as_treatment(roles, some)
+        return by_maximum_likelihood(sample, family, own, own.controls, kind).effect.estimates
+
+    def alone(some: Ints) -> Estimates:
+        own = _as_treatment(roles, some)
+        return likelihood_effect(sample, family, own, method, rule, True, kind).effect.estimates
+
+    if method == "selection_ridge" and has_ample_rows(sample, family, roles):
+        return _together(beside_all, cols)
+    for each in parallel.run(partial(_together, alone), list(cols[:, None]), "Debiasing", False):
+        found |= each
+    return found
+
+
 def margins(
     sample: Sample, keep: Ints, slopes: LinearCombination, resid: LinearCombination
 ) -> Floats:
@@ -222,7 +249,7 @@ def margins(
 
 def debias(
     sample: Sample, cols: Ints, method: str, rule: Plugin, kind: CovType,
-    picked: dict[int, Floats] | None = None,
+    picked: dict[int, Floats] | None = None, family: BoundedFamily | None = None,
 ) -> list[Row]:  # fmt: skip
     """A row for each of ``cols``. Those that were ``picked``, with their `margins`, allow for it.
 
@@ -231,7 +258,10 @@ def debias(
     to the other side of the penalty. The interval is conditional on the estimate's lying outside
     that stretch (Weinstein, Fithian and Benjamini 2013).
     """
+    estimator: Callable[[Sample, Ints, Plugin, CovType], ByColumn]
     estimator = _by_double_selection if method == "double_selection" else _by_selection_ridge
+    if family is not None:
+        estimator = partial(_by_likelihood, family, method)
     found, rows = estimator(sample, np.unique(cols), rule, kind) if len(cols) else {}, []
     for col in cols:
         row, squares = found[col]

@@ -12,10 +12,12 @@ import numpy as np
 
 from econreg.errors import ConvergenceError, EconregError
 from econreg.estimators.family import BoundedFamily
+from econreg.estimators.identification import Identification, identify
 from econreg.estimators.l1 import LassoPenalty
 from econreg.estimators.likelihood import Unseparated, maximum_likelihood
 from econreg.estimators.newton import InnerSolver, Step, newton, working_sample
 from econreg.estimators.penalty import Path, Penalty
+from econreg.inference.regression import least_squares
 from econreg.lazy import lazy
 from econreg.sample.sample import Sample
 from econreg.sample.transform import LinearCombination, LinearIndex, positions
@@ -115,6 +117,22 @@ class LikelihoodDesign(StandardizedDesign):
     def coefs(self, slopes: LinearCombination) -> Floats:
         """The penalized coefficients on the penalty's scale; for several fits, a row each."""
         return slopes.on(self.base.every)[self.cols].T * reciprocal(self.inverse)
+
+    @lazy
+    def identification(self) -> Identification:
+        """Which of the intercept and the kept columns the rows that are left identify."""
+        return identify(self.rows, self.keep, least_squares(self.null.working, self.keep))
+
+    def coefficients(self, index: LinearIndex) -> Floats:
+        """All the coefficients of a fit, or a row for each of several. NaN is not identified."""
+        sample, layout, lost = self.base, self.base.layout, self.identification.unidentified
+        slopes = np.atleast_2d(index.slopes.on(sample.every).T)
+        slopes[:, self.keep[lost[len(lost) - len(self.keep) :]]] = np.nan
+        if layout.intercept is None:
+            return slopes[:, : sample.y]
+        constant = np.nan if lost[0] else index.constant + slopes[:, sample.one]
+        at = min(layout.intercept_at, sample.y)
+        return np.insert(slopes[:, : sample.y], at, constant / layout.intercept_value, axis=1)
 
     def refit(self, used: Ints) -> tuple[Unseparated, Step]:
         """Maximum likelihood on the kept columns and those at the places ``used``."""

@@ -83,7 +83,9 @@ class Split:
                     links = family.link(np.clip(sums[:, 1:] / sums[:, :1], 0, family.largest))
                     shift = np.clip(links[:, :1] - links[:, 1:], -50, 50)
                 effects[f] += np.where(np.isfinite(links[:, :1]), shift, np.nan)
-                largest = max(largest, np.nan_to_num(np.abs(shift[np.isfinite(links[:, 0])])).max(initial=0.0))
+                largest = max(
+                    largest, np.nan_to_num(np.abs(shift[np.isfinite(links[:, 0])])).max(initial=0.0)
+                )
             if largest < 1e-4:  # the deviance is off by the square of this
                 break
 
@@ -135,7 +137,9 @@ def held_out_deviance(design: LikelihoodDesign, rule: CV) -> Scorer:
 
     def score(candidates: Sequence[Candidate]) -> list[tuple[Floats, Floats]]:
         threads = sample.rows.in_memory and sample.nobs * len(design.cols) > 200_000
-        table = np.array(parallel.run(partial(losses, candidates), each, "Cross-validation", threads))
+        table = np.array(
+            parallel.run(partial(losses, candidates), each, "Cross-validation", threads)
+        )
         if not len(table) or not table[:, -1].any():
             raise EconregError(
                 "No fold has rows both to train on and to predict. Use fewer folds, or give lam "

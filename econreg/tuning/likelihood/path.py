@@ -39,7 +39,10 @@ class _Block:
         at: Floats, start: Floats,
     ) -> None:  # fmt: skip
         sample, p, k = design.base, len(members), len(design.keep)
-        self.inverse, self.space = design.inverse[members], Coordinates(sample, design.keep, design.cols)
+        self.inverse, self.space = (
+            design.inverse[members],
+            Coordinates(sample, design.keep, design.cols),
+        )
         self.places = np.append(members, np.arange(len(design.cols), len(at)))
         if p < len(design.cols):
             cols = positions(design.cols[members], design.keep, [sample.y])
@@ -51,7 +54,9 @@ class _Block:
             problem, ridge = self.hessian.problem, getattr(penalty, "lam2", 0.0)
             if not isinstance(problem, Gram):
                 problem = Gram(problem.cross(np.arange(p)), problem.c, problem.yy)
-            self.solver = RepeatedL1(problem, weights[members], ridge, start[members] * reciprocal(self.inverse))
+            self.solver = RepeatedL1(
+                problem, weights[members], ridge, start[members] * reciprocal(self.inverse)
+            )
         else:
             self.solver = RepeatedRidge(self.hessian.problem)
 
@@ -64,7 +69,9 @@ class _Block:
         b = fits[:, : len(every)] * reciprocal(self.inverse)
         solved = self.solver.solve(places, hessian.problem.times(every, b) + gradients, lams)
         change = solved - b
-        squares += (hessian.problem.times(every, change) * change).sum(axis=1) / hessian.quadratic.root**2
+        squares += (hessian.problem.times(every, change) * change).sum(
+            axis=1
+        ) / hessian.quadratic.root**2
         fits = fits + hessian.complete(self.space, moves, change * self.inverse)
         fits[:, : len(every)] = solved * self.inverse
         return fits, np.sqrt(np.abs(squares))
@@ -119,15 +126,25 @@ def follow(
     if done:
         yield np.tile(known[0], (done, 1))
     while done < len(lams):
-        room = (np.count_nonzero(known[1, :p]) + 200 if screened else p * sparse) ** 2 + len(known[1])
+        room = (np.count_nonzero(known[1, :p]) + 200 if screened else p * sparse) ** 2 + len(
+            known[1]
+        )
         some = lams[done : done + max(min(int(size), MOST_NUMBERS // room), 1)]
         some, solved, members, ratio = some[some > 0], known[:0], every, 1.0
         if len(some):
-            ahead = np.minimum((levels[1] - some) / (levels[0] - levels[1]), 2.0 * np.arange(1, len(some) + 1)) if np.isfinite(levels[0]) else 0 * some
+            ahead = (
+                np.minimum(
+                    (levels[1] - some) / (levels[0] - levels[1]), 2.0 * np.arange(1, len(some) + 1)
+                )
+                if np.isfinite(levels[0])
+                else 0 * some
+            )
             guesses = known[1] + np.outer(ahead, known[1] - known[0])
             if screened:
                 expected = gradients[1] + ahead[-1:, None] * (gradients[1] - gradients[0])
-                members = np.flatnonzero(_likely(expected, some[-1:], weights) | forced | known[:, :p].any(axis=0))
+                members = np.flatnonzero(
+                    _likely(expected, some[-1:], weights) | forced | known[:, :p].any(axis=0)
+                )
             with suppress(ConvergenceError):  # the damped loop below decides that
                 block = _Block(design, penalty, weights, members, guesses[len(some) // 2], known[1])
                 solved, ratio = block.solve(guesses, some, tolerance)
@@ -145,7 +162,10 @@ def follow(
             start = space.index(known[1])
             solved = space.of(design.solve(penalty, lams[done], start).fitted)[None]
         size = min(max(size * (2 if ratio < 0.15 else 1 if ratio < 0.35 else 0.6), 2), 64)
-        known, gradients = np.vstack([known, solved[-2:]])[-2:], np.vstack([gradients, found[-2:]])[-2:]
+        known, gradients = (
+            np.vstack([known, solved[-2:]])[-2:],
+            np.vstack([gradients, found[-2:]])[-2:],
+        )
         levels = np.append(levels, lams[done : done + len(solved)])[-2:]
         done += len(solved)
         yield solved
@@ -154,10 +174,16 @@ def follow(
 def exact_path(design: LikelihoodDesign, penalty: Penalty, lams: Floats) -> tuple[Path, Floats]:
     """The solutions in the order of ``lams``, each checked, and their `Coordinates`."""
     rising, place = np.unique(lams, return_inverse=True)
-    space, falling, p = Coordinates(design.base, design.keep, design.cols), rising[::-1], len(design.cols)
+    space, falling, p = (
+        Coordinates(design.base, design.keep, design.cols),
+        rising[::-1],
+        len(design.cols),
+    )
     fits = np.vstack(list(follow(design, penalty, falling, EXACT)))
     coefs = fits[:, :p] * reciprocal(design.inverse)
-    gradients = Hessian.scores(space, design.family, fits)[0][:p].T * design.inverse / design.base.nobs
+    gradients = (
+        Hessian.scores(space, design.family, fits)[0][:p].T * design.inverse / design.base.nobs
+    )
     optimality = design.breach(penalty, falling, coefs, gradients)
     for m in np.flatnonzero(~(optimality <= KKT_TOLERANCE)):
         one = design.solve(penalty, falling[m], space.index(fits[m]))

@@ -68,7 +68,9 @@ class Hessian:
         self.problem: Problem = self.quadratic.problem
 
     @staticmethod
-    def scores(space: Coordinates, family: BoundedFamily, fits: Floats) -> tuple[Floats, Floats, Effects]:
+    def scores(
+        space: Coordinates, family: BoundedFamily, fits: Floats
+    ) -> tuple[Floats, Floats, Effects]:
         """The sums of ``y - mean``: times each centred regressor, alone, and by level."""
         cols, sizes = space.regressors, space.sample.absorber.sizes
         slopes, constant, effects = space.split(fits)

@@ -1,0 +1,229 @@
+"""The effects of treatments in a logit or Poisson model with many controls.
+
+Double selection is that of Belloni, Chernozhukov and Wei (2016): a lasso of the outcome, a linear
+lasso of each treatment under that fit's working weights, and maximum likelihood on the union.
+
+Selection with ridge, which is ours, takes one Newton step from a *pilot* that shrinks the controls
+enough to be stable. That step is the linear model's selection with ridge, in the pilot's working
+sample. Fitting many controls, however lightly, pushes a logit's coefficients away from 0, so the
+step's second-order bias is taken off. The constants were chosen by simulation.
+"""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from econreg.errors import EconregError, counted
+from econreg.estimators.family import LOGIT, BoundedFamily
+from econreg.estimators.identification import Identification
+from econreg.estimators.l1 import LassoPenalty
+from econreg.estimators.likelihood import SeparationError, Unseparated
+from econreg.estimators.newton import newton, width_of, working_sample
+from econreg.estimators.spectral import RidgePenalty
+from econreg.inference.cov_types import CovType
+from econreg.inference.regression import Regression
+from econreg.procedures.likelihood.fit import LikelihoodFit, fit_likelihood
+from econreg.procedures.likelihood.incidental import GivenSlopes, effect_variance
+from econreg.procedures.treatment.controls import Controls, distinct_controls, ridge_penalty
+from econreg.procedures.treatment.effect import Effect, RidgeUse
+from econreg.procedures.treatment.identification import check_identified
+from econreg.procedures.treatment.selection import Selection, lassos, select
+from econreg.procedures.treatment.selection_ridge import (
+    at_half_penalty,
+    check_all_controls,
+    least_squares_effects,
+    ridge_effect,
+    with_faint_predictors,
+)
+from econreg.sample.layout import Roles
+from econreg.sample.sample import Sample
+from econreg.sample.transform import Chunk, LinearCombination, LinearIndex, positions
+from econreg.tuning.choose import choose
+from econreg.tuning.likelihood.design import IndexPath, LikelihoodDesign
+from econreg.tuning.likelihood.plugin import pilot_index
+from econreg.tuning.rules import Level
+from econreg.typing import Floats, Ints
+
+METHODS = ("selection_ridge", "double_selection")
+
+#: The pilot's ridge is the prior that its controls together add this variance to the index.
+PILOT_VARIANCE = 0.5
+
+
+class LikelihoodEffect(NamedTuple):
+    """The effects, the rows that gave them, and the equation; ``fit`` if no ridge took part."""
+
+    effect: Effect
+    rows: Unseparated
+    index: LinearIndex
+    identification: Identification
+    fit: LikelihoodFit | None = None
+
+
+def has_ample_rows(sample: Sample, family: BoundedFamily, roles: Roles) -> bool:
+    """Whether maximum likelihood on all q controls has a bias that is small beside its error.
+
+    Their ratio grows as ``q / sqrt(m)``, for ``m`` rows with the rarer kind of outcome.
+    """
+
+    def counts(chunk: Chunk) -> Floats:
+        return np.array([np.sum(chunk.outcome > 0), np.sum(chunk.outcome < family.largest)])
+
+    count = len(distinct_controls(sample, roles))
+    enough = 4 * count**2 <= sample.reduce(counts, 4).min()
+    return bool(enough and not ridge_penalty(sample, roles.keep, count)) or not count
+
+
+def _check_finite(rows: Unseparated, found: Identification, cols: Ints, treatment: Ints) -> None:
+    """Refuse a treatment among ``cols`` that only separated rows would identify."""
+    lost = cols[found.unidentified[len(found.unidentified) - len(cols) :]]
+    for col in np.intersect1d(treatment, lost):
+        layout = rows.whole.layout
+        raise EconregError(
+            f"The effect of {layout.names[col]!r} has no finite estimate. The model predicts "
+            f"{layout.endog} perfectly in {counted(rows.count, 'row')} (separation), and the other "
+            "rows do not identify it. Pool the treatment's rare values, or use a linear model."
+        )
+
+
+def _select(design: LikelihoodDesign, roles: Roles, level: Level) -> Selection:
+    """The lasso of the outcome, with the treatments unpenalized, and those of the treatments."""
+    if not design.live:
+        return Selection(design.cols[:0], [design.cols[:0]] * len(roles.treatment))
+    path = choose(design, LassoPenalty(), level).path
+    assert isinstance(path, IndexPath)
+    used, targets = np.flatnonzero(path.coefs[0]), [*map(LinearCombination.of, roles.treatment)]
+    working = working_sample(design.base, design.family, pilot_index(design, used, path.fitted))
+    treatments = select(working, roles.keep, design.cols, targets, level, design.standardize)
+    return Selection(design.cols[used], treatments)
+
+
+def by_maximum_likelihood(
+    sample: Sample, family: BoundedFamily, roles: Roles, controls: Ints, kind: CovType
+) -> LikelihoodEffect:
+    """The fit on the treatments, the kept columns and these controls."""
+    check_identified(sample, roles, controls)
+    fit = fit_likelihood(sample, family, positions(roles.treatment, roles.keep, controls))
+    _check_finite(fit.rows, fit.identification, fit.cols, roles.treatment)
+    last, regression = fit.estimates(kind), fit.regression
+    estimates = last.only([sample.layout.names[col] for col in roles.treatment])
+    effect = Effect(estimates, last, regression.resid, regression.rank, controls, controls[:0])
+    return LikelihoodEffect(effect, fit.rows, fit.index, fit.identification, fit)
+
+
+def _dispersion(design: LikelihoodDesign, index: LinearIndex) -> float:
+    """The variance of the weighted scores, as a multiple of the Hessian."""
+    family = design.family
+
+    def sums(chunk: Chunk) -> Floats:
+        y = chunk.outcome
+        resid, h = family.residual_and_variance(y, index(chunk) + chunk.offset)
+        variance = h - y * (1 - y) if family is LOGIT else resid**2  # as in `effect_variance`
+        return np.array([chunk.weights**2 @ variance, chunk.weights @ h])
+
+    return max(float(np.divide(*design.base.reduce(sums, width_of(index)))), 0.0)
+
+
+def _pilot(
+    design: LikelihoodDesign, outcome: Ints, every: Ints
+) -> tuple[LikelihoodDesign, LinearIndex]:
+    """The fit whose ridge spares the controls that predict the outcome, if it then exists."""
+    whole, family, keep = design.rows.whole, design.family, design.keep
+    try:
+        own = LikelihoodDesign(
+            whole, family, positions(keep, outcome), np.setdiff1d(every, outcome)
+        )
+    except SeparationError:
+        own = LikelihoodDesign(whole, family, keep, every)
+    if not own.live:
+        return own, own.null.index
+    dispersion = 1.0 if family is LOGIT else _dispersion(own, own.null.index) or 1.0
+    lam = dispersion * len(every) / own.base.nobs / PILOT_VARIANCE
+    return own, own.solve(RidgePenalty(), lam).fitted
+
+
+def _bias(
+    design: LikelihoodDesign, pilot: LinearIndex, step: LinearIndex, regression: Regression,
+    treatment: Ints,
+) -> Floats:  # fmt: skip
+    """The bias of estimates ``a'z`` from one Newton step, which changes the index by ``step``.
+
+    Expanding the mean about the pilot gives ``sum(a k (step^2 - v)) / 2``, where ``k`` is the
+    skewness and ``v`` the variance of the row's new index. At a maximum of the likelihood the step
+    is 0, and this is the bias of Cox and Snell (1968), or with effects that of `incidental`.
+    """
+    working, family, (cols, coefs) = regression.sample, design.family, regression.columns
+    basis, contrast = LinearCombination(cols, coefs[:, :-1]), regression.contrast
+    scale = _dispersion(design, pilot) * working.transform.weight_scale
+    products, absorbed = working.combined_products(basis), None  # a ridge's are less than I
+    if family is LOGIT and working.layout.effects:
+        absorbed = effect_variance(design.base, family, pilot)
+
+    def sums(chunk: Chunk) -> Floats:
+        q = chunk.combine(basis)
+        variance = scale * (q @ products * q).sum(axis=1) / chunk.weights
+        variance += absorbed(chunk) if absorbed else 0.0
+        errors = family.skewness(pilot(chunk) + chunk.offset) * (step(chunk) ** 2 - variance) / 2
+        a = q[:, : len(contrast)] @ contrast
+        return np.array([chunk.root * errors @ a, (a * chunk.take(treatment)).sum(axis=0)])
+
+    # A contrast may have been rescaled for its variance; the true weights have a'd = 1.
+    return np.divide(*working.reduce(sums, 2 * len(cols)))
+
+
+def _with_ridge(
+    design: LikelihoodDesign, roles: Roles, found: Selection, level: Level, kind: CovType
+) -> LikelihoodEffect:
+    sample, selected = design.base, found.controls(roles)
+    own, pilot = _pilot(design, found.outcome, distinct_controls(sample, roles))
+    _check_finite(own.rows, own.identification, own.keep, roles.treatment)
+    working = working_sample(own.base, own.family, pilot)
+    targets = [*map(LinearCombination.of, roles.treatment)]
+    faint = lassos(sample, roles.keep, roles.controls, targets, at_half_penalty(level))
+    free = with_faint_predictors(sample, roles.keep, selected, faint)
+    every = distinct_controls(working, roles)
+    controls = Controls.of(working, roles, free, roles.treatment, every, targets)
+    regression = least_squares_effects(controls, roles, kind)
+    if controls.space.loads.size:
+        check_all_controls(controls, roles, selected[:0])
+    solved = working.fitted_index(controls.equation(regression, roles.treatment, kind)[0])
+    stepped = replace(solved, effects=tuple(map(np.add, solved.effects, pilot.effects)))
+    bias = _bias(own, pilot, stepped.plus(pilot, -1.0), regression, roles.treatment)
+    regression = replace(regression, params=regression.params - bias)
+    effect = ridge_effect(controls, roles, regression, kind, selected, selected[:0])
+    # The step's slopes of the controls are too noisy to predict with, so the pilot's are kept.
+    moved = pilot.slopes.on(sample.every)[roles.treatment] - regression.params
+    slopes = pilot.slopes.minus(roles.treatment, moved)
+    start = replace(
+        pilot,
+        slopes=slopes,
+        constant=pilot.constant + working.transform.centre[roles.treatment] @ moved,
+    )
+    index = newton(own.base, own.family, GivenSlopes(slopes), start).index
+    return LikelihoodEffect(effect, own.rows, index, own.identification)
+
+
+def likelihood_effect(
+    sample: Sample, family: BoundedFamily, roles: Roles, method: str, level: Level,
+    standardize: bool, kind: CovType,
+) -> LikelihoodEffect:  # fmt: skip
+    """Estimate the treatments' effects, with ``level`` as the rule for every lasso."""
+    check_identified(sample, roles)
+    given = positions(roles.keep, roles.treatment)
+    design = LikelihoodDesign(sample, family, given, roles.controls, standardize)
+    _check_finite(design.rows, design.identification, given, roles.treatment)
+    found = _select(design, roles, level)
+    selected, changes = found.controls(roles), {}
+    if method == "double_selection":
+        result = by_maximum_likelihood(sample, family, roles, selected, kind)
+    elif has_ample_rows(design.base, family, roles):
+        every = distinct_controls(sample, roles)
+        result = by_maximum_likelihood(sample, family, roles, every, kind)
+        changes = {"controls": selected, "rest": RidgeUse(every, 0, 0.0)}
+    else:
+        result = _with_ridge(design, roles, found, level, kind)
+    steps = found.steps(roles, sample.layout)
+    return result._replace(effect=replace(result.effect, steps=steps, **changes))
