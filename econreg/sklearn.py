@@ -1,4 +1,4 @@
-"""The predictive models as a scikit-learn regressor. It needs ``econreg[sklearn]``."""
+"""The predictive models as scikit-learn estimators. It needs ``econreg[sklearn]``."""
 
 from __future__ import annotations
 
@@ -7,9 +7,11 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
+from scipy import special
 
 try:
-    from sklearn.base import BaseEstimator, RegressorMixin
+    from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+    from sklearn.utils.multiclass import check_classification_targets
     from sklearn.utils.validation import check_is_fitted, validate_data
 except ImportError as error:
     raise ImportError(
@@ -17,12 +19,13 @@ except ImportError as error:
     ) from error
 
 from econreg.errors import EconregError, check_choice
+from econreg.estimators.likelihood import SeparationError
 from econreg.models.arguments import PenaltyLevel, Terms
 from econreg.models.linear import OLS, PCR, Ridge, Shrinkage
 from econreg.models.sparse import ElasticNet, Lasso, Lava, Lp, SqrtLasso
 from econreg.typing import Floats
 
-__all__ = ["Regressor", "WeightedRegressor"]
+__all__ = ["Classifier", "Regressor", "WeightedClassifier", "WeightedRegressor"]
 
 _MODELS: dict[str, Any] = {
     "ols": OLS,
@@ -37,7 +40,59 @@ _MODELS: dict[str, Any] = {
 }
 
 
-class Regressor(RegressorMixin, BaseEstimator):
+class _Adapter(BaseEstimator):
+    """What the regressor and the classifier share."""
+
+    def _given(self, *names: str) -> dict[str, Any]:
+        return {name: value for name in names if (value := getattr(self, name, None)) is not None}
+
+    def _refit(self, results: Any) -> Any:
+        refit = getattr(results, "post_lava", None) or getattr(results, "post_lasso", None)
+        if refit is None:
+            raise EconregError(
+                f"post=True refits the selected columns, and model={self.model!r} selects none. "
+                "Leave post out, or use a model such as 'lasso'."
+            )
+        return refit()
+
+    def _fit_model(
+        self, kind: Any, X: Floats, y: Floats, sample_weight: Any, **options: Any
+    ) -> tuple[Floats, float]:
+        """Set ``results_``, and return the slopes and the intercept."""
+        given = list(getattr(self, "feature_names_in_", (f"x{j + 1}" for j in range(X.shape[1]))))
+        names = [_unused(given) if name == "Intercept" else name for name in given]
+        exog, options = (
+            pd.DataFrame(X, columns=names, copy=False),
+            self._given("keep", "p", "M") | options,
+        )
+        if sample_weight is not None:
+            weights = np.asarray(sample_weight, float)
+            options["weights"] = np.full(len(y), weights) if weights.ndim == 0 else weights
+        if self.keep is not None:
+            options["keep"] = [_name(key, names) for key in np.array(self.keep, object, ndmin=1)]
+        if self.fit_intercept and not np.ptp(X, axis=0).all():
+            # The first constant column is taken as the intercept. A dummy that is constant in one
+            # fold must keep its role instead, or keep= and M would not mean the same in each.
+            exog = pd.concat([pd.Series(1.0, exog.index, name="Intercept"), exog], axis=1)
+        model = kind(y, exog, intercept=self.fit_intercept, standardize=self.standardize, **options)
+        settings = self._given("lam", "lam2")
+        if kind is PCR:
+            settings |= self._given("n_components")
+        if kind is OLS:  # as in scikit-learn, so that any shape of X has an answer
+            settings["method"] = "min_norm"
+        results = model.fit(**settings)
+        self.results_ = self._refit(results) if self.post else results
+        params = self.results_.params
+        if params.isna().any():
+            raise EconregError(
+                "Columns without a penalty separate the classes, so their coefficients are not "
+                "finite. Leave out keep= or post=."
+            )
+        slopes = params.reindex(names, fill_value=0.0).to_numpy(copy=True)
+        return slopes, float(params[~params.index.isin(names)].sum())
+
+
+class Regressor(RegressorMixin, _Adapter):
     """Any predictive model, for pipelines, searches and DoubleML.
 
     Parameters
@@ -84,18 +139,6 @@ class Regressor(RegressorMixin, BaseEstimator):
         self.lam, self.lam2, self.n_components = lam, lam2, n_components
         self.fit_intercept, self.standardize = fit_intercept, standardize
 
-    def _given(self, *names: str) -> dict[str, Any]:
-        return {name: value for name in names if (value := getattr(self, name)) is not None}
-
-    def _refit(self, results: Any) -> Any:
-        refit = getattr(results, "post_lava", None) or getattr(results, "post_lasso", None)
-        if refit is None:
-            raise EconregError(
-                f"post=True refits the selected columns, and model={self.model!r} selects none. "
-                "Leave post out, or use a model such as 'lasso'."
-            )
-        return refit()
-
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
         """Fit the model.
 
@@ -119,29 +162,7 @@ class Regressor(RegressorMixin, BaseEstimator):
     def _fit(self, X: Any, y: Any, sample_weight: Any) -> Self:
         kind = _MODELS[check_choice("model", self.model, tuple(_MODELS))]
         X, y = validate_data(self, X, y, dtype=float, y_numeric=True, ensure_min_samples=2)
-        given = list(getattr(self, "feature_names_in_", (f"x{j + 1}" for j in range(X.shape[1]))))
-        names = [_unused(given) if name == "Intercept" else name for name in given]
-        exog, options = pd.DataFrame(X, columns=names, copy=False), self._given("keep", "p", "M")
-        if sample_weight is not None:
-            weights = np.asarray(sample_weight, float)
-            options["weights"] = np.full(len(y), weights) if weights.ndim == 0 else weights
-        if self.keep is not None:
-            options["keep"] = [_name(key, names) for key in np.array(self.keep, object, ndmin=1)]
-        if self.fit_intercept and not np.ptp(X, axis=0).all():
-            # The first constant column is taken as the intercept. A dummy that is constant in one
-            # fold must keep its role instead, or keep= and M would not mean the same in each.
-            exog = pd.concat([pd.Series(1.0, exog.index, name="Intercept"), exog], axis=1)
-        model = kind(y, exog, intercept=self.fit_intercept, standardize=self.standardize, **options)
-        settings = self._given("lam", "lam2")
-        if kind is PCR:
-            settings |= self._given("n_components")
-        if kind is OLS:  # as in scikit-learn, so that any shape of X has an answer
-            settings["method"] = "min_norm"
-        results = model.fit(**settings)
-        self.results_ = self._refit(results) if self.post else results
-        params = self.results_.params
-        self.coef_: Floats = params.reindex(names, fill_value=0.0).to_numpy(copy=True)
-        self.intercept_ = float(params[~params.index.isin(names)].sum())
+        self.coef_, self.intercept_ = self._fit_model(kind, X, y, sample_weight)
         return self
 
     def predict(self, X: ArrayLike) -> Floats:
@@ -204,6 +225,186 @@ class WeightedRegressor(Regressor):
         >>> X, y = [[0], [1], [2], [3]], [1, 3, 5, 0]
         >>> WeightedRegressor("ols").fit(X, y, sample_weight=[1, 1, 1, 0]).coef_.round(2)
         array([2.])
+        """
+        return self._fit(X, y, sample_weight)
+
+
+class Classifier(ClassifierMixin, _Adapter):
+    """A penalized logit for two classes, for pipelines, searches and DoubleML.
+
+    Parameters
+    ----------
+    model
+        ``"lasso"``, ``"ridge"`` or ``"elastic_net"``.
+    lam, lam2, post, keep, fit_intercept, standardize
+        As for `Regressor`.
+
+    Attributes
+    ----------
+    classes_
+        The two labels, in sorted order. The logit is that of the second.
+    coef_, intercept_
+        In the data's own units, with the shapes of scikit-learn's ``LogisticRegression``.
+    results_
+        The result of the fit, with its ``summary()``.
+
+    Examples
+    --------
+    >>> import econreg as er
+    >>> from econreg.sklearn import Classifier
+    >>> wives = er.datasets.load("mroz")
+    >>> Classifier().fit(wives[["exper", "city"]], wives.inlf).coef_ != 0
+    array([[ True, False]])
+    """
+
+    def __init__(
+        self, model: str = "lasso", *, lam: PenaltyLevel | None = None,
+        lam2: PenaltyLevel | None = None, post: bool = False, keep: Terms | None = None,
+        fit_intercept: bool = True, standardize: bool = True,
+    ) -> None:  # fmt: skip
+        self.model, self.lam, self.lam2, self.post, self.keep = model, lam, lam2, post, keep
+        self.fit_intercept, self.standardize = fit_intercept, standardize
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_class = False
+        return tags
+
+    def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
+        """Fit the model.
+
+        Parameters
+        ----------
+        X, y
+            The regressors, as finite numbers, and labels of two kinds.
+
+        Returns
+        -------
+        Classifier
+            This classifier, fitted.
+
+        Examples
+        --------
+        >>> Classifier(lam=0.1).fit([[0], [1], [2], [3]], ["no", "no", "yes", "yes"]).classes_.size
+        2
+        """
+        return self._fit(X, y, None)
+
+    def _fit(self, X: Any, y: Any, sample_weight: Any) -> Self:
+        kind = _MODELS[check_choice("model", self.model, ("lasso", "ridge", "elastic_net"))]
+        X, y = validate_data(self, X, y, dtype=float, ensure_min_samples=2)
+        check_classification_targets(y)
+        self.classes_, codes = np.unique(y, return_inverse=True)
+        if len(self.classes_) != 2:
+            raise EconregError(
+                f"Only binary classification is supported. y has {len(self.classes_):,} class(es); "
+                "for more than two, wrap this in scikit-learn's OneVsRestClassifier."
+            )
+        try:
+            slopes, constant = self._fit_model(kind, X, codes * 1.0, sample_weight, family="logit")
+        except SeparationError as error:
+            raise SeparationError(f"The classes cannot be fitted. {error}") from None
+        self.coef_, self.intercept_ = slopes[None], np.array([constant])
+        return self
+
+    def decision_function(self, X: ArrayLike) -> Floats:
+        """Give the log odds of the second class.
+
+        Parameters
+        ----------
+        X
+            Regressors, with the columns of the fit.
+
+        Returns
+        -------
+        numpy.ndarray
+            A value for each row.
+
+        Examples
+        --------
+        >>> Classifier(lam=9).fit([[0], [1], [2]], [0, 1, 1]).decision_function([[1]]).round(2)
+        array([0.69])
+        """
+        check_is_fitted(self)
+        return validate_data(self, X, dtype=float, reset=False) @ self.coef_[0] + self.intercept_
+
+    def predict_proba(self, X: ArrayLike) -> Floats:
+        """Give the probability of each class.
+
+        Parameters
+        ----------
+        X
+            Regressors, with the columns of the fit.
+
+        Returns
+        -------
+        numpy.ndarray
+            A column for each of ``classes_``.
+
+        Examples
+        --------
+        >>> Classifier(lam=9).fit([[0], [1], [2]], [0, 1, 1]).predict_proba([[1]]).round(2)
+        array([[0.33, 0.67]])
+        """
+        return special.expit(np.outer(self.decision_function(X), [-1, 1]))
+
+    def predict(self, X: ArrayLike) -> np.ndarray:
+        """Give the likelier class.
+
+        Parameters
+        ----------
+        X
+            Regressors, with the columns of the fit.
+
+        Returns
+        -------
+        numpy.ndarray
+            A label for each row.
+
+        Examples
+        --------
+        >>> Classifier(lam=0.1).fit([[0], [1], [2], [3]], [0, 0, 1, 1]).predict([[0], [3]])
+        array([0, 1])
+        """
+        second = self.decision_function(X) > 0
+        return self.classes_[second.astype(np.intp)]
+
+
+class WeightedClassifier(Classifier):
+    """A `Classifier` that takes ``sample_weight``, as `WeightedRegressor` does.
+
+    Parameters
+    ----------
+    model, lam, lam2, post, keep, fit_intercept, standardize
+        As for `Classifier`.
+
+    Examples
+    --------
+    >>> from sklearn.utils.validation import has_fit_parameter
+    >>> has_fit_parameter(WeightedClassifier("ridge"), "sample_weight")
+    True
+    """
+
+    def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+        """Fit the model with weights.
+
+        Parameters
+        ----------
+        X, y
+            The regressors, as finite numbers, and labels of two kinds.
+        sample_weight
+            Weights on any scale. A weight of 0 drops its row.
+
+        Returns
+        -------
+        WeightedClassifier
+            This classifier, fitted.
+
+        Examples
+        --------
+        >>> fit = WeightedClassifier(lam=9).fit([[0], [1]], [0, 1], sample_weight=[1, 3])
+        >>> fit.predict_proba([[0]]).round(2)
+        array([[0.25, 0.75]])
         """
         return self._fit(X, y, sample_weight)
 

@@ -10,14 +10,20 @@ from sklearn.utils.estimator_checks import check_estimator
 from support import panel, regression
 
 import econreg as er
-from econreg.sklearn import Regressor, WeightedRegressor
+from econreg.sklearn import Classifier, Regressor, WeightedClassifier, WeightedRegressor
 
 Y, X = regression(80, 6)
 
 
 @pytest.mark.parametrize(
     "estimator",
-    [Regressor(), Regressor("ols"), WeightedRegressor("ridge", lam=0.1)],
+    [
+        Regressor(),
+        Regressor("ols"),
+        WeightedRegressor("ridge", lam=0.1),
+        Classifier(),
+        WeightedClassifier("ridge", lam=0.1),
+    ],
     ids=repr,
 )
 def test_it_passes_the_estimator_checks(estimator):

@@ -9,6 +9,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from econreg.errors import EconregError
+from econreg.estimators.family import BoundedFamily
 from econreg.models.base import Model
 from econreg.results.base import Results
 from econreg.results.recording import Origin
@@ -35,6 +36,11 @@ class Contender:
             return self.results.title
         assert self.origin is not None
         return "Post-lasso" if self.origin.post_lasso else type(self.origin.model).__name__
+
+    @property
+    def family(self) -> BoundedFamily | None:
+        """``None`` for least squares."""
+        return (self.results or (self.origin and self.origin.model))._family  # type: ignore[union-attr]
 
     def fitted(self) -> Results:
         """Its fit to all its own rows."""

@@ -15,6 +15,7 @@ from econreg.inference.room import checked_least_squares
 from econreg.models.arguments import Column
 from econreg.models.base import Model
 from econreg.models.contenders import Contender, Entry, read_contenders
+from econreg.models.fold_deviance import fold_deviances
 from econreg.models.hold_out import Scores, hold_out_scores
 from econreg.results.recording import Origin
 from econreg.results.sparse import SparseResults
@@ -93,6 +94,11 @@ def _fold_scores(contenders: Mapping[Any, Contender], cv: CV) -> Scores:
             "hold-out as test=."
         )
     origins = {label: _origin(label, each) for label, each in contenders.items()}
+    if len({origin.model._family for origin in origins.values()}) > 1:
+        raise EconregError(
+            "The models differ in their family, and so in the loss that folds would score. Give a "
+            "hold-out as test=, on which their predicted means are compared by squared error."
+        )
     for origin in origins.values():
         check_cv(cv, origin.model._sample)
     marks = {label: _fingerprint(origin.model) for label, origin in origins.items()}
@@ -106,8 +112,10 @@ def _fold_scores(contenders: Mapping[Any, Contender], cv: CV) -> Scores:
     sample = origins[first].model._sample
     splits = [(s, i) for s in schemes(sample, cv) for i in range(len(s.test))]
     tasks = [(origin, *split) for origin in origins.values() for split in splits]
-    found = parallel.run(lambda task: _losses(*task), tasks, "Evaluation", threads=False)
-    errors, baselines, weights = np.reshape(found, (len(origins), len(splits), 3)).T
+    losses = fold_deviances if origins[first].model._family else _losses
+    found = parallel.run(lambda task: losses(*task), tasks, "Evaluation", threads=False)
+    table = np.reshape(found, (len(origins), len(splits), 3)).T
+    errors, baselines, weights = table[:, table[2, :, 0] > 0]
     (mse, se), baseline = pool(errors, weights[:, 0]), pool(baselines, weights[:, 0])[0]
     return Scores(mse, se, baseline, pool(errors - errors[:, [np.argmin(mse)]], weights[:, 0])[1])
 
@@ -138,7 +146,9 @@ def evaluate(
     pandas.DataFrame
         For each model: ``mse``, its standard error ``se``, ``rmse``, and ``rsquared`` against the
         training mean (with folds, within absorbed effects); ``se_vs_best``, the standard error of
-        its difference from the best model; and for a hold-out ``nobs``, the rows scored.
+        its difference from the best model; and for a hold-out ``nobs``, the rows scored. Models
+        that are all logit or all Poisson have the mean ``deviance`` in place of ``mse`` and
+        ``rmse``, and ``rsquared`` is the share of it explained.
 
     Examples
     --------
@@ -152,11 +162,13 @@ def evaluate(
     {'Post-lasso': 28}
     """
     contenders = read_contenders(models)
+    families = {each.family for each in contenders.values()}
+    family = families.pop() if len(families) == 1 else None
     if test is not None:
         if cv is not None:
             raise EconregError("evaluate takes folds in cv= or a hold-out in test=, not both.")
         fits = {label: each.fitted() for label, each in contenders.items()}
-        scores = hold_out_scores(fits, GAUSSIAN, test, weights, cluster)
+        scores = hold_out_scores(fits, family or GAUSSIAN, test, weights, cluster)
     elif weights is None and cluster is None:
         scores = _fold_scores(contenders, CV() if cv is None else cv)
     else:
@@ -166,5 +178,7 @@ def evaluate(
     mse, se, baseline, gaps, nobs = scores
     rsquared = 1 - np.divide(mse, baseline, out=np.full(len(mse), np.nan), where=baseline > 0)
     columns = {"mse": mse, "se": se, "rmse": np.sqrt(mse), "rsquared": rsquared, "se_vs_best": gaps}
+    if family is not None:
+        columns = {"deviance": mse, "se": se, "rsquared": rsquared, "se_vs_best": gaps}
     table = pd.DataFrame(columns, pd.Index(list(contenders), name="model"))
     return table if nobs is None else table.assign(nobs=nobs)

@@ -66,7 +66,19 @@ class FamilyModel(Model):
         subset: ArrayLike | None = None, missing: Missing = "drop", standardize: bool = True,
         eval_env: Namespace = 0,
     ) -> Self:  # fmt: skip
-        """Build the model from a formula and a table."""
+        """Build the model from a formula and a table.
+
+        Returns
+        -------
+        Model
+            The model. Its ``fit()`` gives the results.
+
+        Examples
+        --------
+        >>> import econreg as er
+        >>> er.Lasso.from_formula("inlf ~ educ", er.datasets.load("mroz"), family="logit").nobs
+        753
+        """
         return cls._from_formula(**passed_on(locals()))
 
     def _build(self, *args: Any, family: FamilyName = "gaussian", **options: Any) -> None:

@@ -10,7 +10,7 @@ import pandas as pd
 from scipy import sparse
 
 from econreg.errors import EconregError, listing
-from econreg.estimators.family import Family
+from econreg.estimators.family import BoundedFamily, Family
 from econreg.frames.conversion import as_frame
 from econreg.frames.frame import align, is_dask
 from econreg.limits import refusing
@@ -149,6 +149,15 @@ def hold_out_scores(
             )
     baseline = np.full(len(y), _training_mean(each))
     indexes = family.link(np.column_stack([means[rows], baseline]))
+    if isinstance(family, BoundedFamily):
+        if ((y < 0) | (y > family.largest)).any():
+            raise EconregError(
+                f"The hold-out's {names[0]} runs from {y.min():g} to {y.max():g}, which a "
+                f"{family.phrase} model cannot predict. Code it as in the rows that were fitted."
+            )
+        # A mean that rounds to its bound has lost its index.
+        linear = [fit.predict(data, which="linear", unseen="nan") for fit in each]  # type: ignore[call-arg]
+        indexes[:, :-1] = np.column_stack(linear)[rows]
     # With the identity matrix for its weights, the deviance is given row by row.
     losses, weights = family.deviance(y, indexes, sparse.eye_array(len(y))), weights[rows]
     *mean, baseline_loss = np.average(losses, axis=0, weights=weights)

@@ -83,7 +83,7 @@ class DoubleLassoLikelihoodResults(
                 saved = replace(saved, rule=replace(saved.rule, splits=data.splits))
             family, settings = FAMILIES[record[Likelihood].family], (saved.rule, saved.standardize)
             found = likelihood_effect(
-                data.sample, family, record.layout.roles, str(saved.method), *settings, kind
+                data.sample, family, record.layout.roles, saved.method, *settings, kind
             )
 
         def replayed(estimates: Estimates, name: str) -> Estimates:
@@ -114,10 +114,6 @@ class DoubleLassoLikelihoodResults(
 
     def _regressors_in_use(self) -> NoReturn:
         self._linear_only("robustness()", "Call it on the double lasso without family=.")
-
-    def sensitivity(self) -> NoReturn:
-        """Not available with a family. `econreg.compare` shows fits by other methods."""
-        self._linear_only("sensitivity()", "Fit with another method= or lam=, and use er.compare.")
 
     def _describe(self) -> Description:
         description = super()._describe()

@@ -185,7 +185,8 @@ class DoubleLassoResults(
         ('no controls', 'educ')
         """
         standardize = self._treatment.standardize
-        return sensitivity(self._sample, self.method, self.rule, standardize, self._kind)
+        sample = self._sample if self._family is None else self._saved_rows().sample
+        return sensitivity(sample, self.method, self.rule, standardize, self._kind, self._family)
 
     def _describe(self) -> Description:
         description, layout, own = super()._describe(), self._layout, self._treatment

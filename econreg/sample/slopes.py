@@ -43,9 +43,9 @@ def dummies(codes: Sequence[Ints], slopes: Mapping[int, Floats]) -> Dummies:
 
 
 def add_effects(start: Floats, effects: Sequence[Floats], rows: Dummies) -> Floats:
-    """``start + D effects``, for one value a level."""
+    """``start + D effects``, for one value a level, or a column of them for each of some fits."""
     for table, at in zip(effects, rows, strict=True):
-        start = start + (table[at.codes] * at.values if isinstance(at, Sloped) else table[at])
+        start = start + ((table[at.codes].T * at.values).T if isinstance(at, Sloped) else table[at])
     return start
 
 

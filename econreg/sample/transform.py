@@ -252,8 +252,12 @@ class Chunk:
         """A combination of the regressors as they were given."""
         if not self.block.sparse:
             return self.raw(combo.cols) @ combo.coefs
-        cols, values = np.unique(combo.cols), np.zeros((len(self), 1))
-        return add_times(values, self.block.x, self.places, cols, combo.on(cols)[:, None])[:, 0]
+        cols, shape = np.unique(combo.cols), combo.coefs.shape[1:]
+        coefs = combo.on(cols).reshape(len(cols), *shape or (1,))
+        values = add_times(
+            np.zeros((len(self), coefs.shape[1])), self.block.x, self.places, cols, coefs
+        )
+        return values.reshape(len(self), *shape)
 
     def inner(self, values: Floats | Sparse, cols: Ints) -> Floats:
         """``values'Z`` for the prepared columns ``Z``. Sparse `indicators` give sums by group."""

@@ -30,6 +30,7 @@ from econreg.procedures.likelihood.incidental import GivenSlopes, effect_varianc
 from econreg.procedures.treatment.controls import Controls, distinct_controls, ridge_penalty
 from econreg.procedures.treatment.effect import Effect, RidgeUse
 from econreg.procedures.treatment.identification import check_identified
+from econreg.procedures.treatment.methods import Method
 from econreg.procedures.treatment.selection import Selection, lassos, select
 from econreg.procedures.treatment.selection_ridge import (
     at_half_penalty,
@@ -207,7 +208,7 @@ def _with_ridge(
 
 
 def likelihood_effect(
-    sample: Sample, family: BoundedFamily, roles: Roles, method: str, level: Level,
+    sample: Sample, family: BoundedFamily, roles: Roles, method: Method, level: Level,
     standardize: bool, kind: CovType,
 ) -> LikelihoodEffect:  # fmt: skip
     """Estimate the treatments' effects, with ``level`` as the rule for every lasso."""

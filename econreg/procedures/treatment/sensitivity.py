@@ -10,8 +10,10 @@ import pandas as pd
 
 from econreg import parallel
 from econreg.errors import EconregError
+from econreg.estimators.family import BoundedFamily
 from econreg.inference.cov_types import CovType
 from econreg.inference.estimates import EstimateTable, Row, estimate_table
+from econreg.procedures.likelihood.effect import METHODS, likelihood_effect
 from econreg.procedures.treatment.effect import refused_row
 from econreg.procedures.treatment.methods import (
     WHOLE_SAMPLE,
@@ -24,6 +26,7 @@ from econreg.procedures.treatment.selection import union
 from econreg.sample.layout import Roles
 from econreg.sample.sample import Sample
 from econreg.sample.transform import positions
+from econreg.tuning.likelihood.plugin import resolve_for
 from econreg.tuning.plugin import resolve
 from econreg.tuning.rules import IC, Level, Plugin, default_cv
 
@@ -32,11 +35,13 @@ def describe_level(level: Level) -> str:
     return f"lam = {level:g}" if isinstance(level, float) else level.describe()
 
 
-def _variants(sample: Sample, method: Method, level: Level) -> dict[str, tuple[Method, Level]]:
+def _variants(
+    sample: Sample, method: Method, level: Level, family: BoundedFamily | None
+) -> dict[str, tuple[Method, Level]]:
     """The fit's own method and rule, then each changed in turn."""
     rules: dict[str, Level] = {
-        "plug-in": resolve(Plugin(), sample),
-        "plug-in as in hdm": resolve(Plugin.hdm(), sample),
+        "plug-in": resolve_for(family, Plugin(), sample),
+        **({} if family else {"plug-in as in hdm": resolve(Plugin.hdm(), sample)}),
         "BIC": IC("bic"),
         "CV": default_cv(sample),
     }
@@ -46,7 +51,7 @@ def _variants(sample: Sample, method: Method, level: Level) -> dict[str, tuple[M
         if own in rules:
             own += " (as fitted)"
     variants: dict[str, tuple[Method, Level]] = {}
-    for each in (method, *WHOLE_SAMPLE, CrossFit()):
+    for each in (method, *(METHODS if family else (*WHOLE_SAMPLE, CrossFit()))):
         variants.setdefault(f"{describe_method(each)}, {own}", (each, level))
     for name, rule in rules.items():
         variants.setdefault(f"double selection, {name}", ("double_selection", rule))
@@ -54,7 +59,12 @@ def _variants(sample: Sample, method: Method, level: Level) -> dict[str, tuple[M
 
 
 def sensitivity(
-    sample: Sample, method: Method, level: Level, standardize: bool, kind: CovType
+    sample: Sample,
+    method: Method,
+    level: Level,
+    standardize: bool,
+    kind: CovType,
+    family: BoundedFamily | None = None,
 ) -> EstimateTable:
     """The fit's variants, between no controls and all.
 
@@ -63,7 +73,7 @@ def sensitivity(
     roles, names = sample.layout.roles, sample.layout.names
     none = replace(roles, controls=positions([]))
     every = replace(none, keep=positions(roles.keep, roles.controls))
-    variants = _variants(sample, method, level)
+    variants = _variants(sample, method, level, family)
     specifications: dict[str, tuple[Roles, Method, Level]] = {
         "no controls": (none, "double_selection", level),
         **{name: (roles, *variant) for name, variant in variants.items()},
@@ -81,7 +91,11 @@ def sensitivity(
         try:
             if forced + len(own.kept_instruments) >= sample.nobs:
                 raise EconregError("There are more candidates than rows")
-            effect = treatment_effect(sample, *specifications[name], standardize, kind)
+            settings = *specifications[name], standardize, kind
+            if family is None:
+                effect = treatment_effect(sample, *settings)
+            else:
+                effect = likelihood_effect(sample, family, *settings).effect
         except EconregError as error:
             return [(refused_row(error), np.nan, np.nan)] * len(roles.treatment)
         counts = forced + len(effect.controls), len(effect.instruments)

@@ -23,6 +23,7 @@ from econreg.sample.cluster_sums import Grouping
 from econreg.sample.passes import Totals
 from econreg.sample.sample import Sample
 from econreg.sample.transform import Chunk, LinearIndex
+from econreg.solvers.problem import reciprocal
 from econreg.tuning.criteria import Candidate, Scorer, pool, schemes
 from econreg.tuning.likelihood.design import LikelihoodDesign
 from econreg.tuning.likelihood.path import MOST_NUMBERS, follow
@@ -33,6 +34,22 @@ from econreg.typing import Bools, Floats
 
 def _outside(cells: Grouping, side: Bools, chunk: Chunk) -> Bools:
     return ~np.append(side, False)[cells.codes(chunk)]
+
+
+def _shift(family: BoundedFamily, sums: Floats, sloped: bool) -> Floats:
+    """A step for each level's effect: NaN if its outcomes are all at a bound, or it has no rows.
+
+    A slope takes Newton's step, from its score and Hessian. Any other effect matches the level's
+    mean to its outcomes', which for one effect of a Poisson model is exact.
+    """
+    if sloped:
+        score, hessian = np.hsplit(sums, 2)
+        return np.clip(score * reciprocal(hessian), -0.5, 0.5)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        links = family.link(np.clip(sums[:, 1:] / sums[:, :1], 0, family.largest))
+        return np.where(
+            np.isfinite(links[:, :1]), np.clip(links[:, :1] - links[:, 1:], -50, 50), np.nan
+        )
 
 
 class Split:
@@ -71,21 +88,26 @@ class Split:
 
         def totals(f: int, chunk: Chunk) -> Totals:
             chunk, values = rows(chunk)
-            columns = np.column_stack([np.ones(len(chunk)), chunk.outcome, family.mean(values)])
-            return Totals(chunk.effect(f), columns * chunk.weights[:, None], len(effects[f]))
+            y = chunk.outcome[:, None]
+            if f in chunk.slopes:
+                resid, variance = family.residual_and_variance(y, values)
+                parts = [
+                    chunk.times_dummy(f, each) for each in (resid, chunk.times_dummy(f, variance))
+                ]
+            else:
+                parts = [np.ones(y.shape), y, family.mean(values)]
+            return Totals(
+                chunk.effect(f), np.hstack(parts) * chunk.weights[:, None], len(effects[f])
+            )
 
-        # Each level's mean is matched to its outcomes', which for one effect of Poisson is exact.
         for _ in range(200 if self.unseen else 0):
             largest = 0.0
             for f in self.unseen:
-                sums = sample.reduce(partial(totals, f), width)
-                with np.errstate(divide="ignore", invalid="ignore"):
-                    links = family.link(np.clip(sums[:, 1:] / sums[:, :1], 0, family.largest))
-                    shift = np.clip(links[:, :1] - links[:, 1:], -50, 50)
-                effects[f] += np.where(np.isfinite(links[:, :1]), shift, np.nan)
-                largest = max(
-                    largest, np.nan_to_num(np.abs(shift[np.isfinite(links[:, 0])])).max(initial=0.0)
+                shift = _shift(
+                    family, sample.reduce(partial(totals, f), width), f in sample.layout.slopes
                 )
+                effects[f] += shift
+                largest = np.fmax.reduce(np.abs(shift), None, initial=largest)
             if largest < 1e-4:  # the deviance is off by the square of this
                 break
 

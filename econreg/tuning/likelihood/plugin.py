@@ -33,7 +33,7 @@ from econreg.tuning.rules import Plugin
 from econreg.typing import Floats, Ints
 
 
-def resolve_for(family: BoundedFamily, rule: Plugin, sample: Sample) -> Plugin:
+def resolve_for(family: BoundedFamily | None, rule: Plugin, sample: Sample) -> Plugin:
     """`resolve`, except that Poisson with clusters has the loadings of R's penppml, uncorrected."""
     if family is POISSON and sample.n_clusters:
         rule = replace(rule, within=bool(rule.within), rare_floor=bool(rule.rare_floor))
