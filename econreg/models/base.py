@@ -130,9 +130,6 @@ class Model:
     #: The distribution of the outcome; ``None`` for least squares.
     _family: BoundedFamily | None = None
 
-    #: Whether its results give marginal effects, for which some of the data is copied.
-    _has_margins = False
-
     def __init_subclass__(cls) -> None:
         """Complete the page of the class, which also serves a ``from_formula`` of its own."""
         super().__init_subclass__()
@@ -202,7 +199,8 @@ class Model:
         self._sample: Sample = built[0][1]
         self._layout, self._coder = design.layout, design.coder
         self._offset_coder = design.offset_coder
-        self._variables = design.variables() if design.variables and self._has_margins else None
+        # Marginal effects need a copy of some of the data.
+        self._variables = design.variables() if design.variables and self._family else None
         self.formula, self.nobs = design.layout.formula, design.layout.nobs
         self.standardize = standardize
 

@@ -38,7 +38,6 @@ class LikelihoodModel(Model):
     753
     """
 
-    _has_margins = True
     _family: BoundedFamily
 
     @public

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from typing import Any, NoReturn, Self
+from typing import Any, NoReturn, Self, cast
 
+from econreg.design.new_data import RecipeCoder
+from econreg.design.variables import Variables
 from econreg.errors import EconregError, NoDataError
 from econreg.estimators.family import FAMILIES, BoundedFamily
 from econreg.inference.cov_types import CovType
@@ -14,7 +16,9 @@ from econreg.procedures.likelihood.specification import IndexTests
 from econreg.procedures.treatment.effect import refused_row
 from econreg.procedures.treatment.selection import union
 from econreg.report.description import Description
+from econreg.results.base import uses_data
 from econreg.results.family import FamilyResults, record_likelihood
+from econreg.results.marginal import MarginalEffects, marginal_effects
 from econreg.results.recording import FittedRows, LiveData
 from econreg.results.regression import InferenceResults
 from econreg.results.treatment import DoubleLassoResults, LastRegression, record_treatment
@@ -43,6 +47,7 @@ class DoubleLassoLikelihoodResults(
     """
 
     _has_stata_command = False
+    _variables: Variables | None = None
 
     def __init__(
         self, record: FitRecord, found: LikelihoodEffect | None, model: Any = None
@@ -73,7 +78,9 @@ class DoubleLassoLikelihoodResults(
             Inference(kind, effect.rank, estimates),
             Stepped(found.fit is None),
         )
-        return cls(FitRecord(sample.layout, data.coder, sections), found, data.model)
+        result = cls(FitRecord(sample.layout, data.coder, sections), found, data.model)
+        result._variables = data.variables
+        return result
 
     @classmethod
     def _loaded(cls, record: FitRecord, data: SavedRows | None) -> Self:
@@ -106,6 +113,38 @@ class DoubleLassoLikelihoodResults(
         """The last regression, less what a ridge shrinks. Only the treatments' rows are valid."""
         return _LastRegression.of(self)
 
+    @uses_data
+    def get_margeff(self, *, dummy: bool = True) -> MarginalEffects:
+        """The average marginal effect of each treatment, where no control is shrunk.
+
+        Parameters
+        ----------
+        dummy
+            Whether a variable of zeros and ones gets the change from 0 to 1, not a derivative.
+
+        Returns
+        -------
+        MarginalEffects
+
+        Examples
+        --------
+        >>> import econreg as er
+        >>> wives = er.datasets.load("mroz")
+        >>> model = er.double_lasso("inlf ~ age + exper", wives, treatment="educ", family="logit")
+        >>> model.fit().get_margeff().params.round(3).to_dict()
+        {'educ': 0.027}
+        """
+        if self._found is None:
+            raise NoDataError
+        if self._found.fit is None:
+            raise EconregError(
+                "A marginal effect depends on the controls' coefficients, which this fit shrinks. "
+                "Use method='double_selection', or for a binary treatment er.treatment_effect."
+            )
+        variables = self._variables or Variables(cast(RecipeCoder, self._record.coder))
+        terms = list(variables.names(self._layout.roles.treatment))
+        return marginal_effects(self, self._found.fit, variables, self._kind, terms, bool(dummy))
+
     def _linear_only(self, what: str, remedy: str) -> NoReturn:
         raise EconregError(f"{what} is for least squares, and not for {self.title}. {remedy}")
 
@@ -125,8 +164,8 @@ class DoubleLassoLikelihoodResults(
             )
         elif self.family == "logit" and self._layout.effects:
             text.add(
-                "The estimate is corrected for the bias that estimated fixed effects cause, after "
-                f"{text.work('incidental_parameters')}."
+                "The estimate is freed of the bias that estimated fixed effects cause "
+                f"{text.aside('incidental_parameters', 'conditional_logit')}."
             )
         return description
 

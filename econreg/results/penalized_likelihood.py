@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, NoReturn, Self
 
 import numpy as np
 
-from econreg.errors import NoDataError
+from econreg.design.variables import Variables
+from econreg.errors import NoDataError, UnavailableError
 from econreg.estimators.family import FAMILIES
 from econreg.estimators.l1 import LassoPenalty
 from econreg.estimators.newton import working_sample
@@ -55,6 +56,7 @@ class PenalizedLikelihoodResults(
     """
 
     _whole: Sample | None = None
+    _variables: Variables | None = None
 
     @classmethod
     def _loaded(cls, record: FitRecord, data: SavedRows | None) -> Self:
@@ -73,6 +75,16 @@ class PenalizedLikelihoodResults(
         if self._whole is None:
             raise NoDataError
         return SavedRows(self._whole)
+
+    if not TYPE_CHECKING:
+
+        def __getattr__(self, name: str) -> NoReturn:
+            if name == "get_margeff":
+                raise UnavailableError(
+                    f"{self.title} has no get_margeff, as its coefficients are shrunk. Call it on "
+                    "a lasso's post_lasso(), or use er.double_lasso."
+                )
+            return super().__getattr__(name)
 
     def _describe(self) -> Description:
         description = super()._describe()
@@ -142,7 +154,9 @@ class SparseLikelihoodResults(
             self._choice,
             record_selection(debiaser, own.loadings, kind),
         )
-        post = PostLassoLikelihoodResults(replace(self._record, sections=sections), found)
+        post = PostLassoLikelihoodResults(
+            replace(self._record, sections=sections), found, None, self._variables
+        )
         post._origin = self._origin and self._origin._replace(post_lasso=True)
         return post
 
@@ -211,5 +225,5 @@ def record_penalized(
         selection = record_selection(debiaser, penalty.weights(design.problem), DEFAULT_ERRORS)
         kind, sections = SparseLikelihoodResults, (*sections, selection)
     result = kind(FitRecord(layout, data.coder, sections), rows, data.model)
-    result._whole = data.sample
+    result._whole, result._variables = data.sample, data.variables
     return result
