@@ -10,8 +10,8 @@ from collections.abc import Callable
 
 from numpy.typing import ArrayLike
 
-from econreg.models.average import TreatmentEffect
 from econreg.models.arguments import Column, Data, FamilyName, Missing, Namespace, Panel, Terms
+from econreg.models.average import TreatmentEffect
 from econreg.models.base import P, T, public
 from econreg.models.group import GroupLasso, Groups
 from econreg.models.iv import IV

@@ -45,7 +45,14 @@ def read_family(given: Any) -> BoundedFamily | None:
 
 
 class FamilyModel(Model):
-    """A model that takes ``family=`` and ``offset=``."""
+    """A model that takes ``family=`` and ``offset=``.
+
+    Examples
+    --------
+    >>> import econreg as er
+    >>> er.Lasso.from_formula("inlf ~ educ", er.datasets.load("mroz"), family="logit").nobs
+    753
+    """
 
     @public
     def __init__(
@@ -66,19 +73,7 @@ class FamilyModel(Model):
         subset: ArrayLike | None = None, missing: Missing = "drop", standardize: bool = True,
         eval_env: Namespace = 0,
     ) -> Self:  # fmt: skip
-        """Build the model from a formula and a table.
-
-        Returns
-        -------
-        Model
-            The model. Its ``fit()`` gives the results.
-
-        Examples
-        --------
-        >>> import econreg as er
-        >>> er.Lasso.from_formula("inlf ~ educ", er.datasets.load("mroz"), family="logit").nobs
-        753
-        """
+        """Build the model from a formula and a table."""
         return cls._from_formula(**passed_on(locals()))
 
     def _build(self, *args: Any, family: FamilyName = "gaussian", **options: Any) -> None:

@@ -26,9 +26,9 @@ from econreg.models.arguments import (
 )
 from econreg.models.base import public
 from econreg.models.families import FamilyModel
-from econreg.procedures.likelihood.effect import METHODS
 from econreg.procedures.likelihood.specification import likelihood_errors
 from econreg.procedures.sup_score import ConfidenceSet, SupScore
+from econreg.procedures.treatment.likelihood import METHODS
 from econreg.procedures.treatment.methods import CrossFit, read_method, treatment_effect
 from econreg.results.likelihood_effect import DoubleLassoLikelihoodResults
 from econreg.results.treatment import DoubleLassoResults, IVLassoResults

@@ -11,9 +11,9 @@ from econreg.errors import EconregError, NoDataError
 from econreg.estimators.family import FAMILIES, BoundedFamily
 from econreg.inference.cov_types import CovType
 from econreg.inference.estimates import Estimates, Row
-from econreg.procedures.likelihood.effect import LikelihoodEffect, likelihood_effect
 from econreg.procedures.likelihood.specification import IndexTests
 from econreg.procedures.treatment.effect import refused_row
+from econreg.procedures.treatment.likelihood import LikelihoodEffect, likelihood_effect
 from econreg.procedures.treatment.selection import union
 from econreg.report.description import Description
 from econreg.results.base import uses_data

@@ -13,6 +13,7 @@ from econreg.sample.layout import Coder
 from econreg.saving.codecs import (
     COLUMNS,
     COUNT,
+    FLAG,
     NUMBER,
     checked,
     choice,

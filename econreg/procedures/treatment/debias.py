@@ -15,11 +15,6 @@ from econreg.estimators.family import BoundedFamily
 from econreg.inference.cov_types import CovType
 from econreg.inference.estimates import Estimates, Row
 from econreg.inference.inversion import Selected
-from econreg.procedures.likelihood.effect import (
-    by_maximum_likelihood,
-    has_ample_rows,
-    likelihood_effect,
-)
 from econreg.procedures.treatment.controls import (
     MOST_BIAS,
     Controls,
@@ -31,6 +26,11 @@ from econreg.procedures.treatment.controls import (
 from econreg.procedures.treatment.double_selection import refit_selected
 from econreg.procedures.treatment.effect import effect_estimates, refused_row
 from econreg.procedures.treatment.identification import collinear
+from econreg.procedures.treatment.likelihood import (
+    by_maximum_likelihood,
+    has_ample_rows,
+    likelihood_effect,
+)
 from econreg.procedures.treatment.selection import lassos, select, union
 from econreg.procedures.treatment.selection_ridge import (
     at_half_penalty,

@@ -13,8 +13,8 @@ from econreg.errors import EconregError
 from econreg.estimators.family import BoundedFamily
 from econreg.inference.cov_types import CovType
 from econreg.inference.estimates import EstimateTable, Row, estimate_table
-from econreg.procedures.likelihood.effect import METHODS, likelihood_effect
 from econreg.procedures.treatment.effect import refused_row
+from econreg.procedures.treatment.likelihood import METHODS, likelihood_effect
 from econreg.procedures.treatment.methods import (
     WHOLE_SAMPLE,
     CrossFit,
