@@ -39,7 +39,7 @@ def _linear_fit(estimates: Estimates) -> LinearFit:
 
 
 def _without_dropped(fit: LinearFit) -> LinearFit:
-    used = (fit.estimates.weights @ fit.regression.contrast.T).any(axis=1)
+    used = np.count_nonzero(fit.estimates.weights @ fit.regression.contrast.T, axis=1)
     return fit._replace(estimates=fit.estimates.only(list(compress(fit.estimates.names, used))))
 
 

@@ -9,9 +9,9 @@ from scipy import stats
 # The simulations stand beside the package, and are not installed with it.
 sys.path.append(str(Path(__file__).parents[2]))
 
-from simulations import run
+from simulations import iv, run, wild_bootstrap
 from simulations.cells import TABLES
-from simulations.measures import MEASURES
+from simulations.measures import MEASURES, simulate
 
 #: The chance of failing that is allowed to a rate which lies at the edge of its target.
 RISK = 0.001
@@ -49,6 +49,21 @@ def test_coverage_and_size(table, label, draws, measures):
         assert rate.answered == draws, name
         assert stats.binom.ppf(RISK, draws, low) <= rate.hits, name
         assert rate.hits <= stats.binom.isf(RISK, draws, high), name
+
+
+@pytest.mark.parametrize(
+    ("script", "label", "measure"),
+    [
+        (iv, "Concentration 100, hard errors", "Its test"),
+        (iv, "Concentration 2", "Anderson–Rubin"),
+        (wild_bootstrap, "12 unequal clusters, 6 treated", "WCR31"),
+    ],
+)
+def test_size_of_plain_iv_and_the_bootstrap(script, label, measure):
+    draws = 60
+    found = simulate(script.CELLS[label], [measure], draws, [0], script.Fits, script.MEASURES)
+    assert found[measure].answered == draws
+    assert found[measure].hits <= stats.binom.isf(RISK, draws, 0.08)
 
 
 def test_debiasing_covers_where_the_post_lasso_does_not():

@@ -92,7 +92,7 @@ class HatMatrix:
 
     def sums(self, values: Floats) -> Floats:
         """Each cluster's sum."""
-        return np.bincount(self.codes, values, self.size)
+        return np.bincount(self.codes, values, self.size).astype(float, copy=False)
 
     def left_out(self, resid: Floats, direction: Floats) -> Floats:
         """Each cluster's errors under the restricted fit to the other clusters.
@@ -123,7 +123,8 @@ class HatMatrix:
 
     def links(self, q: Floats, errors: list[Floats]) -> tuple[Floats, list[Floats]]:
         """Tables ``A`` and ``B`` with ``q_h' H_hg u_g = A_h'B_g``; one ``B`` for each ``u``."""
-        parts, size = [(self._regressors, np.asarray), *self._effects], self.size
+        parts, size = self._effects.copy(), self.size
+        parts.insert(0, (self._regressors, np.asarray))
         left = sparse.hstack([c.table(inverse(c.split.T @ q), size) for c, inverse in parts], "csc")
         used = np.flatnonzero(left.power(2).sum(axis=0) > _TOLERANCE**2)  # not a nested level's
         check_table(size, min(size, len(used)))
