@@ -47,6 +47,12 @@ def check_stored(count: float, what: str, remedy: str) -> None:
     _check_bytes(12 * count, f"{what} would hold {count:,.0f} values other than 0", remedy)
 
 
+def check_decomposition(size: int) -> None:
+    """Refuse the eigenvectors of too large a matrix. Finding them takes room for four such."""
+    what = f"Decomposing the cross-products of {size:,} columns or rows would be slow"
+    _check_bytes(32 * size**2, what, "Use fewer columns, or the lasso, which needs none.")
+
+
 @contextmanager
 def refusing(what: str) -> Iterator[None]:
     """Run code on the user's input, where any exception is that input's fault.

@@ -75,7 +75,7 @@ def test_only_a_large_design_of_mostly_zeros_is_sparse():
     assert not build("y ~ C(g)", data[:500]).rows.sparse
 
 
-@pytest.mark.parametrize("effects", ["", "| firm", "| firm + year"])
+@pytest.mark.parametrize("effects", ["", "| firm", "| firm[x2] + year"])
 @pytest.mark.parametrize("step", ["as given", "kept", "training", "held out"])
 def test_products_are_those_of_the_columns_written_out(both, effects, step):
     """Among the columns are a year, dummies that effects absorb, and copies of kept ones."""
@@ -122,18 +122,32 @@ def test_every_model(both, each_model, setting):
 
 
 @pytest.mark.parametrize("setting", SETTINGS)
-@pytest.mark.parametrize("rows", [400, 60], ids=["tall", "wide"])
+@pytest.mark.parametrize(("rows", "narrow"), [(400, 100), (400, 0), (60, 0)])
 @pytest.mark.parametrize("lam", ["cv", "plugin"])
-def test_rules(both, thresholds, setting, rows, lam):
+def test_rules(both, thresholds, setting, rows, narrow, lam):
     options = dict(SETTINGS[setting])
     effects = " | firm" if options.pop("absorb", ()) else ""
     formula = f"y ~ d + x1 + date + C(g)*h + C(g):x2 + C(g):x3 + C(g):z1 + C(g):z2:h{effects}"
-    thresholds(NARROW=0)
+    thresholds(NARROW=0, SPARSE_NARROW=narrow)
     got, wanted = both(lambda: er.lasso(formula, DATA[:rows], **options).fit(lam=lam))
     assert_close(got.lam, wanted.lam)
     assert_close(got.fittedvalues, wanted.fittedvalues)
     if lam == "cv":
         assert_close(got.cv.to_numpy(), wanted.cv.to_numpy())
+
+
+@pytest.mark.parametrize("effects", ["", "| firm + year"])
+@pytest.mark.parametrize(
+    ("kind", "options"), [(er.lasso, {}), (er.sqrt_lasso, {}), (er.elastic_net, {"lam2": 0.05})]
+)
+def test_coordinate_descent(both, thresholds, intercept, kind, options, effects):
+    formula, solved = f"y ~ d + x1 + date + C(g)*h + C(g):x2 + C(g):x3 + C(g):z1 {effects}", []
+    thresholds(NARROW=0, SPARSE_NARROW=0, FEW_ACTIVE=3, FEWEST_SWEEPS=500)
+    intercept("Descent.follow", lambda f, *args: solved.append(f(*args)) or solved[-1])
+    model = lambda: kind(formula, DATA, weights="w", keep="x1")  # noqa: E731
+    got, wanted = both(lambda: model().fit_path(**options))
+    assert sum(solved) > 5 and got.optimality.max() <= 1e-6
+    assert_allclose(got.params, wanted.params, rtol=1e-5, atol=1e-6)
 
 
 def test_tests_and_saved_rows(both):

@@ -31,10 +31,7 @@ def _standardized(problem: Problem) -> tuple[Problem, Floats]:
     if isinstance(problem, Gram):
         return Gram(problem.g * np.outer(unit, unit), problem.c * unit, problem.yy), unit
     assert isinstance(problem, Columns)
-    x, inverse = problem.x, problem.inverse * unit
-    return Columns(
-        x, problem.cols, problem.root, problem.basis, inverse, np.sign(unit), problem.y
-    ), unit
+    return problem.rescaled(unit), unit
 
 
 @dataclass(frozen=True, eq=False)

@@ -15,8 +15,16 @@ import numpy as np
 from scipy import sparse
 
 from econreg.lazy import lazy
+from econreg.limits import check_size
 from econreg.sample.rows import Block
-from econreg.sample.transform import Chunk, Effects, LinearCombination, RowTransform, positions
+from econreg.sample.transform import (
+    Chunk,
+    Effects,
+    LinearCombination,
+    RowTransform,
+    indicators,
+    positions,
+)
 from econreg.solvers import sparse_products
 from econreg.solvers.products import inner, mirror, product
 from econreg.solvers.rowwise import subtract_outer
@@ -111,6 +119,32 @@ class SparseChunk(Chunk):
         pairs = zip(self.transform.effects, parts, strict=True)
         tables = [table[np.ix_(levels, cols)] for table, (_, levels) in pairs]
         return sparse.hstack([dummies for dummies, _ in parts], "csr"), np.vstack(tables)
+
+    def _steps(self, cols: Ints) -> list[tuple[Any, Floats]]:
+        """``A`` and ``B`` of every step, centring first."""
+        if self._before is None:
+            return [(self.root[:, None], self.transform.centre[None, cols])]
+        return [*self._before._steps(cols), self._last_step(cols)]
+
+    def parts(self, cols: Ints, lengths: Floats, unit: Floats) -> tuple[Sparse, Sparse, Floats]:
+        """``S``, ``A`` and ``B`` such that ``S - AB`` is all the rows of ``cols``, times ``unit``.
+
+        ``S`` is compressed by column. ``lengths`` are those of the prepared columns.
+        """
+        steps, s = self._steps(cols), self.block.x.tocsc()
+        s = s if len(cols) == s.shape[1] and _in_order(cols) else s[:, cols]
+        if self.weighted:
+            s.data *= self.root[s.indices]
+        cancels = (s.power(2).sum(axis=0) > MOST_CANCELLED * lengths**2) & (unit != 0)
+        s.data *= np.repeat(unit * ~cancels, np.diff(s.indptr))
+        s.eliminate_zeros()
+        if len(unsure := np.flatnonzero(cancels)):
+            what = "The columns that effects or kept terms almost span, written out,"
+            check_size(len(self), len(unsure), what, "Leave those columns out.")
+            places = indicators(unsure, len(cols), unit[unsure])
+            s = s + sparse.csc_array(sparse.csc_array(self.take(cols[unsure])) @ places)
+        a = sparse.hstack([sparse.csc_array(a) for a, _ in steps], "csc")
+        return s, a, np.vstack([b for _, b in steps]) * (unit * ~cancels)
 
     @lazy
     def kept(self) -> Floats:

@@ -204,12 +204,8 @@ class Chunk:
 
     def dummies(self, sizes: Sequence[int]) -> list[Sparse]:
         """For each absorbed term, the weighted columns on which its `Effects` are coefficients."""
-        columns = []
-        for f, size in enumerate(sizes):  # a dummy holds what an effect of -1 adds to its rows
-            tables = [np.full((each, 1), -1.0 * (g == f)) for g, each in enumerate(sizes)]
-            values = self.demean(np.zeros((len(self), 1)), tables)[:, 0]
-            columns.append(indicators(self.effect(f), size, values * self.root))
-        return columns
+        values = (self.times_dummy(f, self.root[:, None])[:, 0] for f in range(len(sizes)))
+        return list(map(indicators, self.effects, sizes, values))
 
     def weigh(self, values: Floats) -> Floats:
         """Scale rows by the roots of their weights, in place."""

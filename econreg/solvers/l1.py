@@ -7,15 +7,18 @@ root mean square. All coefficients are 0 from the level ``top`` up.
 
 from __future__ import annotations
 
+from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
 
 from econreg.errors import ConvergenceError
 from econreg.solvers import active_set
+from econreg.solvers.coordinates import Descent
 from econreg.solvers.problem import Columns, Gram, Problem, from_factor, refit
 from econreg.solvers.products import product
 from econreg.solvers.smooth import Separable
+from econreg.solvers.sparse_columns import SparseColumns
 from econreg.typing import Floats, Ints
 
 #: Every solution must meet the Karush-Kuhn-Tucker conditions to this share of each penalty.
@@ -24,6 +27,10 @@ KKT_TOLERANCE = 1e-6
 #: A column joins the working set if its ``pressure``, its gradient as a share of its penalty, is
 #: expected to reach this. It enters the fit at 1, so the margin affects only the speed.
 ENTRY_PRESSURE = 0.9
+
+#: Sparse columns go to coordinate descent once so many are active. Where that is too slow, the
+#: active set takes over again, up to the second number; its matrices then take several GB.
+FEW_ACTIVE, MOST_ACTIVE = 1000, 12_000
 
 _NONE = np.empty(0, np.intp)
 _STUCK = (
@@ -131,10 +138,12 @@ class _Screened(_Solver):
     """
 
     problem: Columns
+    #: Whether the members are written out, as the rows of ``zt``.
+    holds_columns = True
 
     def __init__(self, problem: Columns, weights: Floats, ridge: float, root: bool) -> None:
         super().__init__(problem, weights, ridge, root)
-        self.zt = np.empty((0, len(problem.y)))
+        self.zt = np.empty((0, len(problem.y) * self.holds_columns))
         self.latest = problem.c[None]
         if left := problem.shared.pop("working set", None):
             self.members, self.g, self.zt, outcome, latest = left
@@ -165,18 +174,28 @@ class _Screened(_Solver):
         self.b, self.sign, self.members = (
             np.append(a, np.zeros(new - old, a.dtype)) for a in (self.b, self.sign, self.members)
         )
-        # The newcomers are written after the members, and the last of them copied to stale places.
-        places, zt = np.append(np.arange(old, new), stale), self.zt[old:end]
-        self.problem.take(cols, zt)
-        self.members[places], self.zt[stale] = cols, self.zt[new:end]
-        block = product(zt, self.zt[:new].T)
+        places = np.append(np.arange(old, new), stale)
+        self.members[places] = cols
+        block = self._products(cols, old, stale)
         self.g[places, :new], self.g[:new, places] = block, block.T
         return True
+
+    def _products(self, cols: Ints, old: int, stale: Ints) -> Floats:
+        """The newcomers' products with the members, of whom there were ``old``."""
+        new, end = len(self.members), old + len(cols)
+        # The newcomers are written after the members, and the last of them copied to stale places.
+        self.problem.take(cols, self.zt[old:end])
+        self.zt[stale] = self.zt[new:end]
+        return product(self.zt[old:end], self.zt[:new].T)
 
     def solve_path(self, lams: Floats, coefs: Floats, levels: Floats, optimality: Floats) -> None:
         start, level, slope = 0, self.top, np.zeros(len(self.weights))
         while start < len(lams):
-            if self.ridge and len(self.members) > 1000 + 3 * self.problem.height:
+            if (
+                self.ridge
+                and self.holds_columns
+                and len(self.members) > 1000 + 3 * self.problem.height
+            ):
                 return  # `solve` finishes the path by Newton steps
             sigma = level / (lams[start - 1] or 1.0) if start else np.sqrt(self.problem.yy)
             goals = np.maximum(lams[start:] * (sigma if self.root else 1.0), self.floor)
@@ -198,6 +217,47 @@ class _Screened(_Solver):
         # The next outcome or set of loadings on these columns starts from this working set.
         left = self.members, self.g, self.zt, self.problem.y, self.latest[-1:]
         self.problem.shared["working set"] = left
+
+
+class _Crowded(Exception):
+    """More columns are active than the limit."""
+
+
+class _Sparse(_Screened):
+    """The same for sparse columns, while few are active. Beyond that, coordinate descent."""
+
+    problem: SparseColumns
+    holds_columns = False
+
+    def gradients(self, coefs: Floats) -> Floats:
+        self.latest = self.problem.gradients(coefs)
+        return self.latest
+
+    def _products(self, cols: Ints, old: int, stale: Ints) -> Floats:
+        return self.problem.block(cols, self.members)
+
+    def widen(self, pressure: Floats, stale: Ints = _NONE) -> bool:
+        if self.state[0] > self.limit:
+            raise _Crowded
+        return super().widen(pressure, stale)
+
+    def solve_path(self, lams: Floats, coefs: Floats, levels: Floats, optimality: Floats) -> None:
+        done, self.limit = 0, FEW_ACTIVE
+        while done < len(lams):
+            coefs[done:], optimality[done:] = 0.0, np.inf
+            with suppress(_Crowded):
+                return super().solve_path(*(a[done:] for a in (lams, coefs, levels, optimality)))
+            done += int(np.argmin(optimality[done:] <= KKT_TOLERANCE))
+            start = (coefs[done] if coefs[done].any() or not done else coefs[done - 1]).copy()
+            descent = Descent(self.problem, self.weights, self.ridge, self.root, KKT_TOLERANCE)
+            done += descent.follow(
+                lams[done:], start, coefs[done:], levels[done:], optimality[done:]
+            )
+            if done < len(lams):
+                active = min(int(np.count_nonzero(coefs[done])), self.problem.height)
+                if max(active, self.limit) >= MOST_ACTIVE:
+                    raise ConvergenceError(_STUCK)
+                self.limit = min(2 * max(active, self.limit), MOST_ACTIVE)
 
 
 def first_of_twins(problem: Problem, weights: Floats) -> Floats:
@@ -245,6 +305,7 @@ def solve(
     problem = _without_rounding(problem, least, weights)
     weights = np.array(weights if ridge else first_of_twins(problem, weights))
     kind = _Screened if isinstance(problem, Columns) else _Solver
+    kind = _Sparse if isinstance(problem, SparseColumns) else kind
     solver = kind(problem, weights, float(ridge), root)  # type: ignore[arg-type]
     if solver.top <= active_set.ROUNDING * np.sqrt(problem.yy) * solver.longest:
         return Solution(np.zeros((len(lams), len(weights))), np.zeros(len(lams)))

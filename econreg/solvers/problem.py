@@ -173,6 +173,11 @@ class Columns(Problem):
         other.shared, other.rounding = self.shared, self.rounding
         return other
 
+    def rescaled(self, unit: Floats) -> Columns:
+        """The same problem, with each column times its ``unit``."""
+        inverse, diag = self.inverse * unit, self.diag * unit**2
+        return Columns(self.x, self.cols, self.root, self.basis, inverse, diag, self.y)
+
     @lazy
     def c(self) -> Floats:
         return self.back(self.y[None])[0]

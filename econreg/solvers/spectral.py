@@ -11,6 +11,7 @@ from scipy.linalg import lapack
 from econreg import parallel
 from econreg.errors import ConvergenceError
 from econreg.lazy import lazy
+from econreg.limits import check_decomposition
 from econreg.solvers.problem import Columns, Gram, Problem, reciprocal
 from econreg.solvers.products import add_square, column_squares, mirror, product
 from econreg.typing import Floats
@@ -106,6 +107,7 @@ def _of_gram(problem: Gram) -> Spectrum:
 
 def _of_columns(problem: Columns) -> Spectrum:
     every = np.arange(len(problem.diag))
+    check_decomposition(min(len(every), problem.height))
     if len(every) <= problem.height:
         return _of_gram(Gram(problem.cross(every), problem.c, problem.yy))
     if not _evenly_scaled(problem):

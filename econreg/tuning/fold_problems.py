@@ -183,6 +183,8 @@ def _from_restricted(
         used = np.flatnonzero(coefs.any(axis=0))
         outcome = LinearCombination(target.cols, np.outer(target.coefs, np.ones(len(coefs))))
         resid = own.sample.unprojected(outcome.minus(cols[used], (coefs * own.inverse).T[used]))
+        shift = (training.transform.centre - base.transform.centre)[resid.cols] @ resid.coefs
+        resid = resid.minus(positions([base.one]), shift[None])  # the training rows' intercept
         if products is not None:
             held = products[split[1]].sum(axis=0)[np.ix_(resid.cols, resid.cols)]
             return family.deviance_from_products(resid.coefs.T, held)
@@ -192,7 +194,7 @@ def _from_restricted(
             y = rows.combine(target)
             return family.deviance(y, y[:, None] - rows.combine(resid), np.ones(len(y)))
 
-        return base.reduce(deviance, len(resid.cols) + len(coefs))
+        return base.reduce(deviance, base.width(resid.cols) + len(coefs))
 
     return TrainingFold(own.problem, loss, float(weights[1]))
 
@@ -237,6 +239,8 @@ class Folds:
             if by_cell and scheme.cells.size * len(each) ** 2 <= MAX_FOLD_NUMBERS:
                 products = cell_products(base, lambda c: c.take(each), len(each), scheme.cells)
             return partial(_from_restricted, design, scheme.cells, products)
+        if not design.by_gram and sample.rows.sparse:
+            return partial(_from_restricted, design, scheme.cells, None)
         if not design.by_gram:
             return partial(_from_columns, design, scheme.cells.codes(sample.whole()))
         if sample.rows.sparse:

@@ -12,9 +12,11 @@ from econreg.lazy import lazy
 from econreg.limits import check_size
 from econreg.sample.column_factor import ColumnFactor
 from econreg.sample.sample import Sample
+from econreg.sample.sparse_chunk import SparseChunk
 from econreg.sample.transform import LinearCombination, positions
 from econreg.solvers.problem import Columns, Gram, Problem, reciprocal
 from econreg.solvers.rowwise import scaled_block
+from econreg.solvers.sparse_columns import SparseColumns
 from econreg.typing import Floats, Ints
 
 
@@ -45,7 +47,9 @@ class StandardizedDesign:
     ) -> None:  # fmt: skip
         self.base, self.keep, self.cols, self.standardize = base, keep, cols, standardize
         self.sample, self.target = base.partial(keep), target or LinearCombination.of(base.y)
-        self.by_gram = self.sample.holds_gram or (dense and len(cols) <= base.nobs)
+        # Sparse columns are smaller than any cross-products that the sample would not hold.
+        tall = len(cols) <= base.nobs and not base.rows.sparse
+        self.by_gram = self.sample.holds_gram or (dense and tall)
 
     @lazy
     def rms(self) -> Floats:
@@ -100,6 +104,9 @@ class StandardizedDesign:
             g = scaled_block(sample.gram, self.cols, self.inverse / np.sqrt(n))
             return Gram(g, np.zeros(p), 0.0, self.inverse, n)
         chunk, diag = sample.whole(), (self.rms * self.inverse) ** 2
+        if isinstance(chunk, SparseChunk):
+            parts = chunk.parts(self.cols, self.rms * np.sqrt(n), self.inverse / np.sqrt(n))
+            return SparseColumns(*parts, self.inverse, diag, n)
         if self._needs_no_copy:
             basis = np.column_stack([chunk.kept, chunk.root / np.sqrt(n)][: 1 + sample.centred])
             x, cols, root = sample.dense_columns(), self.cols, chunk.root
@@ -118,8 +125,9 @@ class StandardizedDesign:
         live = self.rms > 0
         floor = self.sample.floor[self.cols][live] / self.sample.lengths[self.cols][live]
         level = np.abs(self.sample.transform.centre[self.cols][live]) / self.rms[live]
-        plain = not self.sample.transform.effects and not self.sample.rows.sparse
-        return plain and bool((floor < 1e-8).all() and (level < 300).all())
+        return not self.sample.transform.effects and bool(
+            (floor < 1e-8).all() and (level < 300).all()
+        )
 
     def residual(self, b: Floats, target: LinearCombination | None = None) -> LinearCombination:
         """The target less the fit of these coefficients, in projected columns."""
