@@ -14,6 +14,7 @@ from support import panel
 import econreg as er
 from econreg.sample.sample import Sample
 from econreg.sample.transform import LinearCombination, indicators
+from econreg.tuning.rare_columns import RareColumns
 
 RNG = np.random.default_rng(5)
 DATA = panel(400, 3, firms=16).assign(
@@ -148,6 +149,35 @@ def test_coordinate_descent(both, thresholds, intercept, kind, options, effects)
     got, wanted = both(lambda: model().fit_path(**options))
     assert sum(solved) > 5 and got.optimality.max() <= 1e-6
     assert_allclose(got.params, wanted.params, rtol=1e-5, atol=1e-6)
+
+
+@pytest.mark.parametrize("family", ["logit", "poisson"])
+@pytest.mark.parametrize(("narrow", "effects"), [(100, "| year"), (0, "")])
+def test_likelihoods(both, thresholds, family, narrow, effects):
+    data = DATA.assign(y=DATA.y + 4 * np.sin(DATA.index) > 1)
+    formula = f"y ~ d + x1 + date + C(g)*h + C(g):x2 {effects}"
+    thresholds(NARROW=0, SPARSE_NARROW=narrow)
+
+    def results():
+        model = er.lasso(formula, data, family=family, weights="w", keep="x1")
+        path = model.fit_path(n_lams=8, min_ratio=0.05)
+        return [*path.params.to_numpy().ravel(), *model.fit().predict(data)]
+
+    assert_close(*both(results), 1e-7)
+
+
+@pytest.mark.parametrize("cluster", [None, "firm", "pair"])
+def test_rare_columns_are_measured_alike(both, cluster):
+    data = DATA.assign(pair=np.arange(400) * 3 // 4)
+
+    def floors():
+        model = er.lasso("y ~ x1 + C(g)*h | year", data, weights="w", cluster=cluster)
+        rare = RareColumns(design := model._project(model._sample), cluster is not None)
+        return rare.floors(design.target, 1.0, 1.0, np.arange(len(design.cols)))
+
+    got, wanted = both(floors)
+    assert wanted.any()
+    assert_close(got, wanted)
 
 
 def test_tests_and_saved_rows(both):

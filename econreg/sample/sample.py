@@ -28,7 +28,7 @@ from econreg.sample.passes import (
     group_sums,
     total,
 )
-from econreg.sample.rows import Block, MemoryRows, Rows, mapped
+from econreg.sample.rows import Block, MemoryRows, Rows, mapped, part_of
 from econreg.sample.sparse_chunk import chunk_of
 from econreg.sample.square_factor import SquareFactor
 from econreg.sample.transform import (
@@ -562,6 +562,15 @@ class Sample:
             new = values(old)
             return replace(old, x=np.asfortranarray(new[:, :-1]), y=new[:, -1].copy())
 
+        return self._with_columns(change, names)
+
+    def narrowed(self, cols: Ints) -> Sample:
+        """A sample of some of the regressors as they were given, and the same outcome."""
+        self.check_unchanged()
+        names = [self.layout.names[col] for col in cols.tolist()]
+        return self._with_columns(lambda old: replace(old, x=part_of(old.x, cols=cols)), names)
+
+    def _with_columns(self, change: Callable[[Block], Block], names: Sequence[str]) -> Sample:
         layout = replace(
             self.layout, names=tuple(names), keep=(), treatment=(), instruments=(), rounding=()
         )

@@ -111,6 +111,12 @@ class SparseChunk(Chunk):
         vars(chunk).update(weights=self.weights, root=self.root)
         return chunk
 
+    @property
+    def only_centred(self) -> SparseChunk:
+        """These rows as `centred` gives them: with no weights and no projection."""
+        transform = RowTransform(self.transform.centre, far=self.transform.far)
+        return SparseChunk(transform, replace(self.block, weights=None), self.rows)
+
     def _last_step(self, cols: Ints) -> tuple[Any, Floats]:
         """``A`` and ``B``. Of effects, only the levels that these rows have are listed."""
         if self.transform.gamma is not None:

@@ -18,6 +18,7 @@ from econreg.sample.cluster_sums import Grouping, clusterings, sum_scores
 from econreg.sample.transform import Chunk, LinearCombination
 from econreg.solvers.problem import reciprocal
 from econreg.solvers.products import column_squares
+from econreg.solvers.rowwise import sort_codes
 from econreg.tuning.standardized import StandardizedDesign
 from econreg.typing import Floats, Ints
 
@@ -25,6 +26,9 @@ from econreg.typing import Floats, Ints
 #: `FEWEST` and `MOST`, and fades to nothing at twice that. So it spares normal columns from 60 rows
 #: on. The numbers are ours, chosen by the placebos of simulations/trials.py.
 RARE_SHARE, FEWEST, MOST = 1 / 8, 10, 60
+
+#: A prime, so that no period of a panel falls in step with it. It affects only the speed.
+POOLS = 251
 
 
 class RareColumns:
@@ -39,9 +43,9 @@ class RareColumns:
         #: the errors have variance 1 and are independent, or are the same throughout a cluster.
         self.shares, self.independent, self.common = np.zeros((3, *shape))
 
-    def _measure(self, places: Ints) -> None:
-        sample, cols, count = self.sample, self.design.cols[places], len(places)
-        inverse = reciprocal(sample.lengths[cols])  # so that fourth powers cannot overflow
+    def _written_out(self, cols: Ints, way: Grouping | None) -> Floats:
+        """For columns of length 1: ``sum m^2``, and the two variances of ``x'e``."""
+        inverse, count = reciprocal(self.sample.lengths[cols]), len(cols)
 
         def parts(chunk: Chunk) -> Floats:
             x = chunk.take(cols) * inverse
@@ -51,9 +55,42 @@ class RareColumns:
         def finish(sums: Floats) -> Floats:
             return np.append(column_squares(sums[:, : 2 * count]), sums[:, 2 * count :].sum(axis=0))
 
-        for i, sums in enumerate(sum_scores(sample, parts, 3 * count, finish, self.ways)):
-            concentration, common, weighted = sums.reshape(3, count)
-            units = sample.nobs if (way := self.ways[i]) is None else way.size
+        return sum_scores(self.sample, parts, 3 * count, finish, [way])[0].reshape(3, count)
+
+    def _pooled(self, cols: Ints, way: Grouping | None) -> Floats:
+        """The same for sparse columns, with the rows or clusters dealt into `POOLS`.
+
+        Pooling can only make a column look rarer, so only those that do are written out.
+        """
+
+        def by_pool(chunk: Chunk) -> Floats:
+            pools = (chunk.position if way is None else way.codes(chunk)) % POOLS
+            order, starts = sort_codes(pools, np.ones(POOLS, bool))
+            sums = np.zeros((POOLS, 3, len(cols)))
+            for pool in np.flatnonzero(np.diff(starts)):
+                rows = chunk.subset(order[starts[pool] : starts[pool + 1]])
+                weights = np.column_stack([np.ones(len(rows)), rows.weights])
+                sums[pool, ::2] = rows.scored_squares(weights, cols)
+                sums[pool, 1] = rows.inner(rows.root[:, None], cols)[0]
+            return sums
+
+        sample, inverse = self.sample, reciprocal(self.sample.lengths[cols])
+        squares, sums, weighted = (
+            np.moveaxis(sample.reduce(by_pool, 0, 2000 * POOLS), 1, 0) * inverse
+        )
+        found = np.array(
+            [column_squares(squares * inverse), column_squares(sums), weighted.sum(0) * inverse]
+        )
+        if (way is None or way.size > POOLS) and (rare := found[0] > 1 / (2 * MOST)).any():
+            found[:, rare] = self._written_out(cols[rare], way)
+        return found
+
+    def _measure(self, places: Ints) -> None:
+        sample, cols = self.sample, self.design.cols[places]
+        measure = self._pooled if sample.rows.sparse else self._written_out
+        for i, way in enumerate(self.ways):
+            concentration, common, weighted = measure(cols, way)
+            units = sample.nobs if way is None else way.size
             limit = np.clip(RARE_SHARE * units, FEWEST, MOST)
             self.shares[i, places] = np.clip(2 - reciprocal(concentration) / limit, 0, 1)
             # Weights may be for sampling or for precision. The larger variance counts.
@@ -68,7 +105,7 @@ class RareColumns:
             values = np.column_stack([chunk.combine(resid) * chunk.root, chunk.weights])
             return way.totals(chunk, values), column_squares(values)
 
-        by_cluster, by_row = self.sample.reduce(sums, len(resid.cols))
+        by_cluster, by_row = self.sample.reduce(sums, self.sample.width(resid.cols))
         products, pairs = column_squares(by_cluster) - by_row
         return float(np.clip(products / pairs / variance, 0, 1)) if pairs > 0 else 0.0
 

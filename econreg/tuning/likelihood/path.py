@@ -45,8 +45,7 @@ class _Block:
         )
         self.places = np.append(members, np.arange(len(design.cols), len(at)))
         if p < len(design.cols):
-            cols = positions(design.cols[members], design.keep, [sample.y])
-            narrow = sample.derive(lambda chunk: chunk.raw(cols), [""] * (p + k), len(cols))
+            narrow = sample.narrowed(positions(design.cols[members], design.keep))
             self.space = Coordinates(narrow, p + np.arange(k), np.arange(p))
         self.hessian = Hessian(self.space, design.family, self.inverse, at[self.places])
         self.solver: RepeatedL1 | RepeatedRidge

@@ -14,6 +14,7 @@ from econreg.estimators.family import BoundedFamily
 from econreg.estimators.newton import working_sample
 from econreg.sample.absorber import level_sums
 from econreg.sample.sample import Sample
+from econreg.sample.sparse_chunk import SparseChunk
 from econreg.sample.transform import Chunk, Effects, LinearCombination, LinearIndex, positions
 from econreg.solvers.problem import Problem
 from econreg.solvers.products import inner
@@ -76,19 +77,23 @@ class Hessian:
         slopes, constant, effects = space.split(fits)
         slopes, offset = np.ascontiguousarray(slopes), bool(space.sample.layout.offset)
         effects = tuple(np.ascontiguousarray(-table) for table in effects)
+        combos, width = LinearCombination(cols, slopes), 4 * (len(cols) + 2 * len(fits))
+        if space.sample.rows.sparse:  # each chunk costs a product for every column
+            width = min(space.sample.width(cols) + len(fits), 100_000 // (len(cols) + 1))
 
         def sums(chunk: Chunk) -> tuple[Floats, ...]:
-            x = chunk.centred(cols)
-            index = x @ slopes
+            x = chunk.only_centred if isinstance(chunk, SparseChunk) else chunk.centred(cols)
+            index = x.combine(combos) if isinstance(x, SparseChunk) else x @ slopes
             index += constant
             if offset:
                 index += chunk.offset[:, None]
             resid = family.residuals(chunk.outcome, chunk.demean(index, effects))
             weighted = resid * chunk.weights[:, None] if chunk.weighted else resid
-            return x.T @ weighted, chunk.weights @ resid, *level_sums(chunk, resid, sizes)
+            products = x.inner(weighted, cols).T if isinstance(x, SparseChunk) else x.T @ weighted
+            return products, chunk.weights @ resid, *level_sums(chunk, resid, sizes)
 
         with np.errstate(over="ignore", invalid="ignore"):
-            products, totals, *by_level = space.sample.reduce(sums, 4 * (len(cols) + 2 * len(fits)))
+            products, totals, *by_level = space.sample.reduce(sums, width)
         return products, totals, tuple(by_level)
 
     def gradients(self, space: Coordinates, fits: Floats) -> tuple[Floats, Floats, Floats]:
