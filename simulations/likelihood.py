@@ -75,7 +75,7 @@ def panel(
         return unit, period, x, a, *outcome(rng, kind, level + SLOPE * x + 0.7 * a)
 
     if (key := (kind, periods, effects)) not in POPULATION:
-        POPULATION[key] = SLOPE * rows(4_000_000)[-1].mean()
+        POPULATION[key] = SLOPE * rows(1_000_000)[-1].mean()
     data = pd.DataFrame(dict(zip(("unit", "period", "x", "a", "y"), rows(n), strict=False)))
     options = {"cluster": "unit" if cluster else None}
     options["weights"] = rng.lognormal(0, 0.5, n) if weights else None
@@ -136,24 +136,27 @@ DESIGNS: dict[str, Callable[[np.random.Generator], Draw]] = {
 COLUMNS = ("Bias / sd", "Default", "Customary", "Marginal effect", "RESET", "Link test")
 
 
-def figures(label: str, draws: int, full: bool = True) -> np.ndarray:
-    """The bias, the coverage of three 95% intervals, and how often two 5% tests reject."""
-    rng, found = np.random.default_rng(zlib.crc32(label.encode())), []
+def figures(label: str, draws: int) -> np.ndarray:
+    """The bias, the coverage of three 95% intervals, and how often two 5% tests reject.
+
+    The last four columns take the first half of the draws.
+    """
+    rng, found = np.random.default_rng(zlib.crc32(label.encode())), np.full((draws, 6), np.nan)
 
     def covers(result: Any, truth: float) -> float:
         low, high = result.conf_int().loc["x"]
         return np.nan if np.isnan(truth) else low <= truth <= high
 
-    for _ in range(draws):
+    for row in found:
         built, marginal = DESIGNS[label](rng)
         fit, plain = built.fit(), {"bias_correction": False} if isinstance(built, er.Logit) else {}
-        found.append([fit.params["x"] - SLOPE, covers(fit, SLOPE)])
-        if full:
+        row[:2] = fit.params["x"] - SLOPE, covers(fit, SLOPE)
+        if np.isnan(found[draws // 2 - 1, 2]):
             customary = built.fit(cov_type="CR1" if built._layout.clusters else "HC0", **plain)
-            found[-1] += [covers(customary, SLOPE), covers(fit.get_margeff("x"), marginal)]
-            found[-1] += [test.pvalue < 0.05 for test in (fit.reset_test(), fit.quadratic_test())]
-    errors, *rates = np.array(found, float).T
-    return np.array([errors.mean() / errors.std(), *np.mean(rates, axis=1)])
+            row[2:4] = covers(customary, SLOPE), covers(fit.get_margeff("x"), marginal)
+            row[4:] = [test.pvalue < 0.05 for test in (fit.reset_test(), fit.quadratic_test())]
+    errors, others = found[:, 0], found[: draws // 2, 2:]
+    return np.array([errors.mean() / errors.std(), found[:, 1].mean(), *others.mean(axis=0)])
 
 
 def main(draws: str = "1000", text: str = "") -> None:

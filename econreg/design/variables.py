@@ -10,7 +10,6 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator
 from copy import deepcopy
 from dataclasses import dataclass, field
-from functools import partial
 from itertools import accumulate
 from typing import Any, NamedTuple
 
@@ -172,7 +171,7 @@ class Variables:
             labels, coding = recipe.levels[f].tolist(), recipe.codings.get(f) or recipe.codings[~f]
             base = coding.base or 0
             for level in (level for level in range(len(labels)) if level != base):
-                at = partial(self._between, key, self._set(key, base), self._set(key, level))
+                at = self._between(key, base, level)
                 yield Change(f"{name}[T.{labels[level]}]", cols, True, at)
             return
         column = None if alone else self._column(key)
@@ -181,35 +180,31 @@ class Variables:
                 f"{name} is not one number for each row, so it has no marginal effect. Ask for "
                 "other variables with terms=."
             )
-        if is_dummy is not None and (is_dummy(cols[0]) if column is None else _is_dummy(column)):
-            yield Change(
-                name, cols, True, partial(self._between, key, *(self._set(key, v) for v in (0, 1)))
-            )
-        elif column is None:
-            yield Change(
-                name, cols, False, partial(self._between, key, self._set(key, 0), self._set(key, 1))
-            )
+        discrete = is_dummy is not None and (_is_dummy(column) if column else is_dummy(cols[0]))
+        if discrete or column is None:  # a column alone changes by 1 from 0 to 1
+            yield Change(name, cols, discrete, self._between(key, 0, 1))
         else:
             yield Change(name, cols, False, self._derivative(name, key, column))
 
     def _column(self, key: Key) -> Column:
         return self.columns[key] if isinstance(key, str) else Column("float", self.factors[key])
 
-    def _set(self, key: Key, level: int) -> Column:
-        """One row in which a variable has the level of this number, or a dummy this value."""
-        if isinstance(key, int) or self._alone(key):
-            return Column("integer", np.array([level]))
-        f = self._direct(key)
-        values = (
-            self.factors[f]
-            if f is not None and f in self._recipe.levels
-            else self.columns[key].values
-        )
-        return self.columns[key].take(np.array([np.argmax(values == level)]))
+    def _between(self, key: Key, *levels: int) -> Callable[[Ints], tuple[Floats, Floats]]:
+        """The columns at two levels of a factor, given by number, or at two values of a dummy."""
+        f, ends = self._direct(key), [Column("integer", np.array([level])) for level in levels]
+        if isinstance(key, str) and not self._alone(key):  # copy rows that have those levels
+            values = self.factors[f] if f in self._recipe.levels else self.columns[key].values  # type: ignore[index]
+            ends = [self.columns[key].take(np.argmax(values == k, keepdims=True)) for k in levels]
 
-    def _between(self, key: Key, low: Column, high: Column, rows: Ints) -> tuple[Floats, Floats]:
-        first = np.zeros(len(rows), np.intp)
-        return self._coded(key, low.take(first), rows), self._coded(key, high.take(first), rows)
+        def at(rows: Ints) -> tuple[Floats, Floats]:
+            each = np.zeros(len(rows), np.intp)
+            low, high = (
+                self._coded(key, end.take(each), rows, {} if f is None else {f: each + level})
+                for end, level in zip(ends, levels, strict=True)
+            )
+            return low, high
+
+        return at
 
     def _derivative(
         self, name: str, key: Key, column: Column
@@ -223,7 +218,7 @@ class Variables:
             step = share * np.minimum(np.maximum(np.abs(values[rows]), least), spread)
             step = np.maximum(step, 4 * np.spacing(np.abs(values[rows])))
             low, high = (np.clip(values[rows] + way * step, *ends) for way in (-1, 1))
-            before, after = (self._coded(key, Column("float", v), rows) for v in (low, high))
+            before, after = (self._coded(key, Column("float", v), rows, {}) for v in (low, high))
             slopes = (after - before) / np.maximum(high - low, 1e-300)[:, None]
             return np.zeros(slopes.shape), slopes
 
@@ -236,11 +231,11 @@ class Variables:
             )
         return at
 
-    def _coded(self, key: Key, value: Column, rows: Ints) -> Floats:
-        """The columns that a variable enters, if it had these values in some rows."""
-        recipe, blocks = self._recipe, []
+    def _coded(self, key: Key, value: Column, rows: Ints, known: dict[int, Any]) -> Floats:
+        """The columns that a variable enters, if it had these values, and some factors those."""
+        recipe, blocks, others = self._recipe, [], {*self._places[key]} - {*known}
         with refusing("The terms cannot be computed at other values of their variables"):
-            changed = {f: self._factor(f, key, value, rows) for f in self._places[key]}
+            changed = known | {f: self._factor(f, key, value, rows) for f in others}
         for product in (recipe.products[number] for number in self._entered(key)):
             places = map(place_of, product)
             values: list[Any] = [
@@ -253,7 +248,7 @@ class Variables:
     def _factor(self, f: int, key: Key, value: Column, rows: Ints) -> np.ndarray:
         """A factor's numbers, or the codes of its levels."""
         factor, levels = self._recipe.factors[f], self._recipe.levels.get(f)
-        if isinstance(key, int) or self._alone(key):
+        if isinstance(key, int):
             return value.values
         if factor.expression is not None:
             read = [value if c == key else self.columns[c].take(rows) for c in factor.columns]

@@ -133,7 +133,8 @@ class BoundedFamily(Family):
         """
         residual, variance = self.residual_and_variance(y, index)
         variance = np.maximum(variance, 1e-12 * np.abs(residual) + 1e-250)
-        return residual / variance, variance
+        with np.errstate(invalid="ignore"):  # a mean that overflows is refused by the caller
+            return residual / variance, variance
 
     def working(self, y: Floats, index: Floats) -> tuple[Floats, Floats]:
         residual, variance = self.working_residual(y, index)

@@ -36,6 +36,9 @@ PROVING_PUSH = 0.5
 #: mean. A fit that has such rows is checked again with equal weights and without its offset.
 LEAST_VISIBLE = 1e-10
 
+#: Offsets further apart than this would give Poisson means whose squares overflow.
+WIDEST_OFFSET = 350
+
 
 class SeparationError(EconregError):
     """Every row is separated, so that nothing can be estimated."""
@@ -110,8 +113,9 @@ def check_outcome(sample: Sample, family: BoundedFamily) -> None:
     """Refuse an outcome that leaves the family's range, or that never leaves one of its bounds."""
 
     def extremes(chunk: Chunk) -> tuple[int, Maxima]:
-        y = chunk.outcome
-        return int(((y < 0) | (y > family.largest)).sum()), Maxima([-y.min(), y.max()])
+        y, offset = chunk.outcome, chunk.offset
+        ends = Maxima([-y.min(), y.max(), -offset.min(), offset.max()])
+        return int(((y < 0) | (y > family.largest)).sum()), ends
 
     name, (outside, ends) = sample.layout.endog, sample.unabsorbed.reduce(extremes, 4)
     low, high = 0.0 - ends.values[0], ends.values[1]
@@ -127,6 +131,11 @@ def check_outcome(sample: Sample, family: BoundedFamily) -> None:
         raise EconregError(
             f"{family.title} needs an outcome {wanted}, but {name} runs from {low:g} to {high:g}, "
             f"and is outside that range in {counted(outside, 'row')}. {remedy}."
+        )
+    if family.largest > 1 and (span := ends.values[2] + ends.values[3]) > WIDEST_OFFSET:
+        raise EconregError(
+            f"The offset must be a logarithm, but {sample.layout.offset} has a range of {span:g}. "
+            "For an exposure, write offset='np.log(exposure)'."
         )
     if high == 0 or low == family.largest:
         raise SeparationError(

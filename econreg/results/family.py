@@ -102,6 +102,22 @@ class FamilyResults(Results):
             "deviance or prsquared."
         )
 
+    @property
+    def get_prediction(self) -> NoReturn:
+        """Not offered for a likelihood."""
+        raise UnavailableError(
+            f"{self.title} results have no get_prediction. Use predict(), or for intervals that of "
+            "to_statsmodels()."
+        )
+
+    @property
+    def robustness(self) -> NoReturn:
+        """Not defined for a likelihood."""
+        raise UnavailableError(
+            f"robustness() rests on least squares, so {self.title} results have none. Call it on "
+            "er.ols of the same formula."
+        )
+
     def _by_row(self, name: str) -> Any:
         sample, index, mean = self._sample.unabsorbed, self._fitted_index, self._family.mean
 

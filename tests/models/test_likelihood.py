@@ -376,3 +376,15 @@ def test_saving(model, with_rows, tmp_path):
     else:
         with pytest.raises(er.EconregError, match="needs the data"):
             other.get_margeff()
+
+
+def test_a_filled_gap_is_a_level_with_a_marginal_effect():
+    data = rows(er.logit)
+    gaps, words = (data.assign(g=data.g.where(data.e < 1.8, gap)) for gap in (None, "d"))
+    filled = er.logit("y ~ x * g", gaps, missing="indicator").fit().get_margeff()
+    assert_allclose(filled.params, er.logit("y ~ x * g", words).fit().get_margeff().params)
+
+
+def test_an_exposure_in_place_of_its_logarithm_is_refused():
+    with pytest.raises(er.EconregError, match="must be a logarithm"):
+        er.poisson("y ~ x", rows(er.poisson).eval("e = 1e4 * e"), offset="e").fit()

@@ -20,7 +20,7 @@ from econreg.inference.estimates import Estimates, coefficients, ordered
 from econreg.inference.regression import Regression, least_squares, to_the_end
 from econreg.inference.room import check_room
 from econreg.procedures.likelihood.conditional import conditional_fit, short_units
-from econreg.procedures.likelihood.incidental import GivenSlopes, corrected_slopes
+from econreg.procedures.likelihood.incidental import GivenSlopes, corrected_errors, corrected_slopes
 from econreg.sample.sample import Sample
 from econreg.sample.transform import LinearIndex, positions
 from econreg.typing import Floats, Ints
@@ -38,7 +38,7 @@ class LikelihoodFit:
         The fitted index, without the offset, as a function of the chunks of ``rows.sample``.
     regression, errors
         The working regression at ``index``, on the intercept and ``cols`` in that order; and that
-        from which standard errors come, which is another only for the conditional logit.
+        from which standard errors come, which is another only after a correction.
     identification
         Which columns are collinear, and which the separated rows alone would identify.
     correction
@@ -103,21 +103,16 @@ def fit_likelihood(
     rows, step = maximum_likelihood(sample, family, cols)
     regression = least_squares(step.working, cols)
     check_room(rows.sample, cols, regression.df_resid)
-    correction, errors, left = "", regression, rows.sample.unabsorbed
+    index, errors, correction = step.index, regression, ""
     if bias_correction and family is LOGIT and sample.layout.effects and regression.rank:
+        left = rows.sample.unabsorbed
         if (unit := short_units(left)) is None:
-            correction = "analytical"
-            slopes = corrected_slopes(left, family, step.index, regression, cols)
-            start = replace(step.index, slopes=slopes)
+            index = replace(index, slopes=corrected_slopes(left, family, index, regression, cols))
         else:
-            correction, (start, errors) = (
-                "conditional",
-                conditional_fit(left, unit, step.index, cols),
-            )
-        step = newton(left, family, GivenSlopes(start.slopes), start)
-        regression = least_squares(step.working, cols)
-        errors = regression if unit is None else errors
+            index, errors = conditional_fit(left, unit, index, cols)
+        step = newton(left, family, GivenSlopes(index.slopes), index)
+        index, regression = step.index, least_squares(step.working, cols)
+        errors = corrected_errors(left, family, index, cols) if unit is None else errors
+        correction = "analytical" if unit is None else "conditional"
     identification = identify(rows, cols, regression)
-    return LikelihoodFit(
-        family, rows, cols, step.index, regression, errors, identification, correction
-    )
+    return LikelihoodFit(family, rows, cols, index, regression, errors, identification, correction)

@@ -15,7 +15,7 @@ import numpy as np
 
 from econreg.estimators.family import BoundedFamily
 from econreg.estimators.newton import InnerSolver, width_of
-from econreg.inference.regression import Regression
+from econreg.inference.regression import Regression, least_squares
 from econreg.sample.passes import Totals
 from econreg.sample.sample import Sample
 from econreg.sample.transform import Chunk, LinearCombination, LinearIndex
@@ -86,3 +86,21 @@ def corrected_slopes(
     inverse_hessian = working.contrast.T @ working.contrast
     bias = -inverse_hessian @ working.sample.reduce(score, width_of(index)) / 2
     return index.slopes.minus(cols, bias)
+
+
+def corrected_errors(
+    sample: Sample, family: BoundedFamily, index: LinearIndex, cols: Ints
+) -> Regression:
+    """A regression that varies as the corrected slopes do, from the ``index`` that has them.
+
+    The correction shrinks the slopes by about one less the effects' leverage, and so their errors
+    too. Dividing the working weights by that factor does the same to the sandwich.
+    """
+    variance = effect_variance(sample, family, index)
+
+    def both(chunk: Chunk) -> tuple[Floats, Floats]:
+        residual, h = family.working_residual(chunk.outcome, index(chunk) + chunk.offset)
+        shrinkage = 1 - np.minimum(h * variance(chunk), 0.5)
+        return residual * shrinkage, chunk.weights * h / shrinkage
+
+    return least_squares(sample.with_response_and_weights(both), cols)

@@ -8,7 +8,7 @@ between rows or clusters (Fernández-Val and Weidner 2016).
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -110,27 +110,30 @@ def average_marginal_effects(
     tables = working.absorber.solve([t * working.transform.weight_scale for t in by_level])
     none = LinearCombination(np.empty(0, np.intp), np.empty(0))
     each = [LinearIndex(none, 0.0, tuple(t[:, k] for t in tables)) for k in range(len(changes))]
+    growth = 1.0
     if fit.correction:
         variance = effect_variance(sample, family, index)
 
-        def bias(chunk: Chunk) -> Floats:
+        def bias(chunk: Chunk) -> tuple[Floats, Floats]:
+            """From the effects' variance. Dividing it by 1 - leverage serves the shortest units."""
             linear, loads = index(chunk) + chunk.offset, np.array([e(chunk) for e in each]).T
-            bend = (family.variance(linear) * family.skewness(linear))[:, None]
-            return (chunk.weights * variance(chunk)) @ (at(chunk)[0][2] - loads * bend) / 2
+            h, spread = family.variance(linear), variance(chunk)
+            spread /= 1 - np.minimum(h * spread, 0.5)
+            bend = at(chunk)[0][2] - loads * (h * family.skewness(linear))[:, None]
+            return (chunk.weights * spread) @ bend / 2, chunk.weights @ np.c_[h, h * h * spread]
 
-        values = values - sample.reduce(bias, width) / share
+        shift, (plain, added) = sample.reduce(bias, width)
+        values, growth = values - shift / share, 1 + added / plain  # its errors grow with it
     on_whole, loads = rows.on_whole(index, 0.0), [rows.on_whole(e, 0.0) for e in each]
+    mean, per_row = total / share, whole.nobs / weight
 
     def influence(chunk: Chunk) -> Floats:
         live = ~separated(chunk)
         linear = np.where(live, on_whole(chunk) + chunk.offset, 0.0)
         resid = np.array([e(chunk) for e in loads]) * (chunk.outcome - family.mean(linear))
         own = (margins(chunk, linear, chunk.position)[0][0] + resid.T) * live[:, None]
-        return (own - np.outer(live | in_lost_level(chunk), values)) * whole_rows / weight
+        return (own - np.outer(live | in_lost_level(chunk), mean)) * per_row
 
-    whole_rows = whole.nobs
-    cov = estimates.matrix + influence_covariance(whole, influence, len(changes)).cov
-    values, stored = np.where(lost, np.nan, values), Stored(cov, estimates.df, own_df=False)
-    return replace(estimates, values=values, weights=np.eye(len(cov)), covariance=stored), int(
-        count
-    )
+    cov = growth**2 * (estimates.matrix + influence_covariance(whole, influence, len(each)).cov)
+    stored = Stored(cov, estimates.df, own_df=False)
+    return Estimates(names, np.where(lost, np.nan, values), np.eye(len(cov)), stored), int(count)
