@@ -129,7 +129,7 @@ def _mark_ratios(entries: Sequence[Entry]) -> None:
     if not any(entry.ratio for entry in entries):
         raise EconregError("eform=True needs the coefficients of an er.logit or er.poisson result.")
     for entry in entries:
-        entry.facts["Estimates"] = f"{entry.ratio or 'coefficient'}s"
+        entry.facts["Estimates"] = entry.ratio and f"{entry.ratio}s"
 
 
 def _panels(

@@ -388,3 +388,22 @@ def test_a_filled_gap_is_a_level_with_a_marginal_effect():
 def test_an_exposure_in_place_of_its_logarithm_is_refused():
     with pytest.raises(er.EconregError, match="must be a logarithm"):
         er.poisson("y ~ x", rows(er.poisson).eval("e = 1e4 * e"), offset="e").fit()
+
+
+@both
+def test_what_every_model_promises(model):
+    data = rows(model).set_axis([f"row {k % 50}" for k in range(600)])
+    built = model("y ~ x * d | firm", data, weights="w", cluster="firm", subset=data.z.values < 2)
+    fit, before = built.fit(), data.copy()
+    text, effects = str(fit.summary()), fit.get_margeff().params
+    assert fit.model is built and built.exog_names == list(fit.params.index)
+    assert_allclose(fit.predict(data[data.z < 2].drop(columns="y")), fit.fittedvalues)
+    assert data.equals(before) and max(map(len, text.splitlines())) <= 80
+    data.iloc[:, :3] = 0
+    assert str(built.fit().summary()) == text and built.fit().get_margeff().params.equals(effects)
+    assert fit.cite().bibtex.isascii()
+    with pytest.raises(er.EconregError, match="no option 'alpha'"):
+        built.fit(alpha=0.1)
+    for name in ("rsquared", "get_prediction", "robustness"):
+        with pytest.raises(er.EconregError, match="results have no"):
+            getattr(fit, name)
