@@ -229,7 +229,7 @@ class FamilyResults(Results):
         text = description.inference
         text.add(
             f"The specification tests are RESET {text.aside('reset')} and the link test "
-            f"{text.aside('link_test')}, as Wald tests of adding powers of the index."
+            f"{text.aside('link_test')}, as robust score tests of adding powers of the index."
         )
 
 

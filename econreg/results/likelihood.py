@@ -207,8 +207,8 @@ class LikelihoodResults(
 
 
 def _rows_of(found: LikelihoodFit, kind: CovType) -> FittedRows:
-    cols = np.sort(found.cols)
-    tests = IndexTests(found.sample, found.family, cols, found.index, kind, bool(found.correction))
+    cols, corrected = np.sort(found.cols), bool(found.correction)
+    tests = IndexTests(found.sample, found.family, cols, found.index, kind, corrected, found.errors)
     return FittedRows(found.sample, tests.resid, tests)
 
 

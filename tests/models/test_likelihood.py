@@ -334,7 +334,15 @@ def test_the_link_test_and_reset(model):
     assert_allclose([*test.params, *test.bse], [*link.params, *link.bse], rtol=1e-5)
     assert_allclose(test.pvalue, link.pvalues.iloc[2], rtol=1e-5)
     wider = model("y ~ x + z + I(hat**2) + I(hat**3)", data).fit()
-    assert_allclose(fit.reset_test().pvalue, wider.f_test(np.eye(5)[3:]).pvalue, rtol=1e-5)
+    test = fit.reset_test(cov_type="jackknife")
+    assert_allclose(test.pvalue, wider.f_test(np.eye(5)[3:]).pvalue, rtol=1e-5)
+    h = FAMILIES[model].variance(fit.fittedvalues)
+    powers = [er.ols(f"I(hat**{k}) ~ x + z", data, weights=h).fit().resid for k in (2, 3)]
+    powers, r = np.column_stack(powers), fit.resid.to_numpy()
+    robust, nominal = powers.T * r**2 @ powers * 600, powers.T * h.values @ powers * sum(r**2 / h)
+    covs = (robust / 595, (2 * robust + nominal) / 3 / 595)
+    wanted = min(r @ powers @ np.linalg.solve(cov, r @ powers) for cov in covs)
+    assert_allclose(fit.reset_test().statistic, wanted, rtol=1e-5)
 
 
 def test_ratios_in_tables():

@@ -99,8 +99,10 @@ def corrected_errors(
     variance = effect_variance(sample, family, index)
 
     def both(chunk: Chunk) -> tuple[Floats, Floats]:
-        residual, h = family.working_residual(chunk.outcome, index(chunk) + chunk.offset)
-        shrinkage = 1 - np.minimum(h * variance(chunk), 0.5)
+        linear, spread = index(chunk) + chunk.offset, variance(chunk)
+        residual, h = family.working_residual(chunk.outcome, linear)
+        residual += family.skewness(linear) * spread / 2  # the score, less its bias
+        shrinkage = 1 - np.minimum(h * spread, 0.5)
         return residual * shrinkage, chunk.weights * h / shrinkage
 
     return least_squares(sample.with_response_and_weights(both), cols)

@@ -13,26 +13,37 @@ import numpy as np
 from econreg.errors import EconregError
 from econreg.estimators.family import BoundedFamily
 from econreg.inference.cov_types import CovType
+from econreg.inference.covariance import Sandwich
 from econreg.inference.estimates import Estimates
-from econreg.inference.hypotheses import TestResult, wald
+from econreg.inference.hypotheses import TestResult, joint_test, wald
+from econreg.inference.regression import Regression, least_squares
 from econreg.procedures.likelihood.fit import LikelihoodFit, fit_likelihood
-from econreg.procedures.score_test.test import NOTHING_ADDED
+from econreg.procedures.score_test.test import EXACT, NOTHING_ADDED
 from econreg.procedures.specification import Diagnostics, SpecificationTests
 from econreg.sample.sample import Sample
 from econreg.sample.transform import Chunk, LinearCombination, LinearIndex, positions
 from econreg.typing import Floats, Ints
 
+#: The share of the nominal variance in the score test's floor. Where events are rare, the scores'
+#: own squares are often too small. With this share, sizes were 3% to 7% in simulations.
+NOMINAL_SHARE = 1 / 3
+
 
 class IndexTests(SpecificationTests):
-    """Wald tests, in a fit on ``cols`` and powers of ``index``. They draw no random numbers."""
+    """Tests of adding powers of ``index`` to the fit on ``cols``. They draw no random numbers.
+
+    The default is a score test, and a named covariance gives its Wald test. ``restricted`` is that
+    fit's `LikelihoodFit.errors`, if they are at hand.
+    """
 
     def __init__(
         self, sample: Sample, family: BoundedFamily, cols: Ints, index: LinearIndex, kind: CovType,
-        bias_correction: bool = True,
+        bias_correction: bool = True, restricted: Regression | None = None,
     ) -> None:  # fmt: skip
         resid = LinearCombination.of(sample.y).minus(*index.slopes)
         super().__init__(sample, cols, positions(sample.layout.keep), resid, "the index", kind)
         self.family, self.index, self.bias_correction = family, index, bias_correction
+        self._restricted = restricted
 
     def _standardized(self) -> tuple[LinearIndex, float, float]:
         """``x'b`` with a mean of 0 and a variance of 1; and the mean and spread that it had."""
@@ -77,7 +88,44 @@ class IndexTests(SpecificationTests):
         return likelihood_errors(super()._covariance(name))
 
     def _default(self, name: str, power: int, seed: int) -> TestResult:
-        return self._wald(name, power, self.cols, self._covariance(None))
+        try:
+            regression = self._scored(power)
+        except EconregError:
+            reason = "the likelihood has no maximum on these regressors"
+            return TestResult(name, self.null, np.nan, np.nan, power - 1, reason=reason)
+        weights = np.eye(len(regression.params))[1 - power :][regression.estimable[1 - power :]]
+        if not len(weights) or regression.df_resid < 1 or not regression.rss:
+            reason = EXACT if len(weights) else NOTHING_ADDED
+            return TestResult(name, self.null, np.nan, np.nan, len(weights), reason=reason)
+        kind = self.kind
+        if kind.lags is None:
+            kind = CovType("CR1" if self.sample.layout.clusters else "HC1")
+        joint = Sandwich(regression, kind).joint(weights)
+        nominal = regression.rss / regression.df_resid * np.eye(len(weights))
+        floors = [cov + NOMINAL_SHARE * (nominal - cov) for cov in joint.covs if cov.any()]
+        joint = joint._replace(covs=[*joint.covs, *floors], df=np.inf)
+        test = joint_test(joint, weights @ regression.params, name, self.null)
+        return replace(test.as_chi2(), name=name)
+
+    def _scored(self, power: int) -> Regression:
+        """One Newton step with the powers added, beside the residual from before that step."""
+        if self._restricted is None:
+            found = fit_likelihood(self.sample, self.family, self.cols, self.bias_correction)
+            self._restricted = found.errors
+        working, resid, cols = self._restricted.sample, self._restricted.resid, self.cols
+        index = self._standardized()[0]
+
+        def columns(chunk: Chunk) -> Floats:
+            powers = np.vander(index(chunk), power + 1, increasing=True)[:, 2:]
+            return np.c_[chunk.centred(cols), powers, chunk.within(resid.cols) @ resid.coefs]
+
+        derived = working.derive(columns, [""] * (len(cols) + power - 1), len(cols) + power)
+        floor = np.append(working.floor[cols], np.full(power - 1, 1e-8 * np.sqrt(working.nobs)))
+        derived.floor[: derived.y] += floor
+        step = least_squares(derived, np.arange(derived.y))
+        coefs = np.c_[step.columns.coefs[:, :-1], step.columns.cols == derived.y]
+        restricted = LinearCombination(step.columns.cols, coefs)
+        return replace(step, columns=restricted, rss=self._restricted.rss)
 
     def _textbook(self, name: str, power: int, link: bool, cov_type: str) -> TestResult:
         beside = self.cols[:0] if link else self.cols
