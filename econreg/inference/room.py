@@ -12,7 +12,8 @@ def checked_least_squares(sample: Sample, cols: Ints) -> Regression:
     """Least squares, refused where it would leave no residual."""
     check_room(sample, cols)
     regression = least_squares(sample, cols)
-    check_room(sample, cols, regression.df_resid)
+    if sample.nobs <= len(cols) + 1 + sum(sample.layout.effects.values()):  # a rank can be costly
+        check_room(sample, cols, regression.df_resid)
     return regression
 
 

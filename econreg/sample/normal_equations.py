@@ -1,13 +1,14 @@
 """The normal equations of absorbed effects, ``D'WD a = D'Wx``, for dummies ``D`` and weights ``W``.
 
 They need from the rows only the weight in each level, and in each cell of each pair of effects. The
-largest effect is eliminated exactly. Conjugate gradients solve for the others where their levels
-are well linked; where that is slow, and for ranks and leverages, their equations are factored.
+largest effect is eliminated exactly. Conjugate gradients solve for the others: as they are if their
+levels are well linked, and otherwise with an approximate factor as the preconditioner. Where that
+too is slow, and for ranks and leverages, their equations are factored exactly.
 """
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import reduce
 from itertools import combinations
@@ -20,9 +21,14 @@ from scipy.sparse.csgraph import connected_components
 from econreg import parallel
 from econreg.lazy import lazy
 from econreg.sample.rows import add
-from econreg.solvers.elimination import PATIENCE, Factor, Products, conjugate_gradients
+from econreg.solvers.conjugate import conjugate_gradients, net_product
+from econreg.solvers.elimination import PATIENCE, Factor, Products
+from econreg.solvers.laplacian import ApproximateFactor
 from econreg.solvers.problem import reciprocal
 from econreg.typing import Bools, Floats, Ints
+
+#: An effect with no more levels than this adds at most as many steps to conjugate gradients.
+FEW_LEVELS = 30
 
 
 def cross_tabulate(first: Ints, second: Ints, shape: Sequence[int], weights: Floats | None) -> Any:
@@ -111,15 +117,60 @@ class NormalEquations:
         return int(np.argmax([len(mass) for mass in self.mass]))
 
     @lazy
-    def _reduced(self) -> tuple[Any, Any, Floats]:
-        """The other effects' cells with the largest and with each other, and a preconditioner."""
-        others = self.others
+    def _reduced(self) -> tuple[Any, Callable[[Floats], Floats], Floats]:
+        """The largest effect's cells with the others; the `complement`; 1 over its diagonal."""
+        others, share = self.others, reciprocal(self.mass[self.largest])
         link, inner = self.blocks([self.largest], others), self.blocks(others, others)
-        left = inner.diagonal() - link.power(2).T @ reciprocal(self.mass[self.largest])
-        left[left <= 1e-13 * inner.diagonal()] = 0.0  # the largest effect spans these levels
-        if link.nnz > 0.15 * link.shape[0] * link.shape[1]:
-            link = link.toarray()
-        return link, inner, reciprocal(left)[:, None]
+        link, mass = sparse.csr_array(link), inner.diagonal()
+        left = mass - link.power(2).T @ share
+        left[left <= 1e-13 * mass] = 0.0  # the largest effect spans these levels
+        return link, net_product(inner, link, share), reciprocal(left)
+
+    @lazy
+    def _approximate(self) -> list[ApproximateFactor | None]:
+        """For each of the `others` that has many levels, its own block of the `complement`."""
+        many = (f not in self.slopes and len(self.mass[f]) > FEW_LEVELS for f in self.others)
+        cells = (sparse.csr_array(self.block(self.largest, f)) for f in self.others)
+        return [ApproximateFactor(t) if used else None for t, used in zip(cells, many, strict=True)]
+
+    @lazy
+    def _written_out(self) -> Products | None:
+        """The `complement` as one matrix, if each level of the largest effect has few links."""
+        links = np.diff(self._reduced[0].indptr).astype(float)
+        few = links @ links <= 10 * links.sum()
+        return Products.of(self.complement().written_out()) if few else None
+
+    def _split(self, values: Floats) -> list[Floats]:
+        """Values for the levels of the `others`, by effect."""
+        return np.split(values, np.cumsum([len(self.mass[a]) for a in self.others])[:-1])
+
+    def _precondition(self, resid: Floats) -> Floats:
+        scales = self._split(self._reduced[2][:, None])
+        each = zip(self._approximate, self._split(resid), scales, strict=True)
+        return np.vstack([solve(part) if solve else part * scale for solve, part, scale in each])
+
+    def _solve_others(self, right: Floats, enough: Floats, mass: Floats) -> Floats:
+        """Solve the `complement`'s equations by the cheapest method that succeeds."""
+        link, apply, scale = self._reduced
+        spans = parallel.spans(len(enough), 1 + 200_000 // max(link.size, 1))
+
+        def attempt(product: Any, steps: int, precondition: Any = None) -> Floats | None:
+            def some(cols: slice) -> Floats | None:
+                given = right[:, cols], enough[cols], steps, scale, mass, precondition
+                return conjugate_gradients(product, *given, hasty=precondition is None)
+
+            parts = [part for part in parallel.run(some, spans) if part is not None]
+            return np.hstack(parts) if len(parts) == len(spans) else None
+
+        rest = attempt(apply, PATIENCE // 2)
+        if rest is None and any(self._approximate):
+            rest = attempt(self._written_out or apply, PATIENCE, self._precondition)
+        if rest is not None:
+            return rest
+        rest = self.factor.solve(right, enough)
+        return rest + self.factor.solve(
+            right - apply(rest), enough
+        )  # without the factor's rounding
 
     @property
     def others(self) -> list[int]:
@@ -144,25 +195,14 @@ class NormalEquations:
         big, share = self.largest, reciprocal(self.mass[self.largest])[:, None]
         if len(self.mass) == 1:
             return (sums[0] * share,)
-        link, inner, scale = self._reduced
-        given, mass = np.concatenate([sums[a] for a in self.others]), inner.diagonal()[:, None]
-        size = (given**2 * reciprocal(mass)).sum(axis=0) + (sums[big] ** 2 * share).sum(axis=0)
+        link = self._reduced[0]
+        given, mass = (np.concatenate([each[a] for a in self.others]) for each in (sums, self.mass))
+        size = reciprocal(mass) @ given**2 + share[:, 0] @ sums[big] ** 2
         right, enough = given - link.T @ (sums[big] * share), 1e-27 * size
-
-        def apply(values: Floats) -> Floats:
-            return inner @ values - link.T @ (link @ values * share)
-
-        def some(cols: slice) -> Floats | None:
-            return conjugate_gradients(apply, right[:, cols], enough[cols], PATIENCE, scale, mass)
-
-        spans = parallel.spans(len(size), 1 + 200_000 // max(link.size, 1))
-        parts = [part for part in parallel.run(some, spans) if part is not None]
-        if len(parts) == len(spans):
-            rest = np.hstack(parts)
-        else:
-            rest = self.factor.solve(right, enough)
-            rest += self.factor.solve(right - apply(rest), enough)  # removes the factor's rounding
-        tables = np.split(rest, np.cumsum([len(self.mass[a]) for a in self.others])[:-1])
+        rest, cols = np.zeros(right.shape), np.flatnonzero(reciprocal(mass) @ right**2 > enough)
+        if len(cols):
+            rest[:, cols] = self._solve_others(right[:, cols], enough[cols], mass)
+        tables = self._split(rest)
         return (*tables[:big], (sums[big] - link @ rest) * share, *tables[big:])
 
     @lazy

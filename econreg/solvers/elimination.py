@@ -17,9 +17,9 @@ import numpy as np
 from scipy import linalg, sparse
 from scipy.linalg import lapack
 
-from econreg.errors import ConvergenceError
+from econreg import parallel
 from econreg.lazy import lazy
-from econreg.solvers.jit import reordering_kernel
+from econreg.solvers.conjugate import conjugate_gradients, iterate, net_product
 from econreg.solvers.problem import reciprocal
 from econreg.solvers.products import mirror
 from econreg.typing import Bools, Floats, Ints
@@ -28,9 +28,12 @@ from econreg.typing import Bools, Floats, Ints
 #: One of `LARGEST_CORE` takes 2 s and 128 MB; a larger one is not inverted.
 SMALL_CORE, LARGEST_CORE = 1000, 4000
 
-#: Well-linked effects take 5 to 50 steps of conjugate gradients. After this many, which cost about
-#: as much as a factor does, the factor takes over.
+#: Conjugate gradients take 5 to 50 steps if the effects are well linked or the preconditioner is
+#: good. Where they would need more than this, the next more costly method takes over.
 PATIENCE = 200
+
+#: Eliminating a level with this many links would add some 20,000 among the rest.
+MANY_LINKS = 200
 
 #: A combination of dummies is 0 if its sum of squares is below this share of that of its terms.
 #: Adding up a million weights leaves rounding of about 1e-13.
@@ -46,56 +49,6 @@ SKETCH_PROBES = 128
 #: A sketch's noise grows as one over the root of the least eigenvalue of the cosines, which are
 #: near 1 as a rule. This ridge bounds it, and takes 1% off the leverage of an eigenvalue of 0.5.
 SKETCH_RIDGE = 0.01
-
-
-def conjugate_gradients(
-    apply: Callable[[Floats], Floats], right: Floats, enough: Floats, steps: int,
-    scale: Any = 1.0, mass: Any = 1.0,
-) -> Floats | None:  # fmt: skip
-    """Solve ``apply(x) = right`` for each column, or give ``None`` after so many ``steps``.
-
-    The equations may be singular. ``scale`` is the Jacobi preconditioner, and a column is
-    solved when its squared residuals, divided by ``mass``, add up to less than ``enough``.
-    Rounding can leave singular equations without so exact a solution. The steps then diverge, so
-    the best one is kept, and serves if it is within four digits of that.
-    """
-    live, unit = np.asarray(scale) > 0, reciprocal(np.atleast_1d(mass))
-    solution, resid = np.zeros_like(right), right * live
-    direction, before = np.zeros_like(right), np.zeros(right.shape[1])
-    best, least = np.zeros_like(right), np.full(right.shape[1], np.inf)
-    seen = np.ones(right.shape[1], bool)
-    for _ in range(steps):
-        squares = np.einsum("ij,ij->j", resid, resid * unit)
-        np.copyto(best, solution, where=seen & (squares < least))
-        least = np.where(seen, np.minimum(least, squares), least)
-        unsolved = seen & (squares > enough)
-        if not unsolved.any():
-            return best if (least <= 1e8 * enough).all() else None
-        scaled = resid * scale
-        now = np.einsum("ij,ij->j", resid, scaled) * unsolved
-        direction = scaled + direction * (now * reciprocal(before))
-        image = apply(direction)
-        curvature = np.einsum("ij,ij->j", direction, image)
-        # A direction that the equations do not see is only rounding: that column is done.
-        seen = unsolved & (curvature > 1e-13 * np.einsum("ij,ij->j", direction, direction * mass))
-        step = now * reciprocal(curvature * seen)
-        solution += step * direction
-        resid = (resid - step * image) * live
-        before = now
-    return None
-
-
-def iterate(
-    apply: Callable[[Floats], Floats], right: Floats, enough: Floats, scale: Any = 1.0
-) -> Floats:
-    """`conjugate_gradients` to the end, for equations whose diagonal is at most about 1."""
-    solution = conjugate_gradients(apply, right, enough, 1000 + 20 * len(right), scale)
-    if solution is None:
-        raise ConvergenceError(
-            "The absorbed effects could not be solved for: their levels are barely connected. "
-            "Absorb fewer effects, or keep the largest connected set of levels."
-        )
-    return solution
 
 
 def used_columns(matrix: Any) -> tuple[Any, Ints]:
@@ -128,8 +81,13 @@ class Products:
     def of(cls, matrix: Any) -> Products:
         return cls(sparse.csr_array(matrix), sparse.csr_array((matrix.shape[0], 0)))
 
+    @lazy
+    def _product(self) -> Callable[[Floats], Floats]:
+        gross, across = sparse.csr_array(self.gross), sparse.csr_array(self.links.T)
+        return net_product(gross, across, np.ones(across.shape[0]))
+
     def __call__(self, values: Floats) -> Floats:
-        return self.gross @ values - self.links @ (self.links.T @ values)
+        return self._product(values)
 
     def image(self, levels: Ints, values: Floats) -> Floats:
         """The product with columns that hold ``values`` at some ``levels``, and 0 elsewhere."""
@@ -151,10 +109,14 @@ class Products:
         return sparse.csr_array(self.gross - sparse.csr_array(links @ links.T))
 
     def crowded(self) -> bool:
-        """Whether the difference is too large both to invert and to hold, judging by some rows."""
+        """Whether nearly all levels have `MANY_LINKS`, or their links are too many to hold."""
         size = self.gross.shape[0]
-        if size <= LARGEST_CORE:
+        if size <= SMALL_CORE:
             return False
+        some = np.arange(200) * size // 200
+        links = np.diff((self.gross[some] - self.links[some] @ self.links.T).tocsr().indptr)
+        if size <= LARGEST_CORE or (links > MANY_LINKS).mean() > 0.98:
+            return bool((links > MANY_LINKS).mean() > 0.98)
         # Rows are drawn in proportion to a bound on their entries, since a few may have them all.
         pattern = self.links != 0
         bounds = np.minimum(pattern @ (pattern.T @ np.ones(size)), size) + 1
@@ -357,8 +319,8 @@ class Factor:
         return sparse.csr_array(basis)[np.argsort(order)]
 
     @lazy
-    def sketch(self) -> tuple[Any, Floats, Floats]:
-        """A sparse ``R`` and slim ``Z`` and ``Y`` with ``K`` close to ``R (I + Z Y') R'``.
+    def sketch(self) -> tuple[Any, Any]:
+        """A sparse ``R`` and a slim ``[Z, Y]`` with ``K`` close to ``R (I + Z Y') R'``.
 
         This serves a core that is not inverted. Levels with many links are nearly orthogonal,
         unless one heavy link dominates. So of two levels that are each other's closest, ``R``
@@ -383,43 +345,8 @@ class Factor:
         def apply(values: Floats) -> Floats:
             return (cosines(values) + SKETCH_RIDGE * values) / (1 + SKETCH_RIDGE)
 
-        return turn, signs, iterate(apply, signs, enough) - signs
+        def some(cols: Ints) -> Floats:  # a few columns at a time stay in the cache
+            return iterate(apply, signs[:, cols], enough[cols]) - signs[:, cols]
 
-
-@reordering_kernel
-def _diagonal_blocks(
-    starts: Ints, cols: Ints, values: Floats, inverse: Floats, width: int, out: Floats
-) -> None:
-    core, size = len(inverse), out.shape[1]
-    image, met, seen = np.zeros(width), np.empty(core, np.intp), np.full(core, -1)
-    for block in range(len(out)):
-        top, count = block * size, 0
-        for col in cols[starts[top] : starts[top + size]]:
-            if col < core and seen[col] != block:
-                seen[col], met[count] = block, col
-                count += 1
-        for i in range(size):
-            for at in range(starts[top + i], starts[top + i + 1]):
-                if cols[at] >= core:
-                    image[cols[at]] = values[at]
-                else:
-                    row, value = inverse[cols[at]], values[at]
-                    for k in range(count):
-                        image[met[k]] += value * row[met[k]]
-            for j in range(i + 1):
-                total = 0.0
-                for at in range(starts[top + j], starts[top + j + 1]):
-                    total += values[at] * image[cols[at]]
-                out[block, i, j] = out[block, j, i] = total
-            for at in range(starts[top + i], starts[top + i + 1]):
-                image[cols[at]] = 0.0
-            for k in range(count):
-                image[met[k]] = 0.0
-
-
-def diagonal_blocks(rows: Any, inverse: Floats, size: int) -> Floats:
-    """``F K F'`` for each run of ``size`` sparse ``rows``; ``K`` is ``inverse``, and then I."""
-    out = np.empty((rows.shape[0] // size, size, size))
-    starts, cols = rows.indptr.astype(np.intp), rows.indices.astype(np.intp)
-    _diagonal_blocks(starts, cols, rows.data, np.ascontiguousarray(inverse), rows.shape[1], out)
-    return out
+        missing = parallel.run(some, np.array_split(np.arange(SKETCH_PROBES), 4))
+        return turn, np.ascontiguousarray(np.hstack([signs, *missing], dtype=np.float32))

@@ -188,3 +188,19 @@ def test_a_chain_with_weights_over_eight_decades():
     expected = np.linalg.lstsq(x * root[:, None], frame.y * root, rcond=None)[0][0]
     assert_allclose(fit.params["d"], expected, rtol=1e-8)
     assert fit.df_resid == len(frame) - np.linalg.matrix_rank(x)
+
+
+@pytest.mark.parametrize("decades", [0, 8])
+@pytest.mark.parametrize("links", ["ring", "grid", "pieces"])
+def test_poorly_linked_effects_need_no_exact_factor(links, decades):
+    rng, worker = np.random.default_rng(7), np.arange(4000).repeat(4)
+    year, firm = np.arange(16_000) % 4, worker % 2500
+    moves = {"ring": 1, "grid": rng.choice([1, 50], 4000)[worker], "pieces": firm % 500 < 499}
+    codes = worker, (firm + moves[links] * (year > rng.integers(3, size=4000)[worker])) % 2500, year
+    y, w = rng.standard_normal(16_000) + firm / 100, 10 ** rng.uniform(0, decades, 16_000)
+    effects = NormalEquations.of(codes, [4000, 2500, 4], w, {})
+    tables = effects.solve([np.bincount(each, w * y)[:, None] for each in codes])
+    resid = y - sum(table[each, 0] for table, each in zip(tables, codes, strict=True))
+    assert "factor" not in vars(effects)
+    for each, mass in zip(codes, effects.mass, strict=True):
+        assert_allclose(np.bincount(each, w * resid) / np.sqrt(mass * (w @ y**2)), 0, atol=1e-11)

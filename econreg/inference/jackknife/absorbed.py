@@ -23,14 +23,13 @@ from econreg.sample.normal_equations import NormalEquations, cross_tabulate
 from econreg.sample.rows import Block
 from econreg.sample.sample import Sample
 from econreg.sample.transform import Chunk
+from econreg.solvers.conjugate import conjugate_gradients, iterate
 from econreg.solvers.elimination import (
     NULL,
-    conjugate_gradients,
-    diagonal_blocks,
-    iterate,
     quickest,
     used_columns,
 )
+from econreg.solvers.hat_blocks import diagonal_blocks, sketched_blocks
 from econreg.solvers.problem import reciprocal
 from econreg.solvers.products import column_squares
 from econreg.typing import Bools, Floats, Ints
@@ -126,11 +125,11 @@ class Projection:
         if self.factor.inverse is not None:
             return diagonal_blocks(rows, self.factor.inverse, size)
         known = diagonal_blocks(rows[:, self.core :], _IDENTITY, size)
-        turn, *probes = self.factor.sketch
+        turn, probes = self.factor.sketch
         core = rows[:, : self.core] @ turn
-        left, right = ((core @ each).reshape(len(known), size, -1) for each in probes)
-        missing = left @ right.swapaxes(1, 2)
-        guess = diagonal_blocks(core, _IDENTITY, size) + (missing + missing.swapaxes(1, 2)) / 2
+        guess = diagonal_blocks(core, _IDENTITY, size) + sketched_blocks(core, probes, size)
+        if size == 1:
+            return known + np.minimum(guess, MOST_SKETCHED * (1 - known)) * (known < LEVERAGE_ONE)
         # Cap the guess at `MOST_SKETCHED`, in the coordinates that make I - known the identity.
         h, axes = np.linalg.eigh(known)
         root = np.sqrt((1 - h) * (h < LEVERAGE_ONE))[:, None]
@@ -237,10 +236,14 @@ def _magnification(effects: NormalEquations) -> float:
 
 
 class RowLeverage:
-    """Each row's leverage from two or more effects."""
+    """Each row's leverage from two or more effects, beside one regression.
 
-    def __init__(self, effects: NormalEquations, strategy: Strategy) -> None:
-        self.influential = strategy.influential
+    For rows in memory it is ``known`` after the first pass, and NaN until then.
+    """
+
+    def __init__(self, sample: Sample, strategy: Strategy) -> None:
+        effects, self.influential = sample.absorber.equations, strategy.influential
+        self.known = np.full(sample.layout.nobs, np.nan) if sample.rows.in_memory else None
         self.projection, self.main = Projection(effects), effects.largest
         self.count, self.bounds = len(effects.mass), list[Floats]()
         # This is computed once, and not on each thread or on each of Dask's workers.
@@ -254,6 +257,13 @@ class RowLeverage:
 
     def __call__(self, chunk: Chunk, own: Floats, fitted: Floats) -> Floats:
         """From the leverages of the largest effect, ``own``, and of the regressors, ``fitted``."""
+        if self.known is None:
+            return self._computed(chunk, own, fitted)
+        if np.isnan(h := self.known[chunk.places]).any():
+            self.known[chunk.places] = h = self._computed(chunk, own, fitted)
+        return h
+
+    def _computed(self, chunk: Chunk, own: Floats, fitted: Floats) -> Floats:
         projection, h, wanted = self.projection, own.copy(), np.arange(len(own))
         levels = [chunk.effect(f) for f in range(self.count)]
         if self.bounds:
@@ -263,6 +273,7 @@ class RowLeverage:
             )
         if not wanted.size:
             return h
+        wanted = wanted[np.argsort(levels[self.main][wanted], kind="stable")]  # they share work
         loads = projection.dummies_of(chunk.subset(wanted)) @ projection.net
         h[wanted] = projection.blocks(loads, 1).ravel()
         if not projection.exact:
@@ -281,7 +292,7 @@ def effect_leverage(sample: Sample) -> Callable[[Chunk], Floats]:
     if not effects.mass:
         return lambda chunk: np.zeros(len(chunk))
     main, inverse_mass = effects.largest, reciprocal(effects.mass[effects.largest])
-    several = RowLeverage(effects, choose_strategy(sample.nobs)) if effects.others else None
+    several = RowLeverage(sample, choose_strategy(sample.nobs)) if effects.others else None
 
     def leverage(chunk: Chunk) -> Floats:
         own = chunk.weights * inverse_mass[chunk.effect(main)]

@@ -128,7 +128,7 @@ class Leverage:
         inverse_mass = reciprocal(effects.mass[effects.largest])
         self.read = replace(self.read, inverse_mass=inverse_mass, main=effects.largest)
         if effects.others:
-            several = RowLeverage(effects, self.strategy)
+            several = RowLeverage(self.sample, self.strategy)
             self.projection, self.read = several.projection, replace(self.read, effects=several)
 
     def largest_leverage(self) -> float:

@@ -11,7 +11,8 @@ from scipy import sparse
 from econreg.errors import ConvergenceError, EconregError
 from econreg.inference.jackknife.absorbed import Projection
 from econreg.sample.sample import Sample
-from econreg.solvers.elimination import conjugate_gradients, quickest
+from econreg.solvers.conjugate import conjugate_gradients
+from econreg.solvers.elimination import quickest
 from econreg.solvers.products import column_squares
 from econreg.typing import Floats, Ints
 
