@@ -180,6 +180,33 @@ def test_rare_columns_are_measured_alike(both, cluster):
     assert_close(got, wanted)
 
 
+@pytest.mark.parametrize(("rows", "effects"), [(400, "| firm"), (40, "")])
+def test_ridge_without_a_decomposition(both, thresholds, rows, effects):
+    formula = f"y ~ d + x1 + date + C(g)*h + C(g):x2 + C(g):x3 + C(g):z1 {effects}"
+    thresholds(NARROW=0, SPARSE_NARROW=0, MAX_DECOMPOSED=5)
+    lams = [3.0, 1e5, 0.01, 0.3, 0.3]
+
+    def results():
+        model = er.ridge(formula, DATA[:rows], weights="w", keep="x1")
+        fit = model.fit(lam=er.CV(lams=lams, folds=3))
+        return model.fit_path(lams).params, fit.cv["mse"], fit.bse, model.fit().fittedvalues
+
+    got, wanted = both(results)
+    for ours, theirs in zip(got[:3], wanted, strict=False):
+        assert_close(ours, theirs, 1e-7)
+    assert np.corrcoef(got[3], wanted[3])[0, 1] > 0.999  # the default grids differ
+
+
+def test_what_needs_the_columns_written_out_is_refused():
+    exog = sparse.eye_array(40_000, format="csr")
+    y = np.sin(np.arange(40_000))
+    assert er.Lasso(y, exog).fit(lam=0.1).selected == []
+    with refused("cross-products would be 40,00"):
+        er.OLS(y, exog).fit()
+    with refused("Decomposing the cross-products of 40,000"):
+        er.PCR(y, exog).fit()
+
+
 def test_tests_and_saved_rows(both):
     def results():
         fit = er.ols("y ~ d + C(g)*h", DATA, cluster="firm").fit()

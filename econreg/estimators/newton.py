@@ -100,7 +100,7 @@ class Maxima:
 
 def width_of(index: LinearIndex) -> int:
     """How many columns a pass handles to evaluate an index, for the size of its chunks."""
-    return len(index.slopes.cols) + 8
+    return min(len(index.slopes.cols), 100) + 8  # `Chunk.raw_times` divides up a wider one
 
 
 def deviance(sample: Sample, family: BoundedFamily, index: LinearIndex) -> float:

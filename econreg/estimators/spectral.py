@@ -12,6 +12,7 @@ from econreg.estimators.penalty import SEARCHES, Path, Penalty
 from econreg.lazy import Cache
 from econreg.sample.column_factor import independent
 from econreg.solvers.problem import Problem, reciprocal
+from econreg.solvers.shifted import ridge_path, too_large
 from econreg.solvers.spectral import Spectrum, decompose, generalize, untied
 from econreg.typing import Floats
 
@@ -71,6 +72,21 @@ class RidgePenalty(SpectralPenalty):
             spectrum = generalize(problem, *(part * scale for part in self._split[live.tobytes()]))
             held = problem.shared["generalized"] = problem.c, self.matrix, spectrum
         return held[2]
+
+    def span(self, problem: Problem) -> tuple[float, float]:
+        if self.matrix is not None or not too_large(problem):
+            return super().span(problem)
+        trace = problem.diag.sum()  # the mean eigenvalue stands in for the least
+        return 100 * trace, 1e-3 * trace / max(np.count_nonzero(problem.diag), 1)
+
+    def path(self, problem: Problem, lams: Floats) -> Path:
+        if self.matrix is not None or not too_large(problem):
+            return super().path(problem, lams)
+        return Path(lams, ridge_path(problem, lams), np.zeros(len(lams)))
+
+    def size(self, problem: Problem, path: Path) -> Floats:
+        plain = self.matrix is None and too_large(problem)
+        return (path.coefs**2).sum(axis=1) if plain else super().size(problem, path)
 
 
 def _inverse_and_null(matrix: Floats, live: np.ndarray) -> tuple[Floats, Floats]:

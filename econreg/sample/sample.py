@@ -583,7 +583,8 @@ class Sample:
 
         Means and effects are solved for again; the groups are not counted again. Both functions
         give a value for each row of one of this sample's chunks. The weights must be positive, and
-        replace the old ones, so multiply by `Chunk.weights` to keep those.
+        replace the old ones, so multiply by `Chunk.weights` to keep those. They should not
+        `Chunk.take` many sparse columns.
 
         With Dask the functions run on every pass. So an iteration should start each step from its
         first sample, and carry its progress in a `LinearIndex`. A training set stays restricted to
@@ -595,7 +596,7 @@ class Sample:
         """`with_response`, where one function gives the two."""
         assert self.transform.kept is None
         mask, unmasked = self.transform.mask, replace(self.transform, mask=None)
-        rows = chunk_rows(len(self.every))
+        rows = chunk_rows(self.width(self.every))
         pieces = Pass(unmasked, lambda chunk: [both(chunk)], rows, self.rows.in_memory)
 
         def change(block: Block) -> Block:
@@ -625,6 +626,6 @@ class Sample:
         """
         assert self.transform.kept is None and self.transform.mask is None
         self.check_unchanged()
-        kept = self.mapping(lambda chunk: ~rows(chunk), len(self.every))
+        kept = self.mapping(lambda chunk: ~rows(chunk), self.width(self.every))
         rest = remainder(self.rows, self.layout, kept)
         return Sample(rest.rows, rest.layout), rest.levels

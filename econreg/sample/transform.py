@@ -116,10 +116,10 @@ class Chunk:
         """Some of these rows, in the order given."""
         return type(self)(self.transform, self.block, self.places[which], self.memo)
 
-    def pieces(self, width: int) -> Iterator[tuple[slice, Self]]:
+    def pieces(self, width: int, fewest: int = 2048) -> Iterator[tuple[slice, Self]]:
         """Runs of the rows, in which so many columns may be written out beside the kept ones."""
         width += 0 if self.transform.gamma is None else len(self.transform.gamma)
-        step = max(WRITTEN_OUT // (width + 1), 2048)
+        step = max(WRITTEN_OUT // (width + 1), fewest)
         for top in range(0, len(self) or 1, step):
             yield (rows := slice(top, top + step)), self if step >= len(self) else self.subset(rows)
 
@@ -247,7 +247,8 @@ class Chunk:
     def raw_times(self, combo: LinearCombination) -> Floats:
         """A combination of the regressors as they were given."""
         if not self.block.sparse:
-            return self.raw(combo.cols) @ combo.coefs
+            pieces = self.pieces(len(combo.cols), fewest=512)
+            return np.concatenate([piece.raw(combo.cols) @ combo.coefs for _, piece in pieces])
         cols, shape = np.unique(combo.cols), combo.coefs.shape[1:]
         coefs = combo.on(cols).reshape(len(cols), *shape or (1,))
         values = add_times(
