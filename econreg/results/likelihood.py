@@ -56,7 +56,8 @@ class LikelihoodResults(
         self, record: FitRecord, found: LikelihoodFit | None, model: Any = None,
         variables: Variables | None = None,
     ) -> None:  # fmt: skip
-        super().__init__(record, found and _rows_of(found, record[Inference].cov_type), model)
+        rows = None if found is None else _rows_of(found, record[Inference].cov_type)
+        super().__init__(record, rows, model)
         self._found, self._variables = found, variables
 
     @property
@@ -82,7 +83,7 @@ class LikelihoodResults(
             keep, family = record.layout.roles.keep, FAMILIES[record[Likelihood].family]
             cols = positions(keep, np.setdiff1d(record[Fit].tested_columns, keep))
             found = fit_likelihood(data.sample, family, cols, bool(own.correction))
-        refit = found and Later(found.estimates, saved.cov_type)
+        refit = None if found is None else Later(found.estimates, saved.cov_type)
         simple = len(record.layout.clusters) < 2
         estimates = replaying(saved.estimates, saved.cov_type, simple, refit)
         return cls(record.changing(Inference, estimates=estimates), found)
