@@ -193,7 +193,7 @@ class Variables:
         """The columns at two levels of a factor, given by number, or at two values of a dummy."""
         f, ends = self._direct(key), [Column("integer", np.array([level])) for level in levels]
         if isinstance(key, str) and not self._alone(key):  # copy rows that have those levels
-            values = self.factors[f] if f in self._recipe.levels else self.columns[key].values  # type: ignore[index]
+            values = self.factors[f] if f in self._recipe.levels else self.columns[key].values
             ends = [self.columns[key].take(np.argmax(values == k, keepdims=True)) for k in levels]
 
         def at(rows: Ints) -> tuple[Floats, Floats]:

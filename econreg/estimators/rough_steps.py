@@ -42,7 +42,8 @@ def _sums(
     residual, variance = family.residual_and_variance(chunk.outcome, linear)
     if chunk.weighted:
         residual, variance = residual * chunk.weights, variance * chunk.weights
-    by_level, rest = residual[:, None], (residual.sum(), residual @ x)
+    by_level = residual[:, None]
+    rest: tuple[Any, ...] = (residual.sum(), residual @ x)
     if hessian:
         by_level = np.empty((len(chunk), x.shape[1] + 2))
         by_level[:, 0], by_level[:, 1] = residual, variance
@@ -70,7 +71,8 @@ class _Hessian:
         within = products + np.diag(1e-9 * products.diagonal() + 1e-300)  # for collinear columns
         for table, means in zip(tables, self.level_means, strict=True):
             within -= means.T * table[:, 1] @ means
-        self.root, self.failed = lapack.dpotrf(within) if len(sums) else (within, 0)
+        found: tuple[Floats, int] = lapack.dpotrf(within) if len(sums) else (within, 0)
+        self.root, self.failed = found
 
     def step(
         self, tables: tuple[Floats, ...], total: float, score: Floats, cols: Ints
@@ -86,8 +88,8 @@ class _Hessian:
             for table, share, means in each
         )
         size = abs(shift) + np.abs(slopes) @ self.spreads + sum(np.abs(e).max() for e in effects)
-        change = LinearIndex(LinearCombination(cols, slopes), shift - self.means @ slopes, effects)
-        return change, size
+        constant = float(shift - self.means @ slopes)
+        return LinearIndex(LinearCombination(cols, slopes), constant, effects), size
 
 
 def rough_maximum(
