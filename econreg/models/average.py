@@ -60,7 +60,7 @@ class TreatmentEffect(Model):
     >>> savers = er.datasets.load("401ksubs")
     >>> model = er.treatment_effect("nettfa ~ inc + incsq + age + fsize", savers, treatment="e401k")
     >>> model.fit().params.round().to_dict()
-    {'e401k': 9.0}
+    {'e401k': 8.0}
     """
 
     @public

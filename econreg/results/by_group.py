@@ -71,7 +71,7 @@ class GroupEffects:
         Each group's ``params``, ``bse``, ``pvalues``, 95% interval from ``lower`` to ``upper``, and
         ``nobs``. `econreg.compare` and `econreg.plot.coefficients` take it.
     params, bse, pvalues : pandas.Series
-        Those columns.
+        Those columns, under the groups' own labels.
     equality_test : TestResult
         The Wald test that every group has the same effect.
 
@@ -86,9 +86,11 @@ class GroupEffects:
 
     def __init__(self, labels: pd.Index, estimates: Estimates, sizes: Ints) -> None:
         self._estimates, self._labels = estimates, labels
-        self.table: EstimateTable = estimate_table(labels, estimates.rows())
+        self.table: EstimateTable = estimate_table(list(estimates.names), estimates.rows())
         self.table.insert(len(self.table.columns) - 1, "nobs", sizes)
-        self.params, self.bse, self.pvalues = (self.table[c] for c in ("params", "bse", "pvalues"))
+        self.params, self.bse, self.pvalues = (
+            self.table[name].set_axis(labels) for name in ("params", "bse", "pvalues")
+        )
         gaps = np.diff(np.eye(len(labels)), axis=0)
         cautious = Stored(estimates.matrix, np.full(len(labels), estimates.df.min()), False)
         null = f"every group of {labels.name} has the same effect"

@@ -207,6 +207,29 @@ def test_a_level_that_one_arm_lacks_takes_its_slope_from_the_other():
     assert "Overlap is poor" in str(fit.summary())
 
 
+def test_noise_among_very_many_controls_does_not_pass_for_a_lack_of_overlap():
+    frame = study(120, 1000)
+    fit = er.TreatmentEffect(frame.y, frame.iloc[:, :1000], treatment=frame.z).fit()
+    assert not fit.overlap()["clipped"].any()
+
+
+def test_the_coding_of_free_controls_makes_no_difference():
+    frame, formula = study(), "y ~ t + I(t**2) + I(t**3)"
+    fits = [
+        er.treatment_effect(formula, frame.assign(t=start + 5 * frame.x1), treatment="z").fit()
+        for start in (0, 2000)
+    ]
+    assert_allclose(*map(numbers, fits), rtol=1e-5)
+
+
+@pytest.mark.parametrize("method", [None, "post_lasso", er.CrossFit(2, 1)])
+def test_a_few_strata_may_hold_one_arm(method):
+    frame = study().assign(firm=lambda rows: rows.firm % 10)
+    frame["z"] *= frame.firm > 0
+    fit = er.treatment_effect(FORMULA + "| firm", frame, treatment="z").fit(method=method)
+    assert (fit.propensity[frame.firm == 0] == 0.01).all() and fit.bse.z < 1
+
+
 def test_a_weak_instrument_gives_an_unbounded_interval():
     shapes = set()
     for seed in range(6):
@@ -251,7 +274,7 @@ def test_effects_by_group():
     fit = er.treatment_effect(FORMULA, frame, **IV).fit()
     groups = fit.by("size")
     assert list(groups.params.index) == ["small", "middle", "large"]
-    for label, row in groups.table.iterrows():
+    for label, row in groups.table.set_axis(groups.params.index).iterrows():
         alone = er.treatment_effect(FORMULA, frame[frame["size"] == label], **IV).fit()
         assert_allclose(list(row[["params", "bse", "lower", "upper"]]), numbers(alone))
     weights = groups.bse**-2

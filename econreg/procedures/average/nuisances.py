@@ -9,6 +9,7 @@ import numpy as np
 from econreg import parallel
 from econreg.errors import EconregError
 from econreg.estimators.family import LOGIT
+from econreg.estimators.likelihood import SeparationError
 from econreg.procedures.average.overlap import check_overlap, clipped
 from econreg.procedures.average.propensity import logit_means
 from econreg.procedures.average.scores import (
@@ -39,8 +40,12 @@ def _post_lasso(
         return sample.mapping(index, len(chosen) + 8)(sample.whole().block)[test], chosen
     values = study.values(col)
     own = sample.with_response(lambda chunk: values[chunk.rows], lambda chunk: chunk.weights)
+    rows, plugin = own.dropping(lambda chunk: ~train[chunk.rows])[0], plugin_for(settings.rule)
+    try:
+        chosen = plug_in_selection(rows, LOGIT, roles.keep, roles.controls, plugin)
+    except SeparationError:  # the kept terms leave nothing to predict
+        chosen = positions([])
     own = own.restrict(lambda chunk: train[chunk.rows])
-    chosen = plug_in_selection(own, LOGIT, roles.keep, roles.controls, plugin_for(settings.rule))
     return logit_means(own, positions(roles.keep, chosen), chosen[:0])[test], chosen
 
 

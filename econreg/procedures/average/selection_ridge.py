@@ -18,7 +18,7 @@ from scipy import linalg
 
 from econreg.procedures.average.leave_out import TwoArms, leave_out
 from econreg.procedures.average.overlap import check_overlap, clipped, effective_size, reweighted
-from econreg.procedures.average.propensity import logit_means
+from econreg.procedures.average.propensity import logit_means, products_of
 from econreg.procedures.average.scores import Split, arm_weights, inverse_propensity
 from econreg.procedures.average.study import Settings, Study
 from econreg.procedures.treatment.controls import (
@@ -42,35 +42,32 @@ DIFFERENCE = 2.5
 BORROWED_ROWS = 1.0
 
 
-def _controls(study: Study, settings: Settings) -> tuple[Controls, Ints]:
-    """All the controls in the pooled rows, and the candidates among them."""
+def _controls(study: Study, settings: Settings) -> tuple[Controls, Ints, Ints]:
+    """All the controls in the pooled rows, the candidates, and those of them that clearly matter."""
     sample, roles, z = study.sample, study.roles, study.z
     every, arms = distinct_controls(sample, roles), [LinearCombination.of(roles.treatment[0])]
     few = min(z.sum(), np.sum(~z)) < AMPLE_ROWS * len(every)
     penalty = RIDGE * len(every) if few else ridge_penalty(sample, roles.keep, len(every))
-    selected = positions([])
+    clear = selected = every
     if penalty:
+        (clear,) = select(sample, roles.keep, every, arms, settings.rule, settings.standardize)
         for arm in (~z, z):
             own = sample.restrict(lambda chunk, arm=arm: arm[chunk.rows])  # type: ignore[misc]
             targets = [LinearCombination.of(col) for col in study.outcomes]
             chosen = select(own, roles.keep, every, targets, settings.rule, settings.standardize)
-            selected = union(selected, *chosen)
+            clear = union(clear, *chosen)
         faint = lassos(sample, roles.keep, every, arms, at_half_penalty(settings.rule))
-        selected = with_faint_predictors(sample, roles.keep, selected, faint)
-    return Controls.of(sample, roles, selected, roles.treatment, every, arms, penalty), every
+        selected = with_faint_predictors(sample, roles.keep, clear, faint)
+    controls = Controls.of(sample, roles, selected, roles.treatment, every, arms, penalty)
+    return controls, every, clear
 
 
 def _products(sample: Sample, combos: LinearCombination, weights: Floats, direct: bool) -> Floats:
-    """The cross-products of combinations of the sample's centred columns, under other weights.
-
-    ``direct`` forms the combinations first, which suits many or ill-conditioned columns.
-    """
+    """`products_of` combinations of the sample's centred columns, under other weights."""
     other, (cols, coefs) = reweighted(sample, sample.whole().outcome, weights), combos
     shift = (other.means - sample.means)[cols] @ coefs
     cols, coefs = positions(cols, [sample.one]), np.vstack([coefs, shift])
-    if direct:
-        return other.combined_products(LinearCombination(cols, coefs)) * weights.mean()
-    return product(coefs.T, product(other.cross(cols), coefs)) * weights.mean()
+    return products_of(other, LinearCombination(cols, coefs), direct) * weights.mean()
 
 
 def _two_arms(study: Study, controls: Controls, precision: Floats, target: Floats) -> TwoArms:
@@ -113,11 +110,12 @@ def _plain_residuals(study: Study, controls: Controls) -> Floats:
 def selection_ridge(study: Study, settings: Settings) -> Split:
     """Fit the propensity and the arms, and estimate the effect."""
     sample, z, w = study.sample, study.z, study.w
-    controls, every = _controls(study, settings)
-    rest = np.setdiff1d(every, controls.unpenalized)
+    controls, every, clear = _controls(study, settings)
+    # Many of those selected at half the penalty are noise, which a free logit would fit too well.
+    rest, free = np.setdiff1d(every, clear), positions(study.roles.keep, clear)
     # With as many controls as rows, the logit's ridge would leave next to nothing of their slopes.
     shrunk = rest if len(rest) < sample.nobs else rest[:0]
-    propensity = logit_means(reweighted(sample, z * 1.0, w), controls.unpenalized, shrunk)
+    propensity = logit_means(reweighted(sample, z * 1.0, w), free, shrunk)
     check_overlap(study, propensity)
     inverse = inverse_propensity(study, clipped(study, propensity, settings), False)
     precision = w * arm_weights(study, inverse, settings.on_treated)
@@ -127,5 +125,5 @@ def selection_ridge(study: Study, settings: Settings) -> Split:
     fit = _two_arms(study, controls, precision, target)
     ratio = leave_out(study, fit, precision, target / target.sum())[0]
     resid = partial(_plain_residuals, study, controls)
-    free = np.intersect1d(controls.unpenalized, every)
-    return Split(ratio, propensity, inverse, resid, None, free, len(rest))
+    selected = np.intersect1d(controls.unpenalized, every)
+    return Split(ratio, propensity, inverse, resid, None, selected, len(every) - len(selected))

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, TypeAlias
 from econreg.errors import EconregError, check_choice
 from econreg.inference.cov_types import CovType
 from econreg.procedures.treatment import double_selection as sparse
-from econreg.procedures.treatment.cross_fit import CrossFit, OwnCrossFit, settled
+from econreg.procedures.treatment.cross_fit import CrossFit, OwnCrossFit, learner_names, settled
 from econreg.procedures.treatment.effect import Effect
 from econreg.procedures.treatment.learned import learned_effect
 from econreg.procedures.treatment.selection_ridge import selection_ridge
@@ -53,6 +53,8 @@ def read_method(
 
 
 def describe_method(method: Method) -> str:
+    if learner_names(method):
+        return "cross-fit learners"
     return "cross-fit" if isinstance(method, CrossFit) else WHOLE_SAMPLE[method].title
 
 
