@@ -89,6 +89,8 @@ def option_advice(name: str, value: Any, valid: tuple[str, ...]) -> str:
     for needed, habits in _REWRITTEN.items():
         if needed in valid and name in habits:
             return habits[name]
+    if "estimand" in valid and name in (*_ERRORS, "use_t", "cov_kwds"):
+        return "The standard errors follow from method=, and from the model's cluster=."
     if name in _ERRORS:
         advice = covariance_advice("robust" if name == "robust" else value) or "Use cov_type=."
         if "cov_type" not in valid:

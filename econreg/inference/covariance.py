@@ -192,7 +192,8 @@ class Sandwich(Covariance):
         return RESTS if self.kind.power and not self._identified(weights)[1].all() else CANCELS
 
     def residual_ratios(self, weights: Floats) -> Floats:
-        lengths = np.linalg.norm(self.regression.contrast @ weights.T, axis=0)
+        contrast = self.regression.contrast / self.regression.rescaling
+        lengths = np.linalg.norm(contrast @ weights.T, axis=0)
         return np.sqrt(self.regression.rss) * lengths
 
     def influence(self, weights: Floats) -> Floats:

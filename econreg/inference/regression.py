@@ -34,6 +34,8 @@ class Regression:
     contrast: Floats
     rss: float
     rank: int
+    #: A factor for each estimate that `contrast` holds only for its standard error's sake.
+    rescaling: Floats | float = 1.0
 
     @property
     def df_resid(self) -> int:

@@ -62,12 +62,11 @@ class TreatmentEffectResults(
 
     @classmethod
     def _of(cls, data: LiveData, average: Average) -> Self:
-        sample, study, settings, row = data.sample, average.study, average.settings, average.row
+        sample, study, settings = data.sample, average.study, average.settings
         layout, roles, splits = sample.layout, sample.layout.roles, average.splits
         name = "jackknife" if settings.method == "selection_ridge" else "HC0"
         kind = CovType("CR1" if layout.clusters and name == "HC0" else name)
-        estimates = as_estimates([layout.names[roles.treatment[0]]], [row], np.eye(1))
-        controls = union(*(each.free for each in splits))
+        estimates, controls = average.estimates, union(*(each.free for each in splits))
         given = positions(roles.keep, controls)
         untreated = LinearCombination.of(sample.y).minus(roles.treatment, estimates.values)
         tested = union(given, positions([arm_column(layout)]))

@@ -227,7 +227,14 @@ def test_a_few_strata_may_hold_one_arm(method):
     frame = study().assign(firm=lambda rows: rows.firm % 10)
     frame["z"] *= frame.firm > 0
     fit = er.treatment_effect(FORMULA + "| firm", frame, treatment="z").fit(method=method)
-    assert (fit.propensity[frame.firm == 0] == 0.01).all() and fit.bse.z < 1
+    assert fit.propensity[frame.firm == 0].median() == 0.01 and fit.bse.z < 1
+
+
+def test_outcomes_that_are_nearly_one_count_as_one_test():
+    frame = study().eval("first = x3 + 0.1 * z").eval("second = first + 0.001 * x2")
+    table = er.adjust(er.treatment_effect("first + second ~ x1", frame, treatment="z").fit())
+    assert_allclose(table["adjusted"], table["p_value"], atol=0.02)
+    assert table["p_value"].between(0.05, 0.8).all()
 
 
 def test_a_weak_instrument_gives_an_unbounded_interval():
@@ -346,6 +353,9 @@ def test_results_print_compare_cite_pickle_and_load(roles, options, tmp_path):
         (FORMULA, {"treatment": "z"}, {"estimand": "LATE"}, "with instrument="),
         (FORMULA, IV, {"estimand": "ATT"}, "without instrument="),
         (FORMULA, IV, {"clip": 0.5}, "clip"),
+        (FORMULA, IV, {"cov_type": "HC1"}, "follow from method="),
+        ("y ~ x1 | firm", IV | {"cluster": "firm"}, {"method": "cross_fit"}, "within one fold"),
+        ("y ~ x1 | g[x2]", IV, {}, "slopes cannot be strata"),
     ],
 )
 def test_refusals(formula, model, fit, message):

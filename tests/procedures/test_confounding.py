@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 import statsmodels.formula.api as smf
 from numpy.testing import assert_allclose
-from support import panel, reference
+from support import panel, reference, regression
 
 import econreg as er
 
@@ -123,3 +123,12 @@ def test_the_plot_crosses_zero_at_the_robustness_value():
     found = er.ols("y ~ d + x1 + x2 + x3", DATA).fit().robustness("d", "x3")
     a, b = found.plot().collections[1].allsegs[0][0].T
     assert_allclose(np.maximum(a, b).min(), found.rv, atol=0.01)
+
+
+def test_under_a_ridge_the_robustness_value_ignores_the_kind_of_standard_error():
+    y, x = regression(60, 100)
+    model = er.DoubleLasso(y, x, treatment=[3])
+    values = [
+        model.fit(cov_type=kind).robustness().rv for kind in (None, "HC0", "HC3", "nonrobust")
+    ]
+    assert_allclose(values, values[0], rtol=1e-10)

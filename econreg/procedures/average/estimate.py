@@ -19,10 +19,22 @@ from econreg.procedures.average.study import Settings, Study
 from econreg.typing import Bools, Floats, Ints
 
 
-def as_estimates(names: Sequence[str], rows: Sequence[Row], cov: Floats) -> Estimates:
+class _WithInfluence(Stored):
+    """A covariance that can be related to those of other fits to the same rows."""
+
+    by_row: Floats | None = None
+
+    def influence(self, weights: Floats) -> Floats | None:
+        return None if self.by_row is None else self.by_row @ weights.T
+
+
+def as_estimates(
+    names: Sequence[str], rows: Sequence[Row], cov: Floats, influence: Floats | None = None
+) -> Estimates:
     """Estimates with their own standard errors, and the correlations of ``cov``."""
     values, bse, df = np.array([row[:3] for row in rows]).T
-    stored = Stored(with_variances(cov, bse**2), df, own_df=False)
+    stored = _WithInfluence(with_variances(cov, bse**2), df, own_df=False)
+    stored.by_row = influence
     tests = tuple(row.inversion for row in rows)
     return Estimates(tuple(names), values, np.eye(len(rows)), stored, tests if any(tests) else ())
 
@@ -45,6 +57,13 @@ class Average:
     @lazy
     def row(self) -> Row:
         return combined([each.ratio for each in self.splits], self.study.instrumented)
+
+    @property
+    def estimates(self) -> Estimates:
+        study, layout = self.study, self.study.layout
+        influence = study.w * np.mean([each.ratio.influence for each in self.splits], axis=0)
+        name = layout.names[layout.treatment[0]]
+        return as_estimates([name], [self.row], np.eye(1), influence[:, None] / layout.nobs)
 
     @lazy
     def propensity(self) -> Floats:

@@ -10,7 +10,7 @@ from econreg import parallel
 from econreg.errors import EconregError
 from econreg.estimators.family import LOGIT
 from econreg.estimators.likelihood import SeparationError
-from econreg.procedures.average.overlap import check_overlap, clipped
+from econreg.procedures.average.overlap import check_overlap, clipped, reweighted
 from econreg.procedures.average.propensity import logit_means
 from econreg.procedures.average.scores import (
     Split,
@@ -90,6 +90,20 @@ def _split(
     return Split(solve(study, scores), propensity, inverse, resid, scores, union(*used))
 
 
+def _check_strata(study: Study, folds: Ints) -> None:
+    """Refuse strata that lie within folds, since the other folds know nothing of them."""
+    keep, whole, unseen = study.roles.keep, study.sample.whole(), 0
+    for fold in np.unique(folds) if len(keep) else ():
+        training = reweighted(study.sample, study.y, study.w * (folds != fold))
+        cols = keep[(training.lengths[keep] == 0) & (study.sample.lengths[keep] > 0)]
+        unseen += whole.subset(folds == fold).raw(cols).any(axis=1).sum()
+    if unseen > len(folds) / 2:
+        raise EconregError(
+            "Most strata or kept terms lie within one fold, as those nested in clusters do, so "
+            "cross-fitting cannot learn them. Use the default method, or coarser strata."
+        )
+
+
 def plain_scores(study: Study, settings: Settings) -> list[Split]:
     """One estimate from all the rows or, with cross-fitting, one for each repeat."""
     plan, every, found = settings.method, np.ones(len(study.z), bool), []
@@ -98,6 +112,7 @@ def plain_scores(study: Study, settings: Settings) -> list[Split]:
     with parallel.progress("Cross-fitting", plan.repeats * plan.folds) as step:
         for repeat in range(plan.repeats):
             codes = deal_folds(study.sample, plan, repeat).codes(study.sample.whole())
+            _check_strata(study, codes)
             folds = [(codes != fold, codes == fold) for fold in np.unique(codes)]
             found.append(_split(study, settings, folds, step))
     return found

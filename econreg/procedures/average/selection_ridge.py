@@ -43,7 +43,7 @@ BORROWED_ROWS = 1.0
 
 
 def _controls(study: Study, settings: Settings) -> tuple[Controls, Ints, Ints]:
-    """All the controls in the pooled rows, the candidates, and those of them that clearly matter."""
+    """All the controls in the pooled rows, the candidates, and those that clearly matter."""
     sample, roles, z = study.sample, study.roles, study.z
     every, arms = distinct_controls(sample, roles), [LinearCombination.of(roles.treatment[0])]
     few = min(z.sum(), np.sum(~z)) < AMPLE_ROWS * len(every)

@@ -246,11 +246,11 @@ class Controls:
     ) -> Regression:
         """Estimates whose error is ``contrast' first' errors``, for columns that were `added`."""
         space, resid = self.space, resid.reshape(-1, 1)
-        contrast = contrast * self.rescaling(space.real_share(first @ contrast), first, resid, kind)
+        factors = self.rescaling(space.real_share(first @ contrast), first, resid, kind)
         rank = first.shape[1] + self.basis.shape[1]
         columns = space.on_rows(np.hstack([first, self.basis, resid]), rank)
         rss = 0.0 if space.vanishes(resid)[0] else float(np.sum((space.factor @ resid) ** 2))
-        return Regression(self.sample, params, columns, contrast, rss, rank)
+        return Regression(self.sample, params, columns, contrast * factors, rss, rank, factors)
 
     @lazy
     def pseudo_products(self) -> Floats:
@@ -297,6 +297,6 @@ class Controls:
             rows = np.vstack([constant / layout.intercept_value, rows])
         names, order = ordered(layout, shown)
         values, rows = -rows[order] @ resid, rows[order]
-        full = replace(effects, params=values, contrast=contrast @ rows.T)
+        full = replace(effects, params=values, contrast=contrast @ rows.T, rescaling=1.0)
         same = np.eye(len(names))
         return LinearCombination(cols, resid), Estimates(names, values, same, Sandwich(full, kind))
