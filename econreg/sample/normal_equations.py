@@ -22,7 +22,7 @@ from econreg import parallel
 from econreg.lazy import lazy
 from econreg.sample.rows import add
 from econreg.solvers.conjugate import conjugate_gradients, net_product
-from econreg.solvers.elimination import PATIENCE, Factor, Products
+from econreg.solvers.elimination import PATIENCE, Factor, Products, quickest
 from econreg.solvers.laplacian import ApproximateFactor
 from econreg.solvers.problem import reciprocal
 from econreg.typing import Bools, Floats, Ints
@@ -124,6 +124,7 @@ class NormalEquations:
         link, mass = sparse.csr_array(link), inner.diagonal()
         left = mass - link.power(2).T @ share
         left[left <= 1e-13 * mass] = 0.0  # the largest effect spans these levels
+        link = quickest(link)
         return link, net_product(inner, link, share), reciprocal(left)
 
     @lazy
@@ -136,7 +137,7 @@ class NormalEquations:
     @lazy
     def _written_out(self) -> Products | None:
         """The `complement` as one matrix, if each level of the largest effect has few links."""
-        links = np.diff(self._reduced[0].indptr).astype(float)
+        links = (self._reduced[0] != 0).sum(axis=1).astype(float)
         few = links @ links <= 10 * links.sum()
         return Products.of(self.complement().written_out()) if few else None
 
@@ -162,7 +163,8 @@ class NormalEquations:
             parts = [part for part in parallel.run(some, spans) if part is not None]
             return np.hstack(parts) if len(parts) == len(spans) else None
 
-        rest = attempt(apply, PATIENCE // 2)
+        slow_before = any(vars(self).get("_approximate", ()))
+        rest = None if slow_before else attempt(apply, PATIENCE // 2)
         if rest is None and any(self._approximate):
             rest = attempt(self._written_out or apply, PATIENCE, self._precondition)
         if rest is not None:

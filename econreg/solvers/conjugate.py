@@ -136,7 +136,7 @@ def csr_parts(matrix: Any) -> tuple[Any, ...]:
 
 
 def net_product(gross: Any, across: Any, shares: Floats) -> Callable[[Floats], Floats]:
-    """Multiplication by ``gross - across' diag(shares) across``, for two CSR matrices."""
-    if across.nnz > 0.15 * across.shape[0] * across.shape[1]:
-        return partial(_dense_product, gross, across.toarray(), shares[:, None])
+    """Multiplication by ``gross - across' diag(shares) across``, for CSR or a dense ``across``."""
+    if isinstance(across, np.ndarray):
+        return partial(_dense_product, gross, across, shares[:, None])
     return partial(_sparse_product, csr_parts(gross), csr_parts(across), frozen(shares))

@@ -84,7 +84,7 @@ class Products:
     @lazy
     def _product(self) -> Callable[[Floats], Floats]:
         gross, across = sparse.csr_array(self.gross), sparse.csr_array(self.links.T)
-        return net_product(gross, across, np.ones(across.shape[0]))
+        return net_product(gross, quickest(across), np.ones(across.shape[0]))
 
     def __call__(self, values: Floats) -> Floats:
         return self._product(values)
@@ -121,8 +121,9 @@ class Products:
         pattern = self.links != 0
         bounds = np.minimum(pattern @ (pattern.T @ np.ones(size)), size) + 1
         rows = np.searchsorted(bounds.cumsum(), (np.arange(200) + 0.5) / 200 * bounds.sum())
+        rows, times = np.unique(rows, return_counts=True)
         found = np.diff(sparse.csr_array(self.links[rows] @ self.links.T).indptr)
-        entries = np.mean(found / bounds[rows]) * bounds.sum()
+        entries = np.average(found / bounds[rows], weights=times) * bounds.sum()
         return entries > LARGEST_CORE**2 + 5 * self.links.nnz
 
 

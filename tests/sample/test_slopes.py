@@ -159,6 +159,16 @@ def test_poisson():
     assert_allclose(x.T @ (left["count"] - fit.predict(left)), 0, atol=1e-7)
 
 
+def test_a_logit_with_trends_in_short_panels_is_refused():
+    data = panel(n=400, firms=80).assign(up=lambda d: 1 * (d.z1 + d.x1 > 0))
+    with pytest.raises(er.EconregError, match="under 10 rows for each level of firm"):
+        er.logit("up ~ x1 | firm[year]", data).fit()
+    model = er.logit("up ~ x1 | year[x2]", data)
+    full = er.logit("up ~ x1 + C(year) * x2", data).fit().params["x1"]
+    assert model.fit(bias_correction=False).params["x1"] == pytest.approx(full)
+    assert 0.9 * full < model.fit().params["x1"] < full
+
+
 def test_the_bootstrap_and_statsmodels():
     data = as_columns(awkward(), ABSORBED["firm[year] + year[x3]"])
     fit = er.ols("y ~ d + x4 | firm[year] + year[x3]", data, cluster="state").fit()

@@ -12,7 +12,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from econreg.errors import ConvergenceError
+from econreg.errors import ConvergenceError, EconregError
 from econreg.estimators.family import LOGIT
 from econreg.estimators.newton import MOST_STEPS, TOLERANCE, width_of
 from econreg.inference.regression import Regression, least_squares
@@ -24,6 +24,7 @@ from econreg.solvers.problem import reciprocal
 from econreg.typing import Floats, Ints
 
 #: With fewer rows than this for each unit on average, the expansion leaves a bias that shows.
+#: Each slope of the unit's own takes two more: with one, 6 rows left -17% and 10 rows -2%.
 FEW_ROWS = 8
 
 #: The count of a unit with more ones and more zeros than this is close enough to normal.
@@ -35,11 +36,20 @@ MOST_FREQUENCIES = 31
 
 def short_units(sample: Sample) -> int | None:
     """The effect to condition on, if the outcome is binary and that effect's levels are short."""
-    sizes = list(sample.layout.effects.values())
-    if sample.layout.slopes or sample.nobs >= FEW_ROWS * max(sizes):
+    layout, sizes = sample.layout, list(sample.layout.effects.values())
+    unit = int(np.argmax(sizes))
+    few = FEW_ROWS + 2 * len(layout.slopes_of(unit))
+    if sample.nobs >= few * sizes[unit]:
         return None
     fractions = sample.reduce(lambda chunk: int((LOGIT.side(chunk.outcome) == 0).sum()), 4)
-    return None if fractions else int(np.argmax(sizes))
+    if layout.slopes and not fractions:
+        raise EconregError(
+            f"Beside absorbed slopes, a logit's bias cannot be corrected with under {few} rows for "
+            f"each level of {list(layout.effects)[unit]}. Use er.ols for a linear probability "
+            "model, or write a few slopes as regressors. For the biased fit, pass "
+            "bias_correction=False."
+        )
+    return None if fractions else unit
 
 
 def _unit_sums(sample: Sample, f: int, values: Callable[[Chunk], Floats], width: int) -> Floats:
