@@ -136,3 +136,11 @@ def test_a_term_with_no_coefficients_is_refused(data):
     for term, message in [("C(year)", "is absorbed"), ("C(g)", "dropped as collinear")]:
         with pytest.raises(er.EconregError, match=message):
             fit.f_test(term)
+
+
+def test_an_interaction_is_drawn_and_not_its_main_effect(data):
+    crossed = er.ols("y ~ treated * C(year, Treatment(2002))", data).fit()
+    means = data.pivot_table("y", "year", "treated")
+    gaps = means[1] - means[0]
+    points = er.plot.event_study(crossed).lines[1]
+    assert_allclose(points.get_ydata(), (gaps - gaps[2002]).drop(2002))

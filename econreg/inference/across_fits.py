@@ -30,6 +30,7 @@ class Tested(NamedTuple):
     sample: Sample
     kind: CovType
     estimates: Estimates
+    influence: Floats | None
 
 
 def _dependent_rows(fits: Sequence[Tested], places: Sequence[Ints], size: int) -> list[Floats]:
@@ -65,7 +66,7 @@ def correlations(fits: Sequence[Tested]) -> Floats:
     for fit, at, span in zip(fits, places, spans, strict=True):
         # Without influences a fit counts as independent of the others. For two-sided tests that is
         # the cautious case (Sidak 1967).
-        if (rows := fit.estimates.covariance.influence(fit.estimates.weights)) is not None:
+        if (rows := fit.influence) is not None:
             influence[at, span] = rows * reciprocal(np.abs(rows).max(axis=0))
     # With several ways of clustering their plain sum serves, which unlike the two-way variance is
     # never negative. It counts some products twice, but in variances and covariances alike.

@@ -200,12 +200,16 @@ class Contrasts:
 
 
 def _respelled(given: Any, names: Sequence[str]) -> Any:
-    """Hypotheses with each ``b:a`` written as the coefficient ``a:b`` is."""
+    """Hypotheses with each ``b:a`` written as the coefficient ``a:b`` is, and spaced as it is."""
     if isinstance(given, list | tuple) and all(isinstance(each, str) for each in given):
         return [_respelled(each, names) for each in given]
     if not isinstance(given, str):
         return given
+    tight = "".join(given.split())
     for name in names:
+        if "(" in name and (letters := "".join(name.split())) in tight:  # lag(x,2) for lag(x, 2)
+            for typed in set(re.findall(r"\s*".join(map(re.escape, letters)), given)) - {*names}:
+                given = given.replace(typed, name)
         factors = name.split(":")
         if 1 < len(factors) <= 5 and all(factor in given for factor in factors):
             for other in {":".join(order) for order in permutations(factors)}.difference(names):

@@ -13,8 +13,8 @@ from econreg.inference.estimates import EstimateTable
 from econreg.parallel import serial_blas
 from econreg.plot import canvas
 from econreg.report.entries import at_level, choose_terms, read_entries
-from econreg.report.format import pick
 from econreg.report.labels import Labels
+from econreg.report.terms import pick
 from econreg.results.treatment import DoubleLassoResults
 
 if TYPE_CHECKING:

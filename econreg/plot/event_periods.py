@@ -18,6 +18,7 @@ from econreg.errors import EconregError, listing
 from econreg.frames.labels import Levels
 from econreg.frames.periods import number_times
 from econreg.report.factors import factor_key, without_levels
+from econreg.report.terms import pick
 from econreg.results.regression import InferenceResults
 from econreg.results.term_hypotheses import estimated_among, matching
 from econreg.typing import Floats
@@ -40,11 +41,13 @@ class Series(NamedTuple):
     columns: list[str | None]
     first_of_several: bool = False
 
-    @property
-    def is_likely(self) -> bool:
+    def is_likely(self, others: list[Series]) -> bool:
         """Whether it is more than a set of period or unit effects."""
         in_event_time = any(str(label).lstrip("<=≤ ").startswith("-") for label in self.labels)
-        return in_event_time or factor_key(self.name) != self.axis or "Treatment(" in self.name
+        if in_event_time or factor_key(self.name) != self.axis:
+            return True
+        # A chosen base is a sign too, but not in the main effect of treated*C(year, Treatment(k)).
+        return "Treatment(" in self.name and sum(each.axis == self.axis for each in others) == 1
 
 
 def _places(labels: list[Any]) -> Floats | None:
@@ -90,8 +93,7 @@ def _all_series(recipe: Recipe) -> Iterator[Series]:
 
 def _from_dummies(periods: Mapping[str, Any], names: tuple[str, ...]) -> Series:
     """The user's own dummies. The base is the one whole period that they skip, if there is one."""
-    if unknown := [name for name in periods if name not in names]:
-        raise EconregError(f"terms names {listing(unknown)}, which the fit has no coefficient for.")
+    periods = {name: period for term, period in periods.items() for name in pick([term], names)}
     labels, columns = list(periods.values()), list[str | None](periods)
     if not all(isinstance(each, Real) for each in labels) or len(set(labels)) < max(len(labels), 1):
         raise EconregError("terms must give each coefficient its own period, as a number.")
@@ -116,7 +118,7 @@ def find_series(fit: InferenceResults, terms: Any) -> Series:
     found = [each for each in found if len(each.labels) > 2] or found
     if terms is None:
         chosen = [each for each in found if each.places is not None]
-        chosen = [each for each in chosen if each.is_likely] or chosen
+        chosen = [each for each in chosen if each.is_likely(found)] or chosen
     else:
         given = _one_name(terms)
         names = matching(given, [each.name for each in found])

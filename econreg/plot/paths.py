@@ -9,8 +9,8 @@ import numpy as np
 
 from econreg.errors import EconregError, check_number
 from econreg.plot import canvas
-from econreg.report.format import pick
 from econreg.report.labels import Labels
+from econreg.report.terms import pick
 from econreg.results.path import PathResults
 from econreg.results.penalized import PenalizedResults
 from econreg.typing import Floats

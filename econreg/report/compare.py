@@ -94,7 +94,8 @@ def compare(
     alpha = check_number("alpha", alpha, 0, 1)
     style = CoefficientStyle(read_stars(stars), read_show(show), alpha, precision)
     numbers = [f"({number + 1})" for number in range(len(entries) // len(stacked))]
-    own_rows = read_rows(rows, list(stacked), names or numbers, precision)
+    outcomes = {heading: [entry.outcome for entry in panel] for heading, panel in stacked.items()}
+    own_rows = read_rows(rows, outcomes, names or numbers, precision)
     foot = Foot(entries, stats, own_rows[0], treatment, label, precision)
     shown, left_out = choose_terms(entries, terms)
 

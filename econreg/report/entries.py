@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from itertools import chain, zip_longest
@@ -19,6 +20,7 @@ from econreg.report.describe_errors import error_caveats, errors_cell
 from econreg.report.description import Described, sample_caveats, term_columns
 from econreg.report.entry import ATTRIBUTES, INTERCEPT, Entry, sample_facts, shared_names
 from econreg.report.factors import dummies_in
+from econreg.report.terms import matching, pick, read_terms
 from econreg.sample.layout import Layout
 
 #: Unless ``terms`` asks for others, a comparison shows this many coefficients at most.
@@ -26,6 +28,8 @@ MOST_TERMS = 25
 
 #: The statistics that only mean something for a fit that minimizes its residual, as IV does not.
 _OF_THE_RESIDUAL = ("R²", "Within R²", "Adjusted R²", "Log-likelihood", "AIC", "BIC")
+
+_DECORATION = re.compile(r"\bC\((\w+)\)(?=\[)|\[T\.True\]")
 
 
 def read_panels(results: Any, names: Any) -> tuple[dict[str, list[Entry]], list[str] | None]:
@@ -67,11 +71,16 @@ def read_entries(results: Any, names: Any = None) -> tuple[list[Entry], list[str
         results, names = list(results.values()), list(results) if names is None else names
     elif not _is_several(results) or foreign.is_multiple(results):
         results = [results]
-    entries = [_entry(each) for result in results for each in foreign.estimations(result)]
+    entries = [_entry(each) for result in results for each in _members(result)]
     if not entries:
         raise EconregError("There is nothing to compare. Give a list or a dict of results.")
     _respell(entries)
     return entries, _read_names(names, len(entries))
+
+
+def _members(result: Any) -> list[Any]:
+    """The fits of several outcomes count as one column each."""
+    return list(result.values()) if isinstance(result, Mapping) else foreign.estimations(result)
 
 
 def _read_names(names: Any, count: int) -> list[str] | None:
@@ -84,10 +93,13 @@ def _read_names(names: Any, count: int) -> list[str] | None:
 
 
 def _respell(entries: Sequence[Entry]) -> None:
-    """Give ``z:x`` the name ``x:z`` if an earlier entry has that, so that they share a row."""
+    """Give each coefficient the spelling of the first entry that has it, so that they share a row.
+
+    ``z:x`` is ``x:z``, ``C(g)[T.b]`` is ``g[T.b]``, and statsmodels' ``d[T.True]`` is ``d``.
+    """
     first: dict[str, str] = {}
     for entry in entries:
-        keys = {term: show.unordered(term) for term in entry.terms if ":" in term}
+        keys = {term: show.unordered(_DECORATION.sub(r"\1", term)) for term in entry.terms}
         # The columns of an array may have both names, and are then different variables.
         count = Counter(keys.values())
         new = {term: first.setdefault(key, term) for term, key in keys.items() if count[key] == 1}
@@ -102,12 +114,17 @@ def choose_terms(
     """The coefficients to show, in order, and how many the default leaves out."""
     every = list(dict.fromkeys(chain.from_iterable(entry.terms for entry in entries)))
     if terms is not None:
-        groups = {own: [term] for e in entries for term, own in e.terms.items() if own != term}
-        for entry in entries:
-            shared = {own: term for term, own in entry.terms.items()}
-            for term, columns in entry.groups.items():
-                groups.setdefault(term, []).extend(shared.get(own, own) for own in columns)
-        return show.pick(terms, every, groups), 0
+        # Each result reads a term in its own way: arm may be C(arm) in one, and a dummy in another.
+        chosen = []
+        own_names = [{own: term for term, own in entry.terms.items()} for entry in entries]
+        for term in read_terms(terms):
+            found = [
+                shared[own]
+                for entry, shared in zip(entries, own_names, strict=True)
+                for own in ([term] if term in shared else matching(term, [*shared], entry.groups))
+            ]
+            chosen += found or pick(term, every)
+        return list(dict.fromkeys(chosen)), 0
     # Taking each entry's best in turn keeps a long model from crowding out a short one.
     turns = dict.fromkeys(chain.from_iterable(zip_longest(*(entry.ranked for entry in entries))))
     slopes = [term for term in turns if term not in (None, INTERCEPT)]

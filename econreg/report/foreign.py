@@ -78,6 +78,8 @@ def _entry(
     for name in names:
         if name.endswith("]") and ":" not in name:
             groups.setdefault(name.rpartition("[")[0], []).append(name)
+        elif name.count(":") == 2 and "::" in name:  # pyfixest's i(arm)
+            groups.setdefault(name.partition("::")[0], []).append(name)
     facts |= {label: show.share(statistic(label)) for label in ("R²", "Within R²")}
     return Entry(
         estimator, terms, list(terms), read, statistic, partial(_mean, rows), outcome, effects,
@@ -181,6 +183,8 @@ def _from_pyfixest(fit: Any) -> Entry:
         estimator, fit._depvar, fit.coef(), columns, _lookup(numbers), rows, facts,
         [effect.strip() for effect in effects],
     )  # fmt: skip
+    if fit._is_iv:
+        found.treatments = [name for name in found.regressors if name not in fit._coefnames_z]
     if dropped := getattr(fit, "_collin_vars", None):
         found.caveats = [f"Dropped as collinear: {listing(dropped)}."]
     return found

@@ -9,8 +9,6 @@ from typing import Any
 
 import numpy as np
 
-from econreg.errors import EconregError, listing, nearest
-
 #: The p-values below which a coefficient gets one, two and three stars.
 STARS = (0.1, 0.05, 0.01)
 
@@ -95,32 +93,3 @@ def pieces(name: str, separator: str = ":") -> list[str]:
 def unordered(name: str) -> str:
     """A name with its factors sorted, so that ``x:z`` and ``z:x`` match."""
     return ":".join(sorted(pieces(name))) if ":" in name else name
-
-
-def matching(term: str, names: Sequence[str], groups: Mapping[str, Sequence[str]]) -> list[str]:
-    """The names that one term stands for: itself, its columns, or its factors in another order."""
-    if term in names:
-        return [term]
-    key, known = unordered(term), set(names)
-    spans = (span for name, span in groups.items() if unordered(name) == key)
-    found = [name for span in spans for name in span if name in known]
-    return found or [name for name in names if unordered(name) == key]
-
-
-def pick(
-    terms: Any, names: Sequence[str], groups: Mapping[str, Sequence[str]] | None = None
-) -> list[str]:
-    """The names that ``terms`` asks for, in its order. A term with several columns gives all."""
-    if isinstance(terms, str):
-        terms = [terms]
-    if not np.iterable(terms):
-        raise EconregError(f"terms must be a name or a list of names, not {terms!r}.")
-    known, chosen = set(names), []
-    for term in map(str, terms):
-        found = [term] if term in known else matching(term, names, groups or {})
-        if not found:
-            raise EconregError(
-                f"{term!r} is not among the coefficients ({listing(names)}).{nearest(term, names)}"
-            )
-        chosen += found
-    return list(dict.fromkeys(chosen))

@@ -11,6 +11,7 @@ import numpy as np
 from econreg.errors import EconregError, listing, nearest
 from econreg.report import format as fmt
 from econreg.report.entry import Entry
+from econreg.report.terms import matching
 
 
 def read_treatment(treatment: Any, entries: Sequence[Entry]) -> list[str]:
@@ -30,7 +31,7 @@ def read_treatment(treatment: Any, entries: Sequence[Entry]) -> list[str]:
 
 
 def _columns(entry: Entry, term: str) -> list[str]:
-    return fmt.matching(term, entry.regressors, entry.groups)
+    return matching(term, entry.regressors, entry.groups)
 
 
 def treatment_columns(entry: Entry, terms: Sequence[str]) -> list[str]:

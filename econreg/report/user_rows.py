@@ -14,9 +14,14 @@ from econreg.report import format as fmt
 
 
 def read_rows(
-    rows: Any, titles: Sequence[str], headings: Sequence[str], precision: fmt.Precision
-) -> list[dict[str, list[str]]]:
-    """For each panel, the cells of the user's rows. A lone panel has an empty title."""
+    rows: Any, outcomes: Mapping[str, Sequence[str]], headings: Sequence[str],
+    precision: fmt.Precision,
+) -> list[dict[str, list[str]]]:  # fmt: skip
+    """For each panel, the cells of the user's rows.
+
+    ``outcomes`` has those of each panel's columns, by its title. A lone panel's title is empty.
+    """
+    titles = list(outcomes)
     if rows is not None and not isinstance(rows, Mapping):
         raise EconregError("rows must be a dict from each row's label to a list of its values.")
     panels: list[dict[str, list[str]]] = [{} for _ in titles]
@@ -25,8 +30,8 @@ def read_rows(
         each = [values] * len(titles)
         if isinstance(values, Mapping) and set(map(str, values)) & set(titles):
             each = _by_key(where, values, titles, "panels", [None] * len(headings))
-        for panel, own in zip(panels, each, strict=True):
-            cells = _by_column(where, own, headings)
+        for title, panel, own in zip(titles, panels, each, strict=True):
+            cells = _by_column(where, own, headings, outcomes[title])
             panel[str(name)] = [_cell(where, value, precision) for value in cells]
     return panels
 
@@ -42,10 +47,19 @@ def _by_key(where: str, values: Any, keys: Sequence[str], what: str, absent: Any
     return [given.get(key, absent) for key in keys]
 
 
-def _by_column(where: str, values: Any, headings: Sequence[str]) -> list[Any]:
-    keyed = isinstance(values, pd.Series) and set(map(str, values.index)) & set(headings)
-    if keyed or isinstance(values, Mapping):
-        return _by_key(where, values, headings, "columns", None)
+def _by_column(
+    where: str, values: Any, headings: Sequence[str], outcomes: Sequence[str]
+) -> list[Any]:
+    if isinstance(values, Mapping | pd.Series):
+        given = [str(key) for key, _ in values.items()]
+        for keys in (headings, outcomes):
+            if set(given) & set(keys):
+                if len(set(given)) == len(given):
+                    return _by_key(where, values, keys, "columns", None)
+                if given != list(keys):
+                    raise EconregError(f"{where} has two values under one key. Give a list.")
+        if isinstance(values, Mapping):
+            return _by_key(where, values, headings, "columns", None)
     if isinstance(values, Set):
         raise EconregError(f"{where} is a set, which has no order. Give a list.")
     values = fmt.as_list(values)

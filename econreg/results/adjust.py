@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Mapping
 from contextlib import suppress
+from itertools import chain
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from econreg.design.coding import place_of
+from econreg.design.matrix import column_names
+from econreg.design.new_data import RecipeCoder
 from econreg.errors import EconregError, check_choice, check_count
 from econreg.inference.across_fits import Tested, correlations
 from econreg.inference.estimates import Estimates
@@ -17,9 +20,10 @@ from econreg.inference.inversion import pvalues
 from econreg.inference.multiplier import discounted, step_down
 from econreg.options import names_options
 from econreg.parallel import serial_blas
-from econreg.report import format as show
-from econreg.report.description import term_columns
+from econreg.report.terms import pick
+from econreg.results.average import TreatmentEffectResults
 from econreg.results.regression import InferenceResults
+from econreg.results.sparse import RefitPart
 from econreg.sample.sample import Sample
 from econreg.sample.transform import Chunk, positions
 from econreg.saving.replay import with_rows
@@ -44,6 +48,7 @@ def adjust(
         The coefficients to test, in each fit that has them; a factor's name gives all its columns.
         By default they are the treatments. For OLS, that is the first term of the formula, with any
         dummies straight after it that are never 1 together with it: the other arms.
+        For a post-lasso, it is the kept terms.
     method
         ``"romano-wolf"`` holds the chance of any false rejection, and gains power from correlation
         between the estimates. It needs fits of one frame, with their rows in memory. ``"holm"``
@@ -96,7 +101,8 @@ def _read_fits(fits: Any) -> list[tuple[Any, InferenceResults]]:
         results = list(fits.values())
     else:
         several = np.iterable(fits) and not isinstance(fits, pd.DataFrame | str)
-        results = list(fits) if several else [fits]
+        given = fits if several else [fits]
+        results = list(chain(*(f.values() if isinstance(f, Mapping) else [f] for f in given)))
     if not results:
         raise EconregError("There is nothing to adjust. Give a list or a mapping of results.")
     for fit in results:
@@ -119,7 +125,7 @@ def _picked(fits: list[InferenceResults], terms: Any) -> list[list[str]]:
             with suppress(EconregError):
                 names += fit._pick([term], fit._fit.names)
         if sum(map(len, chosen)) == before:
-            show.pick([term], fits[0]._fit.names)  # refuses, with the nearest name
+            pick([term], fits[0]._fit.names)  # refuses, with the nearest name
     for fit, names in zip(fits, chosen, strict=True):
         if not names:
             raise EconregError(
@@ -131,20 +137,15 @@ def _picked(fits: list[InferenceResults], terms: Any) -> list[list[str]]:
 
 def _terms_as_written(fit: InferenceResults) -> list[list[str]]:
     """The columns of each term, in the formula's order. A design puts its factors first."""
-    layout = fit._layout
-    term_of = {name: term for term, names in term_columns(layout).items() for name in names}
-    terms: dict[str, list[str]] = {}
-    for name in fit._fit.names:
-        if name != layout.intercept:
-            terms.setdefault(term_of.get(name, re.sub(r"\[T\..*?\]", "", name)), []).append(name)
-    right = "".join((layout.formula or "").partition("~")[2].split())
-
-    def place(term: str) -> int:
-        text = re.escape("".join(term.split()))
-        found = re.search(rf"(^|[+*(`])(?<!\w\(){text}($|[-+*|)`])", right)
-        return found.end(1) if found else len(right)
-
-    return [terms[term] for term in sorted(terms, key=place)]
+    coder, estimated = fit._record.coder, set(fit._fit.names)
+    assert isinstance(coder, RecipeCoder)
+    terms: dict[tuple[int, ...], list[str]] = {}
+    for product in filter(None, coder.recipe.products):
+        # Factors are numbered as they are read, so a term stands where its last one does.
+        place = tuple(sorted(map(place_of, product), reverse=True))
+        if names := [name for name in column_names(coder.recipe, product) if name in estimated]:
+            terms.setdefault(place, []).extend(names)
+    return [terms[place] for place in sorted(terms)]
 
 
 def _are_arms(sample: Sample, names: list[str]) -> bool:
@@ -161,6 +162,10 @@ def _are_arms(sample: Sample, names: list[str]) -> bool:
 def _treatments(fit: InferenceResults) -> list[str]:
     if treatments := fit._named(fit._layout.treatment):
         return treatments
+    if isinstance(fit, RefitPart):  # its other terms differ from one outcome to the next
+        if kept := [name for name in fit._named(fit._layout.keep) if name in fit._fit.names]:
+            return kept
+        raise EconregError(f"The post-lasso of {fit._layout.endog} has no kept term. Give terms=.")
     if not (terms := _terms_as_written(fit)):
         raise EconregError(f"The fit of {fit._layout.endog} has no regressor. Give terms=.")
     arms = terms[0]
@@ -191,4 +196,7 @@ def _with_rows(name: Any, fit: InferenceResults, each: Estimates) -> Tested:
             "it with data=True, or use method='holm'."
         )
     fit._layout.require_memory("Romano-Wolf", "Call data.compute() first, or use method='holm'.")
-    return Tested(fit._sample, fit._kind, with_rows(fit._estimates).only(_testable(each)))
+    if isinstance(fit, TreatmentEffectResults):
+        return Tested(fit._sample, fit._kind, each, fit._average.influence[:, None])
+    each = with_rows(fit._estimates).only(_testable(each))
+    return Tested(fit._sample, fit._kind, each, each.covariance.influence(each.weights))

@@ -34,6 +34,7 @@ from econreg.report.labels import Labels
 from econreg.report.methods_text import methods, write_specification_tests
 from econreg.report.summary import Style, ratio_of, summary_table
 from econreg.report.table import Panel, Table
+from econreg.report.terms import pick
 from econreg.results.citation import Citation
 from econreg.results.foreign_names import attribute_advice
 from econreg.results.recording import DEFAULT_ERRORS, FittedRows, Origin, fitted_rows
@@ -446,7 +447,7 @@ class Results(Described):
         """The summary's coefficients, and the notes that belong to the summary alone."""
 
     def _pick(self, terms: Any, names: tuple[str, ...]) -> list[str]:
-        return show.pick(terms, names, term_columns(self._layout))
+        return pick(terms, names, term_columns(self._layout))
 
     @uses_data
     def summary(

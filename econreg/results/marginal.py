@@ -17,12 +17,12 @@ from econreg.inference.estimates import Estimates, EstimateTable, estimate_table
 from econreg.lazy import lazy
 from econreg.procedures.likelihood.fit import LikelihoodFit
 from econreg.procedures.likelihood.marginal import average_marginal_effects
-from econreg.report import format as show
 from econreg.report.description import Described, Description
 from econreg.report.entries import at_level
 from econreg.report.labels import Labels
 from econreg.report.summary import Style, inference_panel, reasons
 from econreg.report.table import Panel, Table
+from econreg.report.terms import pick
 from econreg.results.base import Results
 from econreg.sample.sample import Sample
 from econreg.sample.transform import positions
@@ -195,7 +195,7 @@ def marginal_effects(
     """The effects of the variables ``terms``, or of all that enter a column of the fit."""
     known = variables.names(fit.cols)
     groups = {key: [name] for name, key in known.items() if isinstance(key, str) and key != name}
-    names = list(known) if terms is None else show.pick(terms, list(known), groups)
+    names = list(known) if terms is None else pick(terms, list(known), groups)
     is_dummy = partial(_is_dummy, fit.rows.whole.unabsorbed) if dummy else None
     changes = [each for name in names for each in variables.changes(name, known[name], is_dummy)]
     if not changes:

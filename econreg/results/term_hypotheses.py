@@ -13,6 +13,7 @@ from econreg.inference.hypotheses import read_hypotheses
 from econreg.report.description import term_columns
 from econreg.report.factors import factor_key, without_levels
 from econreg.report.format import pieces, unordered
+from econreg.report.terms import squeezed
 from econreg.sample.layout import Layout
 from econreg.typing import Floats
 
@@ -20,14 +21,10 @@ from econreg.typing import Floats
 def matching(given: str, terms: list[str]) -> list[str]:
     """The terms that some text may mean: as spelled, or else without ``C()`` and its options."""
     for key in (unordered, factor_key):
-        wanted = key(_squeezed(given))
-        if found := [term for term in terms if key(_squeezed(term)) == wanted]:
+        wanted = key(squeezed(given))
+        if found := [term for term in terms if key(squeezed(term)) == wanted]:
             return found
     return []
-
-
-def _squeezed(name: str) -> str:
-    return "".join(name.split()).replace('"', "'")
 
 
 def _terms(layout: Layout) -> dict[str, list[str]]:

@@ -158,3 +158,11 @@ def test_maketables_writes_every_cell_to_word(tmp_path):
     wanted = [list(row) for panel in table.panels for row in panel.rows]
     assert [line for line in lines[1:-1] if any(line[1:])] == wanted
     assert ["B", "", ""] in lines and lines[-1][0].strip() == notes
+
+
+def test_pyfixest_knows_its_treatments_and_factors(pf):
+    men = er.datasets.load("jtrain2")
+    fit = pf.feols("re78 ~ i(black) | train ~ mostrn", men)
+    table = er.compare(fit, terms="black", stats="control_mean", show=None).to_frame()
+    assert table.index[0].startswith("black::")
+    assert table.loc["Control mean"].item() == f"{men.re78[men.train == 0].mean():.3f}"

@@ -70,6 +70,7 @@ def test_copies_count_once_and_independent_tests_as_in_sidak():
         lambda data: er.double_lasso("a ~ x + w", data, treatment="d").fit(method="cross_fit"),
         lambda data: er.lasso("a ~ x + w", data, keep="d").fit().post_lasso(),
         lambda data: er.iv("a ~ x", data, treatment="d", instruments="C(arm)").fit(),
+        lambda data: er.treatment_effect("a ~ x", data, treatment="d").fit(),
         lambda data: er.logit("I(a > 0) ~ d + x", data).fit(),
         # One school is separated, so its rows are dropped.
         lambda data: er.logit("I((a > 0) | (school == 1)) ~ d + x + I(school == 1)", data).fit(),
@@ -80,6 +81,35 @@ def test_other_estimates_of_one_effect_move_with_least_squares(fit):
     assert between(fits)[0, 1] > 0.7
     table, holm = er.adjust(fits, "d"), er.adjust(fits, "d", "holm")
     assert table.adjusted.between(table.p_value, holm.adjusted).all()
+
+
+@pytest.mark.parametrize("options", [{}, {"method": "cross_fit"}, {"estimand": "ATT"}])
+def test_average_effects_of_a_trial_are_as_correlated_as_least_squares(options, tmp_path):
+    data = DATA.assign(w=DATA.w**4).reset_index(drop=True)
+    fits = er.treatment_effect("a + b + c ~ x", data, treatment="d", weights="w").fit(**options)
+    plain = er.ols("a + b + c ~ d + x", data, weights="w").fit()
+    assert_allclose(between(fits.values()), between(plain.values()), atol=0.02)
+    fits["a"].save(tmp_path / "a.json", data=True)
+    assert between([er.load(tmp_path / "a.json"), fits["a"]])[0, 1] == pytest.approx(1)
+
+
+@pytest.mark.parametrize("right", ["d + g", ".", "cols('d*') + g", "d * g", "(d + x)**2 + g"])
+def test_the_default_is_the_first_term_as_written(right):
+    data = DATA[["a", "d", "x"]].assign(g=np.tile(list("pqr"), 400))
+    assert er.adjust(er.ols(f"a ~ {right}", data).fit()).term.tolist() == ["d"]
+
+
+def test_the_default_of_a_post_lasso_is_its_kept_terms():
+    fits = [er.lasso(f"{y} ~ x + w", DATA, keep="d").fit().post_lasso() for y in "ab"]
+    assert er.adjust(fits).term.tolist() == ["d", "d"]
+    with pytest.raises(er.EconregError, match="no kept term"):
+        er.adjust(er.lasso("a ~ x + d", DATA).fit().post_lasso())
+
+
+def test_a_list_may_hold_the_fits_of_several_outcomes():
+    two, one, three = (er.ols(f"{y} ~ d", DATA).fit() for y in ("a + b", "c", "a + b + c"))
+    pd.testing.assert_frame_equal(er.adjust([two, one]), er.adjust(three))
+    assert er.compare([two, one]).as_text() == er.compare(list(three.values())).as_text()
 
 
 def test_units_and_the_order_of_rows_make_no_difference():

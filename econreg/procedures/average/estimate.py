@@ -70,6 +70,11 @@ class Average:
         """Before clipping; of several repeats, the median."""
         return np.median([each.propensity for each in self.splits], axis=0)
 
+    @property
+    def influence(self) -> Floats:
+        """Each row's part in the estimate's error, times the number of rows."""
+        return self.study.w * np.mean([each.ratio.influence for each in self.splits], axis=0)
+
     def _within(self, rows: Bools) -> list[Ratio]:
         """The effect among some rows, with an influence for every row."""
         study, part = self.study, self.study.only(rows)  # which also checks the group's arms
