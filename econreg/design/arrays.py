@@ -14,7 +14,14 @@ from econreg.design.float32_rounding import precision, sparse_precision
 from econreg.design.outcomes import read_outcomes
 from econreg.errors import EconregError
 from econreg.formula.factors import Factor, Registry
-from econreg.formula.model_terms import Member, ModelTerms, Sampling, read_columns, read_sampling
+from econreg.formula.model_terms import (
+    Member,
+    ModelTerms,
+    Sampling,
+    read_columns,
+    read_sampling,
+    separate_instruments,
+)
 from econreg.frames.columns import read_column
 from econreg.frames.conversion import ARROW, as_array, as_columns, as_frame
 from econreg.frames.frame import Frame, is_dask, library, shown, true_runs
@@ -297,6 +304,8 @@ def read_arrays(
         for term, _ in members
         if registry.factors[term[0]].column in table.extras
     }
+    in_exog = {term for term, _ in model.roles["instruments"]} - {*beside.values()}
+    separate_instruments(model, set(map(frozenset, in_exog)))
     absorbed = tuple(str(registry.factors[place].column) for (place,) in model.effects)
     skipped = {*absorbed, *([] if constant is None else [table.names[constant[0]]])}
     treated = {registry.name(term) for term, _ in model.roles["treatment"]}

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Container
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -317,6 +318,28 @@ def _check_outcome(model: ModelTerms, outcome: set[str]) -> None:
             )
 
 
+def separate_instruments(model: ModelTerms, written: Container[frozenset[int]]) -> None:
+    """Settle the role of instruments that are also among the ``written`` regressors.
+
+    If all are, the regressors are simply every column. Otherwise, one that another instrument
+    multiplies is a control, as ``x`` is in ``z * x``, and any other could be meant either way.
+    """
+    members, name = model.roles["instruments"], model.registry.name
+    shared = [term for term, pieces in members if pieces is None and frozenset(term) in written]
+    if len(shared) in (0, len(members)):
+        return
+    if unclear := [term for term in shared if not any({*term} < {*each} for each, _ in members)]:
+        raise EconregError(
+            f"Both the regressors and the instruments have {listing(list(map(name, unclear)))}. "
+            "List a control only among the regressors, and an excluded instrument only in "
+            "instruments=."
+        )
+    model.roles["instruments"] = [member for member in members if member[0] not in shared]
+    model.notes.append(
+        f"In the formula, and so not among the instruments: {listing(list(map(name, shared)))}."
+    )
+
+
 def read_formula(
     formula: str, registry: Registry, roles: dict[str, Any], sampling: Sampling, which: int = 0
 ) -> ModelTerms:
@@ -334,6 +357,7 @@ def read_formula(
     passed = {shown(key) for key, values in table.extras.items() if table.holds(shown(key), values)}
     parser.taken = model.reserved() | passed | parser.outcome
     regressors = parser.parse(right)
+    separate_instruments(model, regressors.terms)
     model.roles["keep"] = _read_role(parser, "keep", roles["keep"])
     named = unique(term for members in model.roles.values() for term, _ in members)
     model.terms = [term for key, term in named.items() if key not in regressors.terms]

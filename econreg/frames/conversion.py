@@ -117,7 +117,7 @@ def as_columns(values: Any, what: str) -> list[tuple[str | None, Any]]:
             return [(getattr(values, "name", None), pd.Series(values).array)]
         if _is_several(values):
             return [column for each in values for column in as_columns(each, what)]
-        array = as_array(values)
+        array = as_array(values.toarray() if library(values) == "scipy" else values)
     if array.ndim not in (1, 2):
         raise EconregError(f"{what} must have a value for each row, but has shape {array.shape}.")
     return [(None, column) for column in (array.T if array.ndim == 2 else [array])]

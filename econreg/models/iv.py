@@ -37,8 +37,8 @@ class IV(Model):
         The endogenous regressors. With a formula, formula text or a list of terms; with arrays,
         names or positions in ``exog``, or values of their own.
     instruments
-        The excluded instruments, given in the same way. Do not list the controls: a term that is
-        named here is left out of the equation for the outcome.
+        The excluded instruments, given in the same way. Do not list the controls. In ``z * x``,
+        an ``x`` that the formula has stays a control.
     keep
         Controls or instruments to use although they are built from a treatment.
 

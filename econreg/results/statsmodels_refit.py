@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -137,6 +138,15 @@ def _check_estimates(results: Any, ours: Estimates, regression: Regression) -> N
         )
 
 
+def _weighted_influence(model: Any) -> Any:
+    """statsmodels' WLS has no influence measures. They are those of OLS on the weighted rows."""
+    from statsmodels.regression.linear_model import OLS
+
+    endog, exog = model.data.orig_endog, model.data.orig_exog
+    root = np.sqrt(model.weights)
+    return OLS(endog * root, exog.mul(root, axis=0)).fit().get_influence()
+
+
 def least_squares_in_statsmodels(
     estimates: Estimates, regression: Regression, coder: Coder, kind: CovType, notes: Sequence[str]
 ) -> Any:
@@ -150,6 +160,8 @@ def least_squares_in_statsmodels(
     wrapper = model.fit(**covariance_options(sample, kind))
     results = wrapper._results  # the wrapper adds names to what it reads, but passes no value on
     _check_estimates(results, estimates, regression)
+    if weights is not None:
+        results.get_influence = partial(_weighted_influence, model)
     _count_as_ours(results, regression, kind)
     note_differences(results, estimates, kind, notes)
     return wrapper

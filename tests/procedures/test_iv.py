@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
-from scipy import linalg, stats
+from scipy import linalg, sparse, stats
 from support import panel, reference
 
 import econreg as er
@@ -225,6 +225,36 @@ def test_slopes_equal_their_dummies():
     assert_allclose(*(fit.anderson_rubin_set() for fit in fits), 1e-6)
     assert_allclose(*(fit.predict(data[["d", "x1", "x2", "year"]]) for fit in fits))
     assert_allclose(*(er.evaluate([fit.reduced_form], test=data) for fit in fits))
+
+
+@pytest.mark.parametrize("model", [er.iv, er.iv_lasso])
+def test_a_control_that_multiplies_an_instrument_stays_a_control(model):
+    starred, spelled = (
+        model("y ~ x1 + x2", sample(), treatment="d", instruments=each).fit()
+        for each in ("z1 * x1", "z1 + z1:x1")
+    )
+    pd.testing.assert_series_equal(starred.params, spelled.params)
+    assert "not among the instruments: x1." in str(starred.summary())
+
+
+def test_a_control_among_the_instruments_is_not_silently_excluded():
+    data = sample()
+    with pytest.raises(er.EconregError, match="regressors and the instruments have x1"):
+        iv(data, instruments="z1 + x1")
+    with pytest.raises(er.EconregError, match="regressors and the instruments have x1"):
+        er.IV(data.y, data[["x1", "x2"]], treatment=data.d, instruments=data[["z1", "x1"]])
+    assert_allclose(iv(data, f"y ~ x1 + x2 + {Z}").fit().params, iv(data).fit().params)
+
+
+def test_judges_as_sparse_dummies_and_one_with_a_single_case():
+    data = sample()
+    data.loc[data.index[0], "job"] = 20
+    judges = sparse.csr_array(pd.get_dummies(data.job).to_numpy(float)[:, 1:])
+    fit = er.IV(data.y, data[["x1", "x2"]], treatment=data.d, instruments=judges).fit()
+    assert fit.params["d"] == pytest.approx(iv(data, instruments="C(job)").fit().params["d"])
+    others = iv(data[1:], instruments="C(job)").fit().first_stage
+    assert fit.first_stage.df_num["d"] == 19
+    assert fit.first_stage.fvalue["d"] == pytest.approx(others.fvalue["d"], rel=0.05)
 
 
 def test_several_treatments():

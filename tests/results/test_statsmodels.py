@@ -50,6 +50,15 @@ def test_same_numbers(cov_type, options, weights, effects):
     agree(fit, theirs)
 
 
+def test_influence_with_weights_is_that_of_leaving_a_row_out():
+    data = panel().assign(w=lambda frame: np.exp(frame.x2))
+    theirs = er.ols("y ~ d + x1", data, weights="w").fit(cov_type="nonrobust").to_statsmodels()
+    without = smf.wls("y ~ d + x1", data[1:], weights=data.w[1:]).fit()
+    moved = theirs.params - without.params
+    cooks = moved @ np.linalg.solve(theirs.cov_params(), moved) / 3
+    assert theirs.get_influence().cooks_distance[0][0] == pytest.approx(cooks)
+
+
 def test_influence_with_effects():
     data = panel()
     theirs = er.ols("y ~ d + x1 | firm + year", data).fit(cov_type="nonrobust").to_statsmodels()

@@ -7,6 +7,7 @@ import pandas as pd
 
 from econreg.inference.cov_types import CovType
 from econreg.inference.covariance import MOST_AT_LEVERAGE_ONE, Sandwich
+from econreg.inference.hypotheses import wald
 from econreg.inference.polarization import polarize
 from econreg.lazy import lazy
 from econreg.procedures.iv.equation import InstrumentedEquation
@@ -89,6 +90,14 @@ class ReducedForm:
         table = first_stage(
             equation.sample, equation.roles, equation.controls, equation.instruments, self.kind
         )
+        testable = self.testable.T
+        if len(testable) < len(equation.instruments):  # a judge with one case leaves the others' F
+            for j, name in enumerate(table.index):
+                sums = testable @ equation.sums[:, j]
+                test = wald(self.sandwich(equation.residuals[:, j]), testable, sums, "", "")
+                found = test.statistic, test.df, test.df_denom or np.nan, test.pvalue
+                if test.reason is None:
+                    table.loc[name, ["fvalue", "df_num", "df_denom", "pvalue"]] = found
         noise = np.einsum("aaxx->a", self.complete_covariances)[:-1]
         if self.covariances.shape[2] > 1:  # as for a standard error under two clusters
             larger = np.einsum("aawxx->aw", self.covariances)[:-1, 1:].max(axis=1)
