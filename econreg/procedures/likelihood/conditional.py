@@ -34,12 +34,12 @@ MOST_EXACT = 10
 MOST_FREQUENCIES = 31
 
 
-def short_units(sample: Sample) -> int | None:
-    """The effect to condition on, if the outcome is binary and that effect's levels are short."""
+def unit_effect(sample: Sample) -> int | None:
+    """The effect to condition on: that with the most levels, if the outcome is binary."""
     layout, sizes = sample.layout, list(sample.layout.effects.values())
     unit = int(np.argmax(sizes))
     few = FEW_ROWS + 2 * len(layout.slopes_of(unit))
-    if sample.nobs >= few * sizes[unit]:
+    if layout.slopes and sample.nobs >= few * sizes[unit]:
         return None
     fractions = sample.reduce(lambda chunk: int((LOGIT.side(chunk.outcome) == 0).sum()), 4)
     if layout.slopes and not fractions:
@@ -65,10 +65,10 @@ def _given_counts(
     The count's characteristic function is a product over rows, so its logarithm is a sum by unit.
     Inverting it at ``K`` frequencies gives the count's probability, plus those ``K`` away.
     """
-    count = int(min(rows.max(), MOST_FREQUENCIES)) | 1  # odd, so that no factor is 0
+    exact = np.minimum(ones, rows - ones) <= MOST_EXACT
+    count = int(min(rows[exact].max(initial=1), MOST_FREQUENCIES)) | 1  # odd: no factor is 0
     angles = 2 * np.pi * np.arange(1, count // 2 + 1) / count  # the others are their conjugates
     turns, width = np.exp(1j * angles), width_of(index) + 4 * count
-    exact = np.minimum(ones, rows - ones) <= MOST_EXACT
 
     def parts(chunk: Chunk) -> Floats:
         p = LOGIT.mean(index(chunk) + chunk.offset)[:, None]
@@ -132,11 +132,22 @@ def _working(sample: Sample, f: int, index: LinearIndex, rows: Floats, ones: Flo
     return sample.with_response_and_weights(both)
 
 
+def _counts(sample: Sample, f: int) -> Floats:
+    """Each unit's rows, and its ones."""
+    return _unit_sums(sample, f, lambda c: np.column_stack([np.ones(len(c)), c.outcome]), 4).T
+
+
+def conditional_errors(sample: Sample, f: int, index: LinearIndex, cols: Ints) -> Regression:
+    """A regression that varies as conditional slopes do, and so as any that are close to them."""
+    rows, ones = _counts(sample, f)
+    return least_squares(_working(sample, f, _matched(sample, f, index, ones), rows, ones), cols)
+
+
 def conditional_fit(
     sample: Sample, f: int, start: LinearIndex, cols: Ints
 ) -> tuple[LinearIndex, Regression]:
     """The index given the counts of effect ``f``, and a regression that varies as its slopes do."""
-    rows, ones = _unit_sums(sample, f, lambda c: np.column_stack([np.ones(len(c)), c.outcome]), 4).T
+    rows, ones = _counts(sample, f)
     index = start.plus(start, -ones.size / sample.nobs)  # the maximum is T / (T - 1) times too far
     for _ in range(MOST_STEPS):
         index = _matched(sample, f, index, ones)

@@ -19,7 +19,12 @@ from econreg.inference.covariance import Sandwich
 from econreg.inference.estimates import Estimates, coefficients, ordered
 from econreg.inference.regression import Regression, least_squares, to_the_end
 from econreg.inference.room import check_room
-from econreg.procedures.likelihood.conditional import conditional_fit, short_units
+from econreg.procedures.likelihood.conditional import (
+    FEW_ROWS,
+    conditional_errors,
+    conditional_fit,
+    unit_effect,
+)
 from econreg.procedures.likelihood.incidental import GivenSlopes, corrected_errors, corrected_slopes
 from econreg.sample.sample import Sample
 from econreg.sample.transform import LinearIndex, positions
@@ -106,13 +111,18 @@ def fit_likelihood(
     index, errors, correction = step.index, regression, ""
     if bias_correction and family is LOGIT and sample.layout.effects and regression.rank:
         left = rows.sample.unabsorbed
-        if (unit := short_units(left)) is None:
+        unit = unit_effect(left)
+        if unit is None or left.nobs >= FEW_ROWS * max(left.layout.effects.values()):
+            correction = "analytical"
             index = replace(index, slopes=corrected_slopes(left, family, index, regression, cols))
         else:
+            correction = "conditional"
             index, errors = conditional_fit(left, unit, index, cols)
         step = newton(left, family, GivenSlopes(index.slopes), index)
         index, regression = step.index, least_squares(step.working, cols)
-        errors = corrected_errors(left, family, index, cols) if unit is None else errors
-        correction = "analytical" if unit is None else "conditional"
+        if unit is None:
+            errors = corrected_errors(left, family, index, cols)
+        elif correction == "analytical":
+            errors = conditional_errors(left, unit, index, cols)
     identification = identify(rows, cols, regression)
     return LikelihoodFit(family, rows, cols, index, regression, errors, identification, correction)
