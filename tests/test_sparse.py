@@ -167,7 +167,8 @@ def test_likelihoods(both, thresholds, family, narrow, effects):
 
 
 @pytest.mark.parametrize("cluster", [None, "firm", "pair"])
-def test_rare_columns_are_measured_alike(both, cluster):
+def test_rare_columns_are_measured_alike(both, thresholds, cluster):
+    thresholds(WORTH_POOLING=0)
     data = DATA.assign(pair=np.arange(400) * 3 // 4)
 
     def floors():

@@ -13,7 +13,6 @@ from scipy import sparse
 from econreg.design.coding import Coding, Recipe, place_of
 from econreg.formula.factors import Term
 from econreg.limits import check_stored
-from econreg.solvers.sparse_products import append_to_rows, count_rows
 from econreg.typing import Floats, Ints, Sparse
 
 #: By timing, a design is best held sparse from this many columns and this many numbers, if no more
@@ -100,14 +99,10 @@ def of_product(
 
 def compress(pieces: Iterator[Entries], shape: tuple[int, int], remedy: str) -> Sparse:
     """The matrix of some entries, compressed by row."""
-    held, count, starts = [], 0, np.zeros(shape[0] + 1, np.intp)
+    held, count = [Entries(np.empty(0, np.int32), np.empty(0, np.int32), np.empty(0))], 0
     for piece in pieces:
         check_stored(count := count + len(piece.rows), "The design matrix", remedy)
-        count_rows(piece.rows, starts[1:])
         held.append(piece)
-    starts = np.cumsum(starts).astype(np.int32 if count < 2**31 else np.intp)
-    ends, columns, stored = starts.copy(), np.empty(count, starts.dtype), np.empty(count)
-    while held:
-        rows, cols, values = held.pop(0)
-        append_to_rows(rows, cols, values.astype(float, copy=False), ends, columns, stored)
-    return sparse.csr_array((stored, columns, starts), shape)
+    rows, cols, values = map(np.concatenate, zip(*held, strict=True))
+    held.clear()
+    return sparse.csr_array((values, (rows, cols)), shape)

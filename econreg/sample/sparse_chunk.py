@@ -90,9 +90,10 @@ def in_use(matrix: Sparse) -> tuple[Sparse, Ints]:
 
 def _scaled(matrix: Floats | Sparse, factors: Floats) -> Any:
     """Each row times its factor."""
-    if sparse.issparse(matrix):
-        return sparse.diags_array(factors, format="csr") @ matrix
-    return matrix * factors[:, None]
+    if isinstance(matrix, np.ndarray):
+        return matrix * factors[:, None]
+    values = matrix.data * np.repeat(factors, np.diff(matrix.indptr))
+    return sparse.csr_array((values, matrix.indices, matrix.indptr), matrix.shape)
 
 
 class SparseChunk(Chunk):
@@ -117,14 +118,20 @@ class SparseChunk(Chunk):
         transform = RowTransform(self.transform.centre, far=self.transform.far)
         return SparseChunk(transform, replace(self.block, weights=None), self.rows)
 
+    @lazy
+    def _dummies(self) -> tuple[Sparse, tuple[Ints, ...]]:
+        """The dummies of the levels that these rows have, and each effect's list of those."""
+        sizes = [len(table) for table in self.transform.effects]
+        dummies, levels = zip(*map(in_use, self.dummies(sizes)), strict=True)
+        return sparse.hstack(dummies, "csr"), levels
+
     def _last_step(self, cols: Ints) -> tuple[Any, Floats]:
-        """``A`` and ``B``. Of effects, only the levels that these rows have are listed."""
+        """``A`` and ``B``."""
         if self.transform.gamma is not None:
             return self.kept, self.transform.gamma[:, cols]
-        parts = [in_use(dummies) for dummies in self.dummies([*map(len, self.transform.effects)])]
-        pairs = zip(self.transform.effects, parts, strict=True)
-        tables = [table[np.ix_(levels, cols)] for table, (_, levels) in pairs]
-        return sparse.hstack([dummies for dummies, _ in parts], "csr"), np.vstack(tables)
+        pairs = zip(self.transform.effects, self._dummies[1], strict=True)
+        tables = [table[np.ix_(levels, cols)] for table, levels in pairs]
+        return self._dummies[0], np.vstack(tables)
 
     def _steps(self, cols: Ints) -> list[tuple[Any, Floats]]:
         """``A`` and ``B`` of every step, centring first."""
@@ -278,7 +285,8 @@ class SparseChunk(Chunk):
         mirror(products)
         if len(unsure := np.flatnonzero(terms > MOST_CANCELLED * products.diagonal())):
             lines, among = np.zeros((len(unsure), len(cols))), np.zeros((len(unsure),) * 2)
-            for rows, piece in self.pieces(len(unsure)):
+            levels = sum(map(len, self.transform.effects))  # each piece reads all that it has
+            for rows, piece in self.pieces(len(unsure), max(8 * levels, 2048)):
                 values = piece.take(cols[unsure])
                 weighted = _scaled(values, weights[rows])
                 lines += piece.inner(weighted, cols)

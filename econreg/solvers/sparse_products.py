@@ -33,24 +33,6 @@ def _two_sum(total: float, error: float, term: float) -> tuple[float, float]:
 
 
 @kernel
-def count_rows(rows: Ints, counts: Ints) -> None:
-    for row in rows:
-        counts[np.uintp(row)] += 1
-
-
-@kernel
-def append_to_rows(
-    rows: Ints, cols: Ints, values: Floats, ends: Ints, columns: Ints, stored: Floats
-) -> None:
-    """Put each value after those that its row has so far, and move that row's end."""
-    for i in range(len(rows)):
-        row = np.uintp(rows[i])
-        at = np.uintp(ends[row])
-        columns[at], stored[at] = cols[i], values[i]
-        ends[row] += 1
-
-
-@kernel
 def _write_rows(parts: Parts, rows: Ints, centre: Floats, out: Floats) -> None:
     starts, columns, values, place = parts
     for i in range(len(rows)):

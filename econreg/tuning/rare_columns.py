@@ -30,6 +30,9 @@ RARE_SHARE, FEWEST, MOST = 1 / 8, 10, 60
 #: A prime, so that no period of a panel falls in step with it. It affects only the speed.
 POOLS = 251
 
+#: By timing, pooling pays from this many numbers; it costs more with each absorbed effect.
+WORTH_POOLING = 10_000_000
+
 
 class RareColumns:
     """The floors for a design. Columns are measured when first asked for, since few are."""
@@ -87,7 +90,8 @@ class RareColumns:
 
     def _measure(self, places: Ints) -> None:
         sample, cols = self.sample, self.design.cols[places]
-        measure = self._pooled if sample.rows.sparse else self._written_out
+        many = sample.nobs * len(cols) > WORTH_POOLING * (1 + 4 * len(sample.layout.effects))
+        measure = self._pooled if sample.rows.sparse and many else self._written_out
         for i, way in enumerate(self.ways):
             concentration, common, weighted = measure(cols, way)
             units = sample.nobs if way is None else way.size
