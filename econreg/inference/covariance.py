@@ -130,8 +130,11 @@ class Sandwich(Covariance):
         if self.strategy is None:
             return []
         ways: Sequence[int | None] = self.sample.groups.ways if self.clustered else [None]
-        usual = self.regression.contrast[:, : None if self.own_df else 0]
-        if self.own_df and self._usual is not None:
+        # Beside sparse columns, many contrasts would cost far more than the rest of the pass.
+        count = len(self.regression.params if self._usual is None else self._usual)
+        ahead = self.own_df and not self.sample.stays_sparse(count)
+        usual = self.regression.contrast[:, : None if ahead else 0]
+        if ahead and self._usual is not None:
             usual = product(usual, self._usual.T)
         regression, power = self.regression, self.kind.power
         correct = LeverageSandwich if self._shared is None else self._shared.corrected

@@ -8,10 +8,10 @@ import numpy as np
 
 from econreg.inference.cov_types import CovType
 from econreg.inference.regression import Regression
-from econreg.sample.cluster_sums import Grouping, clusterings, sum_scores
+from econreg.sample.cluster_sums import Grouping, clusterings, sum_column_scores, sum_scores
 from econreg.sample.sample import Sample
 from econreg.sample.transform import Chunk, LinearCombination
-from econreg.solvers.products import square
+from econreg.solvers.products import product, square
 from econreg.typing import Floats
 
 
@@ -21,14 +21,29 @@ def score_sums(
 ) -> list[Floats]:  # fmt: skip
     """For each grouping, ``finish`` of the scores summed within its groups."""
     cols, coefs = regression.columns
-    columns = LinearCombination(cols, coefs[:, [*range(len(regression.contrast)), -1]])
+    sample, count = regression.sample, len(regression.contrast)
+    if finish is square and sample.stays_sparse(count):
+        return [_sparse_meat(regression, groups) for groups in groupings]
+    columns = LinearCombination(cols, coefs[:, [*range(count), -1]])
 
     def scores(chunk: Chunk) -> Floats:
         values = chunk.combine(columns)
         values[:, :-1] *= values[:, -1:]
         return values[:, :-1]
 
-    return sum_scores(regression.sample, scores, len(cols), finish, groupings)
+    return sum_scores(sample, scores, max(sample.width(cols), count), finish, groupings)
+
+
+def _sparse_meat(regression: Regression, groups: Grouping | None) -> Floats:
+    """The scores' cross-products, from sums of the columns and not of ``Q``."""
+    sample, (cols, coefs), resid = regression.sample, regression.columns, regression.resid
+    q = LinearCombination(cols, coefs[:, : len(regression.contrast)])
+    if groups is None:
+        return sample.combined_products(q, lambda chunk: chunk.combine(resid))
+    factors = LinearCombination(cols, coefs[:, -1:])
+    return sum_column_scores(
+        sample, cols, factors, lambda sums: square(product(sums, q.coefs)), [groups]
+    )[0]
 
 
 def plain_meats(regression: Regression, kind: CovType) -> list[Floats]:

@@ -21,6 +21,7 @@ from econreg.procedures.score_test.ridge_index import Undefined
 from econreg.procedures.score_test.test import EXACT, NOTHING_ADDED, ScoreTest
 from econreg.procedures.textbook import centred_fit, spread_of, textbook_tests
 from econreg.sample.column_factor import ColumnFactor
+from econreg.sample.combinations import Columns
 from econreg.sample.sample import Sample
 from econreg.sample.transform import Chunk, LinearCombination, positions
 from econreg.typing import Floats, Ints
@@ -226,7 +227,7 @@ class SpecificationTests:
         spread = spread_of(sample, squares)
 
         def columns(chunk: Chunk) -> Floats:
-            index = chunk.centred(fit.cols) @ fit.coefs / spread
+            index = Columns.of(chunk, fit.cols).times(fit.coefs, centred=True) / spread
             powers = np.vander(index, power + 1, increasing=True)[:, 1:]
             return np.hstack([chunk.centred(beside), powers, chunk.centred(y)])
 

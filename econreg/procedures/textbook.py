@@ -12,9 +12,10 @@ from scipy import special
 from econreg.inference.hypotheses import TestResult
 from econreg.inference.regression import Regression, intercept
 from econreg.procedures.score_test.test import EXACT, NOTHING_ADDED
+from econreg.sample.combinations import Columns
 from econreg.sample.sample import Sample
 from econreg.sample.transform import Chunk, LinearCombination
-from econreg.solvers.products import column_squares, inner
+from econreg.solvers.products import column_squares
 from econreg.typing import Floats
 
 
@@ -59,18 +60,19 @@ def textbook_tests(ols: Regression, null: str, power: int = 3) -> tuple[TestResu
     slopes /= spread_of(sample, float(slopes @ sample.cross(cols) @ slopes))
 
     def powers(chunk: Chunk) -> Floats:
-        return np.vander(chunk.centred(cols) @ slopes, power + 1, increasing=True)[:, 2:]
+        fit = Columns.of(chunk, cols).times(slopes, centred=True)
+        return np.vander(fit, power + 1, increasing=True)[:, 2:]
 
-    effects = sample.absorb(powers, len(cols))
+    effects = sample.absorb(powers, width := sample.width(cols))
 
     def within(chunk: Chunk) -> Floats:
         return chunk.weigh(chunk.demean(powers(chunk), effects))
 
     def sums(chunk: Chunk) -> tuple[Floats, Floats]:
         values = within(chunk)
-        return inner(chunk.take(cols), values), column_squares(values)
+        return chunk.inner(values, cols).T, column_squares(values)
 
-    crossed, squares = sample.reduce(sums, len(cols))
+    crossed, squares = sample.reduce(sums, width)
     # The link regression has only the constant and the fit: orthogonal, with mean squares of 1.
     link = np.column_stack([slopes, *(cols == one for one in intercept(sample))])
     fitted = np.column_stack([basis @ (basis.T @ crossed), link @ (link.T @ crossed[:, 0]) / n])
@@ -82,7 +84,7 @@ def textbook_tests(ols: Regression, null: str, power: int = 3) -> tuple[TestResu
         values[:, :-1] += within(chunk)[:, [*range(q), 0]]
         return [_triangle(values)]
 
-    factor = np.vstack(sample.reduce(factors, len(cols)))
+    factor = np.vstack(sample.reduce(factors, width))
     rounding = 1e-8 * np.sqrt(n) + 1e-10 * np.sqrt(squares)
     return (
         _f_test("RESET", null, factor, rounding, ols.df_resid),

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import pairwise
 from operator import methodcaller
 from typing import Any, NamedTuple, TypeVar
@@ -11,6 +11,7 @@ import numpy as np
 
 from econreg import parallel
 from econreg.errors import EconregError
+from econreg.sample.combinations import Columns
 from econreg.sample.group_counts import MOST_CELLS
 from econreg.sample.passes import (
     CHUNK,
@@ -18,11 +19,10 @@ from econreg.sample.passes import (
     Totals,
     check_sums,
     chunk_rows,
-    group_sums,
     total,
 )
 from econreg.sample.sample import Sample
-from econreg.sample.transform import Chunk, LinearCombination, indicators
+from econreg.sample.transform import Chunk, LinearCombination
 from econreg.solvers.products import add_squares
 from econreg.solvers.rowwise import sort_codes
 from econreg.typing import Bools, Floats, Ints
@@ -151,9 +151,8 @@ def sum_column_scores(
     count = factors.coefs.shape[1]
 
     def totals(chunk: Chunk, groups: Grouping) -> Totals:
-        codes, each = groups.codes(chunk), chunk.combine(factors).T
-        sums = [group_sums(chunk, indicators(codes, groups.size, f), cols) for f in each]
-        return Totals(sums[0].codes, np.hstack([part.values for part in sums]), groups.size)
+        each = chunk.combine(factors)
+        return Columns.of(chunk, cols).totals(groups.codes(chunk), groups.size, each)
 
     def by(groups: Grouping) -> Any:
         if not sample.rows.in_memory or groups.size * count * len(cols) <= 10 * CHUNK:
@@ -213,6 +212,28 @@ def _cell_by_cell(
 
     parallel.run(fill, _whole_groups(starts, step // 2))
     return products
+
+
+def group_chunks(whole: Chunk, groups: Grouping, numbers: Ints) -> Iterator[Chunk]:
+    """The rows of each of some groups."""
+    order, starts = sort_codes(groups.codes(whole), np.ones(groups.size, bool))
+    return (whole.subset(order[starts[g] : starts[g + 1]]) for g in numbers)
+
+
+def column_products(sample: Sample, cols: Ints, cells: Grouping) -> Floats:
+    """`cell_products` of the prepared columns. Sparse ones stay sparse."""
+    if not sample.stays_sparse(len(cols)):
+        return cell_products(sample, lambda chunk: chunk.take(cols), len(cols), cells)
+
+    def squares(chunk: Chunk) -> Floats:
+        products = np.empty((cells.size, len(cols), len(cols)))
+        each = enumerate(group_chunks(chunk, cells, np.arange(cells.size)))
+        parallel.run(lambda pair: np.copyto(products[pair[0]], pair[1].square(cols)), list(each))
+        return products
+
+    if sample.rows.in_memory:
+        return squares(sample.whole())
+    return sample.reduce(squares, 0, rows=sample.layout.nobs)
 
 
 def cell_products(

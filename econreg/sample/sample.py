@@ -14,6 +14,7 @@ from econreg.errors import EconregError
 from econreg.lazy import Cache, lazy
 from econreg.limits import check_size
 from econreg.sample.absorber import Absorber, check_room, level_sums, level_weights
+from econreg.sample.combinations import FEW_COMBINATIONS, RowSquares, combined_square
 from econreg.sample.dropping import remainder
 from econreg.sample.group_counts import GroupCounts
 from econreg.sample.layout import Layout
@@ -322,9 +323,32 @@ class Sample:
         mirror(products := np.require(products, requirements=["C", "W"]))
         return products
 
-    def combined_products(self, combos: LinearCombination) -> Floats:
-        """The cross-products of some combinations of columns, from the rows."""
-        return self.products(lambda chunk: chunk.combine(combos), len(combos.cols))
+    def stays_sparse(self, count: int) -> bool:
+        """Whether so many combinations of the columns are better not written out."""
+        return self.rows.sparse and count > FEW_COMBINATIONS
+
+    def combined_products(
+        self, combos: LinearCombination, scores: Callable[[Chunk], Floats] | None = None
+    ) -> Floats:
+        """The cross-products of some combinations of columns, with each row times its score."""
+
+        def values(chunk: Chunk) -> Floats:
+            found = chunk.combine(combos)
+            return found if scores is None else found * scores(chunk)[:, None]
+
+        def square(chunk: Chunk) -> Floats:
+            return combined_square(chunk, combos, None if scores is None else scores(chunk) ** 2)
+
+        if not self.stays_sparse(combos.coefs.shape[1]):
+            return self.products(values, len(combos.cols))
+        _check_square(len(combos.cols))
+        if self.rows.in_memory:  # each chunk costs products of whole matrices
+            return square(self.whole())
+        return self.reduce(square, 0, rows=self.layout.nobs)
+
+    def row_squares(self, combos: LinearCombination) -> RowSquares:
+        """Each row's sum of squares of some combinations, for several passes over sparse rows."""
+        return RowSquares(combos, self.whole().row_squares(combos) if self.rows.in_memory else None)
 
     @property
     def gram(self) -> Floats:

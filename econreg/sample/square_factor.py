@@ -29,8 +29,36 @@ def _refactor_from_rows(
     products = from_rows(LinearCombination(cols, axes / lengths[:, None]))
     sizes = np.sqrt(products.diagonal())
     scale = reciprocal(sizes)
-    values, vectors = np.linalg.eigh(products * np.outer(scale, scale))
-    return (vectors * np.sqrt(np.maximum(values, 0.0))).T * sizes @ axes.T
+    # With pivots, Cholesky's method stops where only rounding is left.
+    root, order, rank, _ = lapack.dpstrf(products * np.outer(scale, scale))
+    root = np.triu(root) * (np.arange(len(root)) < rank)[:, None]
+    return product(root[:, np.argsort(order)] * sizes, axes.T)
+
+
+def _gram_schmidt(pairs: Floats, floor: Floats) -> tuple[Bools, Floats]:
+    """Make the rows ``[image, combination]`` orthonormal in their images, but for collinear ones.
+
+    Each projection is done twice over, for accuracy. A run of rows shares those on earlier runs.
+    """
+    size, rank, kept = pairs.shape[1] - len(floor), 0, np.zeros(len(pairs), bool)
+
+    def project(some: Floats, done: Floats) -> None:
+        for _ in range(2):
+            some -= (some[..., :size] @ done[:, :size].T) @ done
+
+    for top in range(0, len(pairs), 48):
+        run, start = pairs[top : top + 48].copy(), rank
+        project(run, pairs[:start])
+        for j, pair in enumerate(run, top):
+            before = np.linalg.norm(pair[:size])
+            project(pair, pairs[start:rank])
+            if np.linalg.norm(pair[:size]) < before / 100:  # the earlier runs' rounding now counts
+                project(pair, pairs[:rank])
+            length = np.linalg.norm(pair[:size])
+            if length > floor @ np.abs(pair[size:]):
+                kept[j], pairs[rank] = True, pair / length
+                rank += 1
+    return kept, pairs[:rank, size:].T.copy()
 
 
 class SquareFactor:
@@ -80,17 +108,7 @@ class SquareFactor:
                 basis = product(combos, inverse)
                 if (self.floor @ np.abs(basis) < 1).all():
                     return np.ones(combos.shape[1], bool), basis
-        # Some are collinear: Gram-Schmidt, twice over for accuracy, and skipping those.
-        size, rank = len(images), 0
-        kept, pairs = np.zeros(combos.shape[1], bool), np.hstack([images.T, combos.T])
-        for j, pair in enumerate(pairs.copy()):
-            for _ in range(2):
-                pair -= (pairs[:rank, :size] @ pair[:size]) @ pairs[:rank]
-            length = np.linalg.norm(pair[:size])
-            if length > self.floor @ np.abs(pair[size:]):
-                kept[j], pairs[rank] = True, pair / length
-                rank += 1
-        return kept, pairs[:rank, size:].T.copy()
+        return _gram_schmidt(np.ascontiguousarray(np.hstack([images.T, combos.T])), self.floor)
 
     def inner(self, left: Floats, right: Floats) -> Floats:
         """The cross-products of two sets of combinations."""

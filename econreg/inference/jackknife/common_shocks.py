@@ -27,6 +27,7 @@ from econreg.inference.jackknife.rotation import Units, inflation
 from econreg.inference.regression import Regression
 from econreg.lazy import lazy
 from econreg.sample.cluster_sums import check_table
+from econreg.sample.combinations import Columns
 from econreg.sample.passes import Totals, total
 from econreg.sample.transform import Chunk
 from econreg.solvers.elimination import SKETCH_PROBES
@@ -73,7 +74,8 @@ def _cluster_sums(leverage: Leverage) -> tuple[Floats, Floats, Any]:
 
     def sums(chunk: Chunk) -> tuple[Any, ...]:
         codes, root = clusters.codes(chunk), chunk.root[:, None]
-        found = [Totals(codes, values, clusters.size, root) for values in (chunk.take(cols), root)]
+        columns = Columns.of(chunk, cols).totals(codes, clusters.size, root)
+        found = columns, Totals(codes, root, clusters.size, root)
         if projection is None:
             return *found, 0
         members = (chunk.root, (codes, np.arange(len(chunk))))
@@ -81,7 +83,7 @@ def _cluster_sums(leverage: Leverage) -> tuple[Floats, Floats, Any]:
         return *found, sparse.csr_array(members, shape=(clusters.size, len(chunk))) @ dummies
 
     check_table(sample, clusters.size, len(cols))
-    columns, mass, links = sample.reduce(sums, len(cols))
+    columns, mass, links = sample.reduce(sums, sample.width(cols))
     return columns @ coefs, mass[:, 0], links
 
 

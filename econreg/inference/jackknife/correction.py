@@ -11,7 +11,7 @@ from scipy import special
 from econreg.inference.jackknife.absorbed import LEVERAGE_ONE
 from econreg.inference.jackknife.common_shocks import CommonShocks, ShockForms, shock_forms
 from econreg.inference.jackknife.cross_terms import between_clusters, between_rows, through_effects
-from econreg.inference.jackknife.leverage import Leverage
+from econreg.inference.jackknife.leverage import FAR_FEWER, Leverage
 from econreg.inference.jackknife.rotation import Units, inflation
 from econreg.inference.jackknife.strategy import Strategy
 from econreg.inference.regression import Regression
@@ -19,7 +19,7 @@ from econreg.lazy import lazy
 from econreg.sample.passes import Totals
 from econreg.solvers.jackknife_kernels import score_rows
 from econreg.solvers.problem import reciprocal
-from econreg.solvers.products import column_squares, quadratic, square, times
+from econreg.solvers.products import column_squares, quadratic, square
 from econreg.typing import Floats
 
 #: With this many degrees of freedom, a 95% interval is under 0.5% wider than with any more.
@@ -32,20 +32,30 @@ def matrix_power(matrix: Floats, power: float) -> Floats:
     return vectors * np.maximum(values, 1e-300) ** power @ vectors.T
 
 
+def _root_scale(units: Units, power: float) -> Floats:
+    """The factor on each row of ``Q`` that makes a contrast's squares ``W``'s diagonal."""
+    return inflation(units.h, power) * np.sqrt(np.maximum(1 - units.h, 0.0))
+
+
 def _diagonal_roots(units: Units, count: int, power: float) -> Floats:
-    """The first columns of ``Q``, scaled so that a contrast's squares are ``W``'s diagonal."""
-    scale = inflation(units.h, power) * np.sqrt(np.maximum(1 - units.h, 0.0))
-    return units.values[:, :count] * scale[:, None]
+    return units.values[:, :count] * _root_scale(units, power)[:, None]
 
 
 def _scores_and_diagonal(
-    units: Units, power: float, count: int, contrasts: Floats, size: int
+    units: Units, u: Floats, power: float, count: int, size: int
 ) -> tuple[Floats, Any]:
-    """The first ``count`` scores, and sums of ``W``'s diagonal, for ``size`` clusters if any."""
-    u = times(units.values[:, : len(contrasts)], contrasts, by_row=True)
+    """The first ``count`` scores, and sums of ``W``'s diagonal, for ``size`` clusters if any.
+
+    ``u`` is ``Q`` times the contrasts, and may be overwritten.
+    """
     scores, sums = np.empty((len(u), count)), np.zeros((3, 0 if size else u.shape[1]))
     score_rows(units.values, units.h, inflation(units.h, power), scores, u, sums)
     return scores, sums if units.group is None else Totals(units.group, u, size)
+
+
+def _lost(units: Units) -> tuple[Floats]:
+    """1 for the rows of leverage 1."""
+    return (1.0 * (units.h >= LEVERAGE_ONE),)
 
 
 def _directions(contrasts: Floats) -> Floats:
@@ -80,9 +90,16 @@ class LeverageSandwich:
         directions = _directions(usual)
 
         def sums(units: Units) -> tuple[Any, ...]:
-            scores, diagonal = _scores_and_diagonal(units, power, m, directions, size)
+            u = units.along(directions).values
+            scores, diagonal = _scores_and_diagonal(units, u, power, m, size)
             return scores, square(units.q[units.h >= LEVERAGE_ONE, :m]), diagonal
 
+        if way is None and regression.sample.stays_sparse(m):
+            self.meat = self.leverage.square(lambda u: u.values[:, -1] * inflation(u.h, power))
+            self.at_leverage_one, self._known = np.zeros((m, m)), dict[bytes, Floats]()
+            if self.leverage.collect(_lost, np.sum, 1, along=np.zeros((m, 1)))[0]:
+                self.at_leverage_one = self.leverage.square(lambda u: _lost(u)[0])
+            return
         self.meat, self.at_leverage_one, diagonal = self.leverage.collect(sums, square, m)
         self._known = dict(zip(_keys(usual), self._summarize(diagonal).T, strict=True))
 
@@ -112,11 +129,12 @@ class LeverageSandwich:
         return self.leverage.largest_leverage()
 
     def _moments_by_pass(self, directions: Floats) -> Floats:
-        size = self.leverage.size
-        sums = partial(
-            _scores_and_diagonal, power=self.power, count=0, contrasts=directions, size=size
-        )
-        return self._summarize(self.leverage.collect(sums, len, directions.shape[1])[1])
+        size, power = self.leverage.size, self.power
+
+        def sums(units: Units) -> tuple[Floats, Any]:
+            return _scores_and_diagonal(units, units.values, power, 0, size)
+
+        return self._summarize(self.leverage.collect(sums, len, directions.shape[1], directions)[1])
 
     def _moments(self, contrasts: Floats) -> Floats:
         """`_summarize` for any contrasts. The latest are remembered."""
@@ -132,12 +150,7 @@ class LeverageSandwich:
 
     @lazy
     def expected(self) -> Floats:
-        m, power = len(self.meat), self.power
-
-        def sums(units: Units) -> tuple[Floats, Floats]:
-            return units.values[:, :0], square(_diagonal_roots(units, m, power))
-
-        return self.leverage.collect(sums, len, 0)[1]
+        return self.leverage.square(partial(_root_scale, power=self.power))
 
     @lazy
     def _square_bound(self) -> Floats:
@@ -156,6 +169,10 @@ class LeverageSandwich:
                 spread *= np.sqrt(shares[units.group])
             return spread[:, :0], square(spread)
 
+        if not self.leverage.size and self.leverage.sample.stays_sparse(m):  # |q|^2 is at most h
+            return self.leverage.square(
+                lambda u: _root_scale(u, power) ** 2 * np.sqrt(u.h * inflation(u.h, 1))
+            )
         if self.leverage.size:
             shares = self.leverage.collect(traces, np.abs, 1)[0] / (1 - self._largest_leverage)
         return self.leverage.collect(sums, len, 0)[1]
@@ -195,7 +212,8 @@ class LeverageSandwich:
 
     def inflation(self, contrasts: Floats) -> Floats:
         """By what factor each contrast's ``V`` is too large on average, for independent errors."""
-        if _many(contrasts):
+        # Sparse rows give `expected` in the time that they give some hundred contrasts' moments.
+        if _many(contrasts) or self.leverage.sample.stays_sparse(contrasts.shape[1] // 8):
             return quadratic(_directions(contrasts), self.expected)
         return self._moments(contrasts)[0]
 
@@ -227,7 +245,10 @@ class LeverageSandwich:
         leverage, moments = self.leverage, self._moments(contrasts)
         least, off = moments[1:] / moments[0] ** 2
         contrasts, wanted = _directions(contrasts) / np.sqrt(moments[0]), np.arange(len(least))
-        if costly or self.strategy.bound_cheap_df:
+        # Beside finding the leverage of large clusters, a few contrasts' links take no time.
+        shorter = min(leverage.width, leverage.sample.nobs // max(leverage.size, 1))
+        trivial = leverage.heavy and shorter > FAR_FEWER * len(contrasts)
+        if (costly or self.strategy.bound_cheap_df) and not trivial:
             widths = special.stdtrit(np.maximum(1 / np.array([least + off, least]), 1.0), 0.975)
             wanted = np.flatnonzero(widths[0] > (1.005 if costly else 1.0001) * widths[1])
         # Each contrast holds a square matrix, and a row of it for each level of the main effect.
@@ -250,7 +271,7 @@ class LeverageSandwich:
         q, rows = contrasts.shape[1], leverage.clusters is None
 
         def diagonal(units: Units) -> tuple[Any, Any]:
-            u = _diagonal_roots(units, len(contrasts), power) @ contrasts
+            u = _diagonal_roots(units, q, power)
             if not rows:
                 return (u, u), 0.0
             size = np.einsum("ij,ij->i", u, u)
@@ -259,7 +280,8 @@ class LeverageSandwich:
         def moments(w: Floats) -> Floats:
             return np.array([np.sum(w**2), np.sum(w[:, :: q + 1].sum(axis=1) ** 2)])
 
-        (squares, traces), off = leverage.collect(diagonal, moments, 1 if rows else q * q)
+        width = 1 if rows else q * q
+        (squares, traces), off = leverage.collect(diagonal, moments, width, contrasts)
         heavy = sum(len(part.h) for part in leverage.heavy)
         units = leverage.sample.nobs if rows else heavy // leverage.width + 1
         cost = units * (leverage.width * q) ** 2 / 2

@@ -16,9 +16,10 @@ from scipy import sparse
 from econreg.inference.jackknife.cluster_cells import Cells
 from econreg.inference.jackknife.leverage import Leverage
 from econreg.inference.jackknife.rotation import Units, inflation
+from econreg.sample.combinations import Columns
 from econreg.sample.passes import CHUNK, Totals, total
-from econreg.sample.transform import Chunk
-from econreg.solvers.products import column_squares, inner
+from econreg.sample.transform import Chunk, LinearCombination
+from econreg.solvers.products import column_squares, inner, product
 from econreg.typing import Floats, Ints
 
 #: Gives ``u`` for some units and some contrasts.
@@ -70,6 +71,8 @@ def between_rows(
 ) -> Floats:
     """Sums over all pairs of rows come from cross-products; each row with itself is taken off."""
     read, levels = leverage.read, len(leverage.read.inverse_mass)
+    if leverage.sparse:
+        return np.array([_between_sparse_rows(leverage, contrasts[:, pair]) for pair in pairs])
 
     def sums(chunk: Chunk) -> tuple[Any, ...]:
         units = read(chunk)
@@ -87,6 +90,36 @@ def between_rows(
 
     parts = leverage.sample.reduce(sums, leverage.width)
     return 2 * np.array([np.sum(a**2) + np.sum(b**2) - own for a, b, own in parts])
+
+
+def _between_sparse_rows(leverage: Leverage, pair: Floats) -> float:
+    """`between_rows` for one pair of contrasts, from weighted products of the columns."""
+    sample, (cols, coefs), power = leverage.sample, leverage.regression.columns, leverage.power
+    read, q = leverage.reading(coefs[:, : len(pair)] @ pair), LinearCombination(cols, coefs[:, :-1])
+    fitted, levels = leverage.fitted, len(read.inverse_mass)
+
+    def weights(units: Units) -> Floats:
+        return units.values.prod(axis=1) * inflation(units.h, power) ** 2
+
+    def part(sign: int) -> Floats:
+        return sample.combined_products(q, lambda c: np.maximum(sign * weights(read(c)), 0) ** 0.5)
+
+    def sums(chunk: Chunk) -> tuple[Any, ...]:
+        weight, (_, _, _, own, level, _) = weights(units := read(chunk)), units
+        if own is None or level is None:
+            return (np.sum((weight * fitted(chunk)) ** 2),)
+        factor = (own * weight)[:, None]
+        return (
+            np.sum((weight * (fitted(chunk) + own**2)) ** 2),
+            Columns.of(chunk, cols).totals(level, levels, factor),
+            Totals(level, own[:, None], levels, factor),
+        )
+
+    itself, *by_level = sample.reduce(sums, sample.width(cols), rows=4 * levels)
+    squares = np.sum((part(1) if (pair[:, 0] == pair[:, 1]).all() else part(1) - part(-1)) ** 2)
+    if by_level:
+        squares += 2 * np.sum(product(by_level[0], q.coefs) ** 2) + np.sum(by_level[1] ** 2)
+    return float(2 * (squares - itself))
 
 
 def _pairs(products: Floats, count: int) -> float:

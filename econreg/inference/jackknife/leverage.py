@@ -27,18 +27,28 @@ from econreg.inference.jackknife.absorbed import (
 from econreg.inference.jackknife.cluster_cells import Cells
 from econreg.inference.jackknife.crossing import CrossedClusters
 from econreg.inference.jackknife.rotation import Units, equivalent_rows, rotate
+from econreg.inference.jackknife.sparse_clusters import (
+    TOGETHER,
+    equivalent_sparse_rows,
+    iterated_units,
+)
 from econreg.inference.jackknife.strategy import Strategy
 from econreg.inference.regression import Regression
+from econreg.lazy import lazy
+from econreg.limits import check_size
 from econreg.sample.cluster_sums import (
     Grouping,
     by_cluster,
     by_whole_groups,
     cell_products,
     check_table,
+    group_chunks,
 )
+from econreg.sample.combinations import RowSquares
 from econreg.sample.passes import Totals, total
 from econreg.sample.transform import Chunk, LinearCombination
 from econreg.solvers.problem import reciprocal
+from econreg.solvers.products import product, square
 from econreg.typing import Bools, Floats, Ints
 
 #: What to add up for some units.
@@ -52,19 +62,25 @@ LIGHT = 0.005
 #: decides whether slight effects count, over `MARKED`, which leaves about 20 degrees of freedom.
 DOMINANT, MARKED = 0.2, 0.05
 
+#: Contrasts are far fewer than a cluster's rows, or than the columns, at this many times fewer.
+#: Iteration takes some twenty steps for each, and is then quicker than eigenvectors.
+FAR_FEWER = 100
+
 
 @dataclass(frozen=True)
 class _Reader:
     """Makes `Units` of a chunk.
 
     For rows beside absorbed effects, ``inverse_mass`` is that of the largest effect, ``main``.
-    With several, ``effects`` gives their leverage.
+    With several, ``effects`` gives their leverage. Where ``fitted`` gives the diagonal of ``QQ'``,
+    the ``columns`` may be any.
     """
 
     columns: LinearCombination
     inverse_mass: Floats
     main: int | None = None
     effects: RowLeverage | None = None
+    fitted: RowSquares | None = None
 
     def values(self, chunk: Chunk) -> Floats:
         """``[Q, e]``."""
@@ -72,7 +88,8 @@ class _Reader:
 
     def __call__(self, chunk: Chunk, group: Ints | None = None) -> Units:
         values = self.values(chunk)
-        h = np.einsum("ij,ij->i", values[:, :-1], values[:, :-1])  # the diagonal of QQ'
+        q = values[:, :-1]
+        h = np.einsum("ij,ij->i", q, q) if self.fitted is None else self.fitted(chunk)
         if self.main is None:
             return Units(values, h, group)
         level = chunk.effect(self.main)
@@ -104,6 +121,7 @@ class Leverage:
         self.clusters = None if way is None else by_cluster(sample, way)
         self.size = 0 if self.clusters is None else self.clusters.size
         self.width = regression.columns.coefs.shape[1]
+        self.sparse = sample.stays_sparse(self.width)
         self.heavy, self.cells = list[Units](), list[Cells]()
         self.projection: Projection | None = None
         self.read, self.unclassified = _Reader(regression.columns, np.empty(0)), False
@@ -130,6 +148,17 @@ class Leverage:
         if effects.others:
             several = RowLeverage(self.sample, self.strategy)
             self.projection, self.read = several.projection, replace(self.read, effects=several)
+
+    @lazy
+    def fitted(self) -> RowSquares:
+        """For sparse columns, the diagonal of ``QQ'``."""
+        cols, coefs = self.regression.columns
+        return self.sample.row_squares(LinearCombination(cols, coefs[:, :-1]))
+
+    def reading(self, coefs: Floats) -> _Reader:
+        """For sparse columns: a reader of some combinations of them, in place of ``[Q, e]``."""
+        columns = LinearCombination(self.regression.columns.cols, np.ascontiguousarray(coefs))
+        return replace(self.read, columns=columns, fitted=self.fitted)
 
     def largest_leverage(self) -> float:
         """The largest leverage below 1 in the heavy clusters, or a bound on it."""
@@ -174,6 +203,14 @@ class Leverage:
         small = wanted & (counts < width * (1 if clusters.size < 200 else 3))
         big = np.flatnonzero(wanted & ~small)
         parts: list[list[Units]] = []
+        if self.sparse and sample.rows.in_memory:
+            count = len(self.regression.contrast)
+            iterated = wanted & (np.minimum(counts, width) > FAR_FEWER * (count or width))
+            small, big = small & ~iterated, big[~iterated[big]]
+            held = int(counts @ small + width * len(big))
+            remedy = "Use cov_type='CR1', which needs no such table."
+            check_size(held, width, "The table of the clusters' leverages", remedy)
+            parts, big = self._of_sparse(np.flatnonzero(iterated), big, turn), big[:0]
         if small.any():
             parts += by_whole_groups(sample, read.values, width, clusters, small, turn)
         if big.size:
@@ -189,10 +226,35 @@ class Leverage:
             parts += parallel.run(some, np.array_split(np.arange(len(big)), spans))
         return list(chain(*parts))
 
-    def _as_light(self, function: Summand, wanted: Bools | None, width: int) -> tuple[Floats, Any]:
+    def _of_sparse(
+        self, iterated: Ints, others: Ints, turn: Callable[[Floats, Ints], list[Units]]
+    ) -> list[list[Units]]:
+        """The units of large clusters whose rows are sparse."""
+        assert self.clusters is not None
+        regression, numbers = self.regression, np.append(others, iterated)
+        chunks = dict(
+            zip(numbers, group_chunks(self.sample.whole(), self.clusters, numbers), strict=True)
+        )
+
+        def whole(number: int) -> list[Units]:
+            rows = equivalent_sparse_rows(regression, chunks[number])
+            return turn(rows, np.full(len(rows), number))
+
+        batches = (iterated[top : top + TOGETHER] for top in range(0, len(iterated), TOGETHER))
+        found = [iterated_units(regression, [chunks[g] for g in some], some) for some in batches]
+        return found + parallel.run(whole, others)
+
+    def _pass_width(self, width: int) -> int:
+        """The width of a pass that makes so many values of each row."""
+        read = self.sample.width(self.regression.columns.cols) if self.sparse else self.width
+        return read + max(width, read)
+
+    def _as_light(
+        self, read: _Reader, function: Summand, wanted: Bools | None, width: int
+    ) -> tuple[Floats, Any]:
         """Each cluster's leverage, and ``function`` summed over the rows of those ``wanted``."""
         assert self.clusters is not None
-        read, clusters = self.read, self.clusters
+        clusters = self.clusters
 
         def plain(chunk: Chunk) -> tuple[Totals, Any]:
             some = chunk if wanted is None else chunk.subset(wanted[clusters.codes(chunk)])
@@ -201,47 +263,72 @@ class Leverage:
             capped = units._replace(h=np.minimum(units.h, LIGHT))
             return clusters.totals(some, units.h[:, None]), function(capped)
 
-        return self.sample.reduce(plain, self.width + max(width, self.width))
+        return self.sample.reduce(plain, self._pass_width(width))
 
-    def _of_light(self, function: Summand, width: int) -> list[tuple[Any, ...]]:
+    def _of_light(self, read: _Reader, function: Summand, width: int) -> list[tuple[Any, ...]]:
         """``function`` summed over the light clusters, if there are any."""
+        summed = partial(self._as_light, read, function, width=width)
         if self.unclassified:
-            traces, sums = self._as_light(function, None, width)
+            traces, sums = summed(None)
             self._rotate(traces[:, 0] < LIGHT)
             if self.light.all():
                 return [sums]
-            return [tuple(map(sub, sums, self._as_light(function, ~self.light, width)[1]))]
-        if not self.light.any():
-            return []
-        return [self._as_light(function, None if self.light.all() else self.light, width)[1]]
+            return [tuple(map(sub, sums, summed(~self.light)[1]))]
+        return [summed(None if self.light.all() else self.light)[1]]
 
     def collect(
-        self, function: Summand, finish: Callable[[Floats], Any], width: int
-    ) -> tuple[Any, ...]:
+        self, function: Summand, finish: Callable[[Floats], Any], width: int,
+        along: Floats | None = None,
+    ) -> tuple[Any, ...]:  # fmt: skip
         """Reduce over all the units.
 
         ``function`` gives ``width`` values for each row, which are summed by unit and passed to
         ``finish``, and then any totals. For clusters the values may be a pair: the rows and factors
-        of `Totals`.
+        of `Totals`. It may use the columns of ``Q`` that the estimates depend on, and ``e``; or, if
+        ``along`` is given, it gets the units `Units.along` those contrasts.
         """
-        read, clusters = self.read, self.clusters
+        read, clusters, count = self.read, self.clusters, len(self.regression.contrast)
+        of_held = of_read = function if along is None else lambda u: function(u.along(along))
+        has_rows = clusters is None or self.unclassified or self.light.any()
+        if self.sparse and has_rows:
+            coefs, of_read = self.regression.columns.coefs, function
+            read = self.reading(
+                coefs[:, [*range(count), -1]] if along is None else product(coefs[:, :count], along)
+            )
+        held = max(width, read.columns.coefs.shape[1])
         if clusters is None:
 
             def rows(chunk: Chunk) -> tuple[Any, ...]:
-                values, *sums = function(read(chunk))
+                values, *sums = of_read(read(chunk))
                 return finish(values), *sums
 
-            return self.sample.reduce(rows, self.width + max(width, self.width))
+            return self.sample.reduce(rows, self._pass_width(held))
 
-        def grouped(units: Units) -> tuple[Any, ...]:
-            values, *sums = function(units)
+        def grouped(summand: Summand, units: Units) -> tuple[Any, ...]:
+            values, *sums = summand(units)
             values, factors = values if isinstance(values, tuple) else (values, None)
             assert units.group is not None
             return Totals(units.group, values, clusters.size, factors), *sums
 
         check_table(self.sample, clusters.size, width)
-        light = self._of_light(grouped, width)
+        light = self._of_light(read, partial(grouped, of_read), held) if has_rows else []
+        heavy = partial(grouped, of_held)
         spans = parallel.spans(len(self.heavy), 2) if self.heavy else []
-        parts = parallel.run(lambda span: total(map(grouped, self.heavy[span])), spans)
+        parts = parallel.run(lambda span: total(map(heavy, self.heavy[span])), spans)
         table, *sums = total(parts + light)
         return finish(table), *sums
+
+    def square(self, factors: Callable[[Units], Floats]) -> Floats:
+        """The cross-products of the estimates' columns of ``Q``, with each row times its factor.
+
+        ``factors`` may use the leverage and the residual.
+        """
+        (cols, coefs), count = self.regression.columns, len(self.regression.contrast)
+        if self.clusters is None and self.sample.stays_sparse(count):
+            read, q = self.reading(coefs[:, -1:]), LinearCombination(cols, coefs[:, :count])
+            return self.sample.combined_products(q, lambda chunk: factors(read(chunk)))
+
+        def sums(units: Units) -> tuple[Floats, Floats]:
+            return units.values[:, :0], square(units.values[:, :count] * factors(units)[:, None])
+
+        return self.collect(sums, len, 0)[1]

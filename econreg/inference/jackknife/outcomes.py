@@ -232,6 +232,8 @@ def join(regression: Regression, kind: CovType, strategy: Strategy) -> SameRegre
     sample, (cols, coefs) = regression.sample, regression.columns
     if not isinstance(sample, OutcomeSample) or not regression.rss or not regression.contrast.size:
         return None
+    if sample.stays_sparse(coefs.shape[1]):  # sharing would write Q out
+        return None
     shapes = coefs.shape, regression.contrast.shape
     key = SameRegressors, kind, strategy, cols.tobytes(), shapes
     family = sample.once(key, lambda: SameRegressors(regression))

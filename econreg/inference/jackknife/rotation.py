@@ -13,6 +13,7 @@ import numpy as np
 from econreg.inference.jackknife.absorbed import LEVERAGE_ONE
 from econreg.solvers.jackknife_kernels import whiten
 from econreg.solvers.problem import reciprocal
+from econreg.solvers.products import times
 from econreg.typing import Floats, Ints
 
 
@@ -34,6 +35,10 @@ class Units(NamedTuple):
     @property
     def q(self) -> Floats:
         return self.values[:, :-1]
+
+    def along(self, contrasts: Floats) -> Units:
+        """With ``Q contrasts`` as their values."""
+        return self._replace(values=times(self.values[:, : len(contrasts)], contrasts, by_row=True))
 
     def without(self, clusters: Ints) -> Units:
         assert self.group is not None

@@ -15,12 +15,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from econreg.sample.cluster_sums import Grouping, by_effect
+from econreg.sample.combinations import Columns
 from econreg.sample.duplicates import copy_numbers
 from econreg.sample.folds import FEWEST, coarsest, stretches
 from econreg.sample.normal_equations import cross_tabulate
 from econreg.sample.rows import Block, mapped
 from econreg.sample.sample import Sample
-from econreg.sample.transform import Chunk, RowTransform, positions
+from econreg.sample.transform import Chunk, LinearCombination, RowTransform, positions
 from econreg.solvers.row_hashes import stir
 from econreg.typing import Bools, Floats, Ints
 
@@ -139,6 +140,7 @@ class _RowKey:
     coefs: Floats
     y: Ints
     unit: float
+    scale: Floats
 
     @classmethod
     def of(cls, sample: Sample, cols: Ints) -> _RowKey:
@@ -146,19 +148,25 @@ class _RowKey:
         if sample.holds_gram:
             products = sample.gram[sample.y, cols]
         else:
-            products = sample.sweep(lambda chunk, x: chunk.take(y)[:, 0] @ x, cols)
+            products = sample.inner(LinearCombination(y, np.ones((1, 1))), cols)[0]
         correlations = products / lengths[cols] / lengths[sample.y]
         coefs = np.sin(10 * correlations) * root / lengths[cols]
-        return cls(cols, coefs, y, root / lengths[sample.y])
+        return cls(cols, coefs, y, root / lengths[sample.y], root / lengths[cols])
 
     def __call__(self, chunk: Chunk) -> Floats:
-        return chunk.centred(self.cols) @ self.coefs + chunk.within(self.y)[:, 0] * self.unit
+        index = Columns.of(chunk, self.cols).times(self.coefs, centred=True)
+        return index + chunk.within(self.y)[:, 0] * self.unit
 
     def fingerprints(self, chunk: Chunk) -> Any:
         """64 bits for each row, which only its exact copies share."""
         effects = [chunk.effect(f) for f in range(len(chunk.block.effects))]
         prints = np.zeros(len(chunk), np.uint64)
-        values = chunk.centred(positions(self.cols, self.y))
+        if chunk.block.sparse:  # two sums with arbitrary factors stand for the row
+            factors = np.random.default_rng(0).uniform(1, 2, (2, len(self.cols))) * self.scale
+            sums = (chunk.raw_times(LinearCombination(self.cols, each)) for each in factors)
+            values = np.column_stack([*sums, chunk.outcome])
+        else:
+            values = chunk.centred(positions(self.cols, self.y))
         for part in (values.T, np.array([chunk.weights, *effects])):
             stir(prints, np.add(part, 0.0, order="C").view(np.uint64))  # -0.0 becomes 0.0
         return prints
@@ -196,7 +204,7 @@ def _deal_blocks(
         waves = np.column_stack([np.ones(len(chunk)), np.cos(angle), np.sin(angle)])
         return blocks.totals(chunk, waves * chunk.weights[:, None])
 
-    mass, even, odd = sample.reduce(sums, len(key.cols) + 4).T
+    mass, even, odd = sample.reduce(sums, sample.width(key.cols) + 4).T
     # A product of two odd sums does not depend on the outcome's sign.
     order = np.argsort(np.round(even + odd * odd.mean(), 9), kind="stable")
     table = np.empty(blocks.size, np.intp)
@@ -215,7 +223,7 @@ def _deal_rows(
     below the gaps between rows; the odd offset keeps round keys away from the cuts.
     """
     salt, grid = rng.integers(2**63, dtype=np.uint64), 100.0 * sample.nobs
-    width = len(key.cols) + 4
+    width = sample.width(key.cols) + 4
     copies = copy_numbers(sample.rows, sample.mapping(key.fingerprints, width))
     keys = sample.mapping(lambda chunk: np.abs(key(chunk)) + chunk.root, width)
 

@@ -35,13 +35,20 @@ from econreg.procedures.score_test.ridge_index import (
 )
 from econreg.procedures.score_test.split_effects import RefittedEffect
 from econreg.procedures.score_test.splits import FOLDS, blocks_of, crossing, split
-from econreg.sample.cluster_sums import Grouping, by_effect, cell_products, clusterings, sum_scores
+from econreg.sample.cluster_sums import (
+    Grouping,
+    by_effect,
+    check_table,
+    clusterings,
+    column_products,
+)
 from econreg.sample.column_factor import independent
+from econreg.sample.combinations import Columns
 from econreg.sample.folds import FEWEST
 from econreg.sample.sample import Sample
-from econreg.sample.transform import Chunk
+from econreg.sample.transform import Chunk, LinearCombination
 from econreg.solvers.problem import reciprocal
-from econreg.solvers.products import inner, times
+from econreg.solvers.products import column_squares, inner, product
 from econreg.solvers.score_test_kernels import (
     add_scores,
     leave_own_fold_out,
@@ -75,15 +82,14 @@ MAX_VARIANCE_CUT = 0.1
 
 
 class _RowValues(NamedTuple):
-    """A chunk's columns, only ``centred`` and fully ``prepared``, and what is made of them.
+    """A chunk's ``columns``, and what is made of them.
 
     The other arrays have a column for each of the chunk's rows. ``powers`` are weighted and net of
     the effects, and ``sizes`` are their sums of squares before that. ``mapped`` holds any other
     combinations that were asked for, and ``outside`` marks the rows that each fold is scored on.
     """
 
-    centred: Floats
-    prepared: Floats
+    columns: Columns
     indexes: Floats
     powers: Floats
     sizes: Floats
@@ -104,15 +110,11 @@ class _Powers:
     outside: Bools
     indexes: Floats
     count: int
+    width: int  # about how many numbers are held for each row
     tables: tuple[Floats, ...] = ()
     sides: RefittedEffect | None = None
     on_powers: Any = None
     on_cols: Any = None
-
-    @property
-    def width(self) -> int:
-        """About how many numbers are held for each row."""
-        return len(self.cols) + 2 * len(self.indexes) * self.count
 
     def _raised(self, chunk: Chunk, indexes: Floats) -> tuple[Floats, Floats]:
         sizes = np.empty(len(indexes) * self.count)
@@ -122,7 +124,8 @@ class _Powers:
 
     def unweighted(self, chunk: Chunk) -> Floats:
         """The powers as columns, from which to find ``tables``."""
-        return self._raised(chunk, times(chunk.centred(self.cols), self.indexes.T).T)[0].T
+        indexes = Columns.of(chunk, self.cols).times(self.indexes.T, centred=True)
+        return self._raised(chunk, indexes.T)[0].T
 
     def within(self, chunk: Chunk) -> Floats:
         """The same, less ``tables``."""
@@ -133,11 +136,9 @@ class _Powers:
         return [self.on_cols @ each.swapaxes(1, 2) for each in maps] if self.sides else []
 
     def __call__(self, chunk: Chunk, maps: Floats, means: Sequence[Floats]) -> _RowValues:
-        """The powers, and the combinations ``maps`` of the columns, the first less ``means``."""
-        centred = prepared = chunk.centred(self.cols)
-        if chunk.transform.effects or chunk.weighted:
-            prepared = chunk.prepare(centred.copy(order="K"), self.cols)
-        indexes, mapped = times(centred, self.indexes.T).T, times(prepared, maps.T).T
+        """The powers, and the columns times ``maps``; the first of those less ``means``."""
+        columns = Columns.of(chunk, self.cols)
+        indexes, mapped = columns.times(self.indexes.T, centred=True).T, columns.times(maps).T
         powers, sizes = self._raised(chunk, indexes)
         chunk.weigh(chunk.demean(powers.T, self.tables))
         outside = self.outside.take(self.cells.codes(chunk), axis=1)
@@ -145,7 +146,7 @@ class _Powers:
             self.sides.demean(chunk, powers, self.on_powers, outside)
             for at, table in enumerate(means):
                 self.sides.demean(chunk, mapped[at * len(powers) :], table, outside)
-        return _RowValues(centred, prepared, indexes, powers, sizes, mapped, outside)
+        return _RowValues(columns, indexes, powers, sizes, mapped, outside)
 
 
 class _Score(NamedTuple):
@@ -170,12 +171,12 @@ def _power_sums(
     They are the powers' products with the columns and with each other, and the next lower powers'
     with residual times column. Last come the powers' squares in all rows, before any projection.
     """
-    rows, shape = powers(chunk, resids, means), (len(resids), powers.count, -1)
+    rows, shape = powers(chunk, resids, means), (resids.shape[1], powers.count, -1)
     lower, squares = np.empty(rows.powers.shape), np.empty((*shape[:2], powers.count))
     leave_own_fold_out(
         rows.indexes, rows.mapped, chunk.root, rows.outside, rows.powers, lower, squares
     )
-    both, lower = inner(rows.powers.T, rows.prepared), inner(lower.T, rows.centred)
+    both, lower = rows.columns.inner(rows.powers.T), rows.columns.inner(lower.T, centred=True)
     return both.reshape(shape), squares, lower.reshape(shape), rows.sizes.reshape(shape[:2])
 
 
@@ -211,7 +212,7 @@ def _new_powers(left: Floats, sizes: Floats) -> Bools:
 
 def _score(design: ScoreDesign, powers: _Powers, folds: RidgeIndexes, total: Floats) -> _Score:
     means = powers.means(folds.resid[:, None])
-    sums = partial(_power_sums, powers=powers, resids=folds.resid, means=means)
+    sums = partial(_power_sums, powers=powers, resids=folds.resid.T, means=means)
     both, squares, lower, sizes = design.sample.reduce(sums, powers.width)
     slopes = folds.outside.fit(both)
     adds = _new_powers(squares - both @ slopes.swapaxes(1, 2), sizes)
@@ -229,7 +230,7 @@ def _learn(
     The effect numbered ``crossed``, if any, is fitted again on each side of each fold.
     """
     sample, cols, sides = design.sample, design.cols, None
-    own = cell_products(sample, lambda chunk: chunk.take(cols), len(cols), cells)
+    own = column_products(sample, cols, cells)
     rest = total = own.sum(axis=0)
     own, on_cols, on_powers = np.tensordot(member * 1.0, own, 1), None, None
     if crossed is not None:
@@ -241,7 +242,8 @@ def _learn(
         # them: a remnant of rounding would get a slope of its own.
         rest[:, ONE], rest[:, :, ONE] = own[:, ONE], own[:, :, ONE]
     folds = learn(design, own, total, rest)
-    powers = _Powers(cols, cells, ~member, folds.slopes, q)
+    width = sample.width(cols) + 2 * len(member) * q
+    powers = _Powers(cols, cells, ~member, folds.slopes, q, width)
     if len(sample.layout.effects) > (1 + len(sides.slopes) if sides else 0):
         powers = replace(powers, tables=sample.absorb(powers.unweighted, powers.width))
     if sides:
@@ -249,15 +251,15 @@ def _learn(
     return folds, replace(powers, sides=sides, on_powers=on_powers, on_cols=on_cols), total
 
 
-def _row_scores(
+def _block_sums(
     design: ScoreDesign, powers: _Powers, folds: RidgeIndexes, total: Floats, found: _Score,
-    pooled: bool, by_block: bool,
-) -> Callable[[Chunk], Floats]:  # fmt: skip
-    """For each row: its own terms ``a_i``, and then its influences ``c_i``.
+    groupings: list[Grouping | None], finish: Callable[[Floats], Any], pooled: bool,
+) -> list[Any]:  # fmt: skip
+    """For each grouping, ``finish`` of its blocks' terms ``a_g``, and then influences ``c_g``.
 
     The outcome is taken in units of its own length. As in HC2, a residual is divided by
     sqrt(1 - h) for its leverage h. With ``pooled``, the terms of `_pooled` come next. If leverage
-    is counted ``by_block``, w'w and Q'w come last, for the residual powers w and the orthonormal
+    is counted by block, w'w and |Q'w|^2 come last, for the residual powers w and the orthonormal
     regressors Q.
     """
     sample, q, fixed, wide = design.sample, powers.count, np.flatnonzero(design.fixed), design.wide
@@ -275,32 +277,55 @@ def _row_scores(
     live = sample.nobs - sample.groups.singletons.rows
     crowding = live / max(sample.nobs - sample.df_absorbed, 1) if sample.layout.effects else 1.0
     average = (len(fixed) + folds.outside.extra.shape[1]) / live if wide else 0.0
-    maps = np.vstack(
-        [*(m.reshape(-1, len(total)) for m in (found.slopes, found.influences)), resids, basis]
-    )
+    sizes = [grouping.size for grouping in groupings if grouping]
+    by_block = 0 < max(sizes, default=0) <= MAX_LEVERAGE_BLOCKS and not wide
+    by_row, squares = not by_block or None in groupings, None
+    maps = [*(m.reshape(-1, len(total)) for m in (found.slopes, found.influences)), resids]
+    if by_row and sample.stays_sparse(len(basis)):
+        squares = sample.row_squares(LinearCombination(design.cols, basis.T))
+    maps = np.vstack([*maps, basis] if by_row and squares is None else maps).T
     size, adds = found.adds.size, found.adds.any(axis=1)
     means, powers = powers.means(found.slopes, found.influences), replace(powers, on_cols=None)
 
-    def scores(chunk: Chunk) -> Floats:
+    def sums(chunk: Chunk) -> tuple[Any, ...]:
         rows, values = powers(chunk, maps, means), np.zeros((2 * q, len(chunk)))
         fits, influences, e, loads = np.split(rows.mapped, [size, 2 * size, 2 * size + len(resids)])
         each = e if wide else np.ones(e.shape)
         add_scores(rows.powers, fits, influences, each, rows.outside, adds, values)
-        w, more = values[:q], []
+        w, more = values[:q].copy(), []
+        fitted = np.einsum("ki,ki->i", loads, loads) if squares is None else squares(chunk)
         if pooled:
             more += [_pairs(w / chunk.root), (e * chunk.root) ** 2, chunk.weights ** [[2], [4]]]
         if by_block:
-            more += [(w * w).sum(axis=0), (w[:, None] * loads).reshape(-1, len(chunk))]
+            more += [(w * w).sum(axis=0)]
         else:
-            leverage = crowding * (average + np.einsum("ki,ki->i", loads, loads))
+            leverage = crowding * (average + fitted)
             values /= np.sqrt(1 - np.minimum(leverage, MAX_LEVERAGE))
         if wide:  # a row has a residual for each fold that scores it, and c_i takes their mean
             values[q:] *= (e * rows.outside).mean(axis=0) * FOLDS / (FOLDS - 1)
         else:
             values *= e
-        return np.vstack([values, *more]).T
+        terms = np.vstack([values, *more]).T
 
-    return scores
+        def summed(blocks: Grouping | None) -> Any:
+            if not by_block:
+                return finish(terms) if blocks is None else blocks.totals(chunk, terms)
+            if blocks is None:
+                return finish(np.column_stack([terms, terms[:, -1] * fitted]))
+            codes = blocks.codes(chunk)
+            return blocks.totals(chunk, terms), rows.columns.totals(codes, blocks.size, w.T)
+
+        return tuple(map(summed, groupings))
+
+    def finished(table: Any) -> Any:
+        if not by_block:
+            return finish(table)
+        loads = product(table[1].reshape(-1, len(total)), basis.T).reshape(len(table[0]), -1)
+        return finish(np.column_stack([table[0], column_squares(loads.T)]))
+
+    check_table(sample, sum(sizes), 2 * q + q * len(total) * by_block)
+    pairs = zip(groupings, sample.reduce(sums, powers.width), strict=True)
+    return [each if blocks is None else finished(each) for blocks, each in pairs]
 
 
 def _pairs(rows: Floats) -> Floats:
@@ -330,7 +355,7 @@ def _moments(values: Floats, q: int, pooled: bool, kept: float) -> tuple[Any, ..
     values, terms, more = np.split(values, [2 * q, 2 * q + n_pooled], axis=1)
     left = np.array([kept])
     if more.size:
-        leverage = (more[:, 1:] ** 2).sum(axis=1) * reciprocal(more[:, 0]) / kept
+        leverage = more[:, 1] * reciprocal(more[:, 0]) / kept
         left = kept * (1 - np.minimum(leverage, MAX_LEVERAGE))
     values = values / np.sqrt(left)[:, None]
     own = values[:, :q]
@@ -384,17 +409,13 @@ class ScoreTest:
         sample, cells, member = split(sample, cols, blocks, refit, seed)
         # Of pairs that cross the blocks, 9/16 and not 3/4 lie outside a fold; they keep a half.
         design = score_design(sample, cols, keep, (1 + kept) / 2 if refit else 1.0)
-        sample, used = design.sample, design.cols
+        sample = design.sample
         folds, powers, total = _learn(design, cells, member, q, crossed)
         found = _score(design, powers, folds, total)
-        most = max((grouping.size for grouping in groupings if grouping), default=0)
-        by_block = 0 < most <= MAX_LEVERAGE_BLOCKS and not design.wide
         pooled = sample.layout.weights is not None and not design.wide
-        scores = _row_scores(design, powers, folds, total, found, pooled, by_block)
         moments = partial(_moments, q=q, pooled=pooled, kept=kept)
-        width = powers.width + q * len(used) * by_block
-        sums_by_grouping = sum_scores(sample, scores, width, moments, groupings)
-        (second, sums, fourth, terms), *others = sums_by_grouping
+        by_grouping = _block_sums(design, powers, folds, total, found, groupings, moments, pooled)
+        (second, sums, fourth, terms), *others = by_grouping
         each = found.scores.reshape(-1, FOLDS, q).sum(axis=1) / np.sqrt(total[Y, Y])
         self.score, self.usable = each.sum(axis=0), found.adds.max(axis=0)
         gaps = (each - each.mean(axis=0)) * len(each)

@@ -26,7 +26,7 @@ from econreg.sample.layout import Roles
 from econreg.sample.sample import Sample
 from econreg.sample.transform import LinearCombination, positions
 from econreg.solvers.problem import reciprocal
-from econreg.solvers.products import column_squares, inner, product, square
+from econreg.solvers.products import column_squares, product, square
 from econreg.solvers.spectral import eigen
 from econreg.tuning.standardized import StandardizedDesign
 from econreg.typing import Bools, Floats, Ints
@@ -107,10 +107,7 @@ class RidgeBasis:
             return product(self._rows.T, np.vstack(values))
         if well_conditioned and sample.has_gram:
             return product(coefs.T, sample.gram[np.ix_(cols, combos.cols)] @ combos.coefs)
-        sums = sample.reduce(
-            lambda chunk: inner(chunk.take(cols), chunk.combine(combos)), len(cols)
-        )
-        return product(coefs.T, sums)
+        return product(coefs.T, sample.inner(combos, cols).T)
 
 
 class RidgeFactor(ColumnFactor):
