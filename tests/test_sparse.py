@@ -208,6 +208,14 @@ def test_what_needs_the_columns_written_out_is_refused():
         er.PCR(y, exog).fit()
 
 
+@pytest.mark.parametrize(("kind", "lam"), [(er.Lasso, 0.0), (er.SqrtLasso, 0.01)])
+def test_an_exact_fit_is_the_end_of_the_path(both, thresholds, kind, lam):
+    rng = np.random.default_rng(3)
+    x, y = rng.normal(size=(40, 400)) * (rng.random((40, 400)) < 0.3), rng.normal(size=40)
+    thresholds(NARROW=0, FEW_ACTIVE=3, FEWEST_SWEEPS=200)
+    assert_close(*both(lambda: kind(y, x).fit(lam=lam).params), 1e-5)
+
+
 def test_tests_and_saved_rows(both):
     def results():
         fit = er.ols("y ~ d + C(g)*h", DATA, cluster="firm").fit()

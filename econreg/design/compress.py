@@ -93,8 +93,8 @@ def of_product(
         cols, parts = zip(*reversed(choice), strict=True)
         rows = np.flatnonzero(stored := math.prod(parts[1:], start=parts[0]))
         place = at + sum(col * stride for col, stride in zip(cols, strides, strict=True))
-        place = np.broadcast_to(place, len(stored))[rows]
-        yield Entries(rows.astype(np.int32), place.astype(np.int32), stored[rows])
+        places = np.broadcast_to(place, len(stored))[rows]
+        yield Entries(rows.astype(np.int32), places.astype(np.int32), stored[rows])
 
 
 def compress(pieces: Iterator[Entries], shape: tuple[int, int], remedy: str) -> Sparse:

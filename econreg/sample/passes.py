@@ -150,6 +150,8 @@ class Pass:
     function: Callable[[Chunk], Any]
     rows: int
     whole: bool
+    #: The fewest rows that are worth a thread.
+    grain: int = 2000
 
     def __call__(self, block: Block) -> Any:
         def run(span: slice) -> Any:
@@ -164,7 +166,7 @@ class Pass:
         if not self.whole:
             with parallel.alone():
                 return _each(run(slice(0, len(block.y))), _Running, _Running.sums)
-        return total(parallel.run(run, parallel.spans(len(block.y), min(self.rows, 2000))))
+        return total(parallel.run(run, parallel.spans(len(block.y), min(self.rows, self.grain))))
 
 
 @dataclass(frozen=True)

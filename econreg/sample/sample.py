@@ -143,10 +143,16 @@ class Sample:
         if isinstance(self.rows, MemoryRows) and self.rows.guard is not None:
             self.rows.guard.check()
 
-    def _pass(self, transform: RowTransform, function: Callable[[Chunk], Any], rows: int) -> Any:
+    def _pass(
+        self,
+        transform: RowTransform,
+        function: Callable[[Chunk], Any],
+        rows: int,
+        grain: int = 2000,
+    ) -> Any:
         self.check_unchanged()
         if self.rows.in_memory:
-            return self.rows.reduce(Pass(transform, function, rows, True))
+            return self.rows.reduce(Pass(transform, function, rows, True, grain))
         return filled(self.rows.reduce(Pass(transform, function, rows, False)))
 
     def reduce(self, function: Callable[[Chunk], Any], width: int, rows: int = 0) -> Any:
@@ -155,6 +161,10 @@ class Sample:
         The function must not hold the sample: with Dask it is sent to where the rows are.
         """
         return self._pass(self.transform, function, max(rows, chunk_rows(width)))
+
+    def reduce_squares(self, function: Callable[[Chunk], Any], width: int) -> Any:
+        """`reduce` for `SparseChunk.square`, in few chunks, since each costs a whole matrix."""
+        return self._pass(self.transform, function, self.layout.nobs, max(width**2 // 16, 2000))
 
     def mapping(self, function: Callable[[Chunk], Any], width: int) -> Joined:
         """A function of blocks that gives ``function``'s values for every row."""
@@ -170,7 +180,7 @@ class Sample:
         """The regressors as they were given, in one array that must not be written to."""
         if not (block := self.whole().block).sparse:
             return block.x
-        check_size(*block.x.shape, "Written out, the sparse columns", "Use fewer columns.")
+        check_size(len(block.y), self.y, "Written out, the sparse columns", "Use fewer columns.")
         return block.x.toarray()  # type: ignore[union-attr]
 
     def width(self, cols: Ints) -> int:
@@ -372,7 +382,7 @@ class Sample:
         def square(chunk: Chunk) -> Floats:
             return chunk.square(cols, None if scores is None else scores(chunk) ** 2)
 
-        return self.reduce(square, 0, rows=self.layout.nobs)  # each chunk costs a whole matrix
+        return self.reduce_squares(square, len(cols))
 
     def _cross(self, cols: Ints) -> Floats:
         products = self.weighted_cross(cols)

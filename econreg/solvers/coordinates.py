@@ -49,11 +49,16 @@ def _sweep(
 
 
 class Descent:
-    """Solves for falling levels ``lams``; for a root-lasso, the level is that times sigma."""
+    """Solves for falling levels ``lams``; for a root-lasso, the level is that times sigma.
+
+    It fails at ``floor`` and below, where any fit that interpolates would pass for optimal.
+    """
 
     def __init__(
-        self, problem: SparseColumns, weights: Floats, ridge: float, root: bool, tolerance: float
-    ) -> None:
+        self, problem: SparseColumns, weights: Floats, ridge: float, root: bool, floor: float,
+        tolerance: float,
+    ) -> None:  # fmt: skip
+        self.floor = floor
         self.problem, self.weights, self.ridge, self.root = problem, weights, ridge, root
         self.tolerance, self.norms = tolerance, np.sqrt(problem.diag)
         self.squares = problem.s.power(2).sum(axis=0)
@@ -113,6 +118,8 @@ class Descent:
                 gradient[None], b[None], np.array([level]), problem.yy, self.weights, self.norms,
                 self.ridge, self.tolerance, worst, pressure,
             )  # fmt: skip
+            if level <= self.floor and not self.ridge:
+                return level, np.inf
             if worst[0] <= self.tolerance or not sweeps:
                 return level, float(worst[0])
             aim /= 1 if (pressure[~near] > 1).any() else 2

@@ -249,7 +249,9 @@ class _Sparse(_Screened):
                 return super().solve_path(*(a[done:] for a in (lams, coefs, levels, optimality)))
             done += int(np.argmin(optimality[done:] <= KKT_TOLERANCE))
             start = (coefs[done] if coefs[done].any() or not done else coefs[done - 1]).copy()
-            descent = Descent(self.problem, self.weights, self.ridge, self.root, KKT_TOLERANCE)
+            descent = Descent(
+                self.problem, self.weights, self.ridge, self.root, self.floor, KKT_TOLERANCE
+            )
             done += descent.follow(
                 lams[done:], start, coefs[done:], levels[done:], optimality[done:]
             )

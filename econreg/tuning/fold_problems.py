@@ -129,7 +129,7 @@ def _sparse_products(design: StandardizedDesign, cells: Grouping, sides: Bools) 
         codes = cells.codes(chunk)
         return tuple(products(chunk.subset(np.append(side, False)[codes])) for side in sides)
 
-    return sample.reduce(each, 0, rows=sample.layout.nobs)
+    return sample.reduce_squares(each, p)
 
 
 def _from_columns(design: StandardizedDesign, codes: Ints, split: Split) -> TrainingFold | None:

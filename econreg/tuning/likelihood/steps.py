@@ -7,6 +7,7 @@ nearly right slows the steps a little, and cannot move the point at which they s
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -81,7 +82,7 @@ class Hessian:
         if space.sample.rows.sparse:  # each chunk costs a product for every column
             width = min(space.sample.width(cols) + len(fits), 100_000 // (len(cols) + 1))
 
-        def sums(chunk: Chunk) -> tuple[Floats, ...]:
+        def sums(chunk: Chunk) -> tuple[Any, ...]:
             x = chunk.only_centred if isinstance(chunk, SparseChunk) else chunk.centred(cols)
             index = x.combine(combos) if isinstance(x, SparseChunk) else x @ slopes
             index += constant
