@@ -157,6 +157,11 @@ class DoubleLassoLikelihoodResults(
     def _describe(self) -> Description:
         description = super()._describe()
         description.short_title, text = self.title, description.estimation
+        if self.method == "selection_ridge" and self._treatment.rest is None:
+            description.caveats.append(
+                "The units are too short for a ridge, and the controls too many to fit. Those that "
+                "no lasso selects, even of a treatment at half the penalty, are dropped."
+            )
         if self._record[Stepped].one_step:
             text.add(
                 "The estimate is one Newton step from a fit that shrinks the controls more, less "

@@ -25,9 +25,15 @@ from econreg.estimators.newton import newton, width_of, working_sample
 from econreg.estimators.spectral import RidgePenalty
 from econreg.inference.cov_types import CovType
 from econreg.inference.regression import Regression
+from econreg.procedures.likelihood.conditional import short_units
 from econreg.procedures.likelihood.fit import LikelihoodFit, fit_likelihood
 from econreg.procedures.likelihood.incidental import GivenSlopes, effect_variance
-from econreg.procedures.treatment.controls import Controls, distinct_controls, ridge_penalty
+from econreg.procedures.treatment.controls import (
+    Controls,
+    RidgeBasis,
+    distinct_controls,
+    ridge_penalty,
+)
 from econreg.procedures.treatment.effect import Effect, RidgeUse
 from econreg.procedures.treatment.identification import check_identified
 from econreg.procedures.treatment.methods import Method
@@ -53,6 +59,12 @@ METHODS = ("selection_ridge", "double_selection")
 #: The pilot's ridge is the prior that its controls together add this variance to the index.
 PILOT_VARIANCE = 0.5
 
+#: The step's ridge is the linear model's, or lighter if that allows the index less than this.
+STEP_VARIANCE = 5.0
+
+#: The conditional logit fits every control if each has this many rows with the rarer outcome.
+ROWS_FOR_CONDITIONAL = 5
+
 
 class LikelihoodEffect(NamedTuple):
     """The effects, the rows that gave them, and the equation; ``fit`` if no ridge took part."""
@@ -64,18 +76,23 @@ class LikelihoodEffect(NamedTuple):
     fit: LikelihoodFit | None = None
 
 
+def _rarer_rows(sample: Sample, family: BoundedFamily) -> int:
+    """The rows above the outcome's lower bound, or those below its upper if they are fewer."""
+
+    def counts(chunk: Chunk) -> Floats:
+        return np.array([np.sum(chunk.outcome > 0), np.sum(chunk.outcome < family.largest)])
+
+    return int(sample.reduce(counts, 4).min())
+
+
 def has_ample_rows(sample: Sample, family: BoundedFamily, roles: Roles) -> bool:
     """Whether maximum likelihood on all q controls has a bias that is small beside its error.
 
     Their ratio grows as ``q / sqrt(m)``, for ``m`` rows with the rarer kind of outcome.
     """
-
-    def counts(chunk: Chunk) -> Floats:
-        return np.array([np.sum(chunk.outcome > 0), np.sum(chunk.outcome < family.largest)])
-
     count = len(distinct_controls(sample, roles))
-    enough = 4 * count**2 <= sample.reduce(counts, 4).min()
-    return bool(enough and not ridge_penalty(sample, roles.keep, count)) or not count
+    enough = 4 * count**2 <= _rarer_rows(sample, family)
+    return enough and not ridge_penalty(sample, roles.keep, count)
 
 
 def _check_finite(rows: Unseparated, found: Identification, cols: Ints, treatment: Ints) -> None:
@@ -115,14 +132,17 @@ def by_maximum_likelihood(
     return LikelihoodEffect(effect, fit.rows, fit.index, fit.identification, fit)
 
 
-def _dispersion(design: LikelihoodDesign, index: LinearIndex) -> float:
-    """The variance of the weighted scores, as a multiple of the Hessian."""
+def _dispersion(design: LikelihoodDesign, index: LinearIndex, nominal: bool = False) -> float:
+    """The variance of the weighted scores, as a multiple of the Hessian.
+
+    It is that of the residuals, or a logit's ``nominal`` one.
+    """
     family = design.family
 
     def sums(chunk: Chunk) -> Floats:
         y = chunk.outcome
         resid, h = family.residual_and_variance(y, index(chunk) + chunk.offset)
-        variance = h - y * (1 - y) if family is LOGIT else resid**2  # as in `effect_variance`
+        variance = h - y * (1 - y) if nominal else resid**2  # as in `effect_variance`
         return np.array([chunk.weights**2 @ variance, chunk.weights @ h])
 
     return max(float(np.divide(*design.base.reduce(sums, width_of(index)))), 0.0)
@@ -158,14 +178,18 @@ def _bias(
     """
     working, family, (cols, coefs) = regression.sample, design.family, regression.columns
     basis, contrast = LinearCombination(cols, coefs[:, :-1]), regression.contrast
-    scale = _dispersion(design, pilot) * working.transform.weight_scale
-    products, absorbed = working.combined_products(basis), None  # a ridge's are less than I
+    resid, absorbed = LinearCombination.of(working.y).minus(*pilot.slopes), None
+    # A sandwich cancels each row's own square in ``step^2``, which for a rare event is erratic. The
+    # pilot's residuals are too small, so they are scaled up to the outcome's dispersion.
+    products = working.products(lambda c: c.combine(basis) * c.combine(resid)[:, None], len(cols))
+    fitted = _dispersion(design, pilot, nominal=False)
+    products *= _dispersion(design, pilot, family is LOGIT) / (fitted or 1.0)
     if family is LOGIT and working.layout.effects:
         absorbed = effect_variance(design.base, family, pilot)
 
     def sums(chunk: Chunk) -> Floats:
         q = chunk.combine(basis)
-        variance = scale * (q @ products * q).sum(axis=1) / chunk.weights
+        variance = (q @ products * q).sum(axis=1) / chunk.weights
         variance += absorbed(chunk) if absorbed else 0.0
         errors = family.skewness(pilot(chunk) + chunk.offset) * (step(chunk) ** 2 - variance) / 2
         a = q[:, : len(contrast)] @ contrast
@@ -175,6 +199,13 @@ def _bias(
     return np.divide(*working.reduce(sums, 2 * len(cols)))
 
 
+def _with_faint(sample: Sample, roles: Roles, selected: Ints, level: Level) -> Ints:
+    """These controls, and those of an unweighted lasso of each treatment at half the penalty."""
+    targets = [*map(LinearCombination.of, roles.treatment)]
+    faint = lassos(sample, roles.keep, roles.controls, targets, at_half_penalty(level))
+    return with_faint_predictors(sample, roles.keep, selected, faint)
+
+
 def _with_ridge(
     design: LikelihoodDesign, roles: Roles, found: Selection, level: Level, kind: CovType
 ) -> LikelihoodEffect:
@@ -182,11 +213,14 @@ def _with_ridge(
     own, pilot = _pilot(design, found.outcome, distinct_controls(sample, roles))
     _check_finite(own.rows, own.identification, own.keep, roles.treatment)
     working = working_sample(own.base, own.family, pilot)
-    targets = [*map(LinearCombination.of, roles.treatment)]
-    faint = lassos(sample, roles.keep, roles.controls, targets, at_half_penalty(level))
-    free = with_faint_predictors(sample, roles.keep, selected, faint)
-    every = distinct_controls(working, roles)
-    controls = Controls.of(working, roles, free, roles.treatment, every, targets)
+    free, every = _with_faint(sample, roles, selected, level), distinct_controls(working, roles)
+    noise = _dispersion(own, pilot) * working.transform.weight_scale
+    penalty = min(
+        ridge_penalty(working, roles.keep, len(every)), noise * len(every) / STEP_VARIANCE
+    )
+    free = free if penalty else every
+    ridge = RidgeBasis(working, roles.keep, np.setdiff1d(every, free), penalty)
+    controls = Controls(working, positions(roles.keep, free), ridge, roles.treatment)
     regression = least_squares_effects(controls, roles, kind)
     if controls.space.loads.size:
         check_all_controls(controls, roles, selected[:0])
@@ -218,13 +252,18 @@ def likelihood_effect(
     _check_finite(design.rows, design.identification, given, roles.treatment)
     found = _select(design, roles, level)
     selected, changes = found.controls(roles), {}
+    # The bias of a short unit's effect is too large to expand, and needs the conditional logit.
+    short = family is LOGIT and bool(sample.layout.effects) and short_units(design.base) is not None
     if method == "double_selection":
         result = by_maximum_likelihood(sample, family, roles, selected, kind)
-    elif has_ample_rows(design.base, family, roles):
+    elif not short and not has_ample_rows(design.base, family, roles):
+        result = _with_ridge(design, roles, found, level, kind)
+    elif short and ROWS_FOR_CONDITIONAL * design.live > _rarer_rows(design.base, family):
+        controls = _with_faint(design.base, roles, selected, level)
+        result = by_maximum_likelihood(sample, family, roles, controls, kind)
+    else:
         every = distinct_controls(sample, roles)
         result = by_maximum_likelihood(sample, family, roles, every, kind)
         changes = {"controls": selected, "rest": RidgeUse(every, 0, 0.0)}
-    else:
-        result = _with_ridge(design, roles, found, level, kind)
     steps = found.steps(roles, sample.layout)
     return result._replace(effect=replace(result.effect, steps=steps, **changes))

@@ -41,11 +41,18 @@ class Quadratic(StandardizedDesign):
     """
 
     def __init__(
-        self, working: Sample, keep: Ints, cols: Ints, inverse: Floats, dense: bool = False
+        self,
+        working: Sample,
+        keep: Ints,
+        cols: Ints,
+        inverse: Floats,
+        dense: bool = False,
+        by_gram: bool | None = None,
     ) -> None:
         self.root = float(working.transform.weight_scale**-0.5)
         target = LinearCombination(positions([working.y]), np.array([self.root]))
         super().__init__(working, keep, cols, dense=dense, target=target)
+        self.by_gram = self.by_gram if by_gram is None else by_gram
         self.inverse = inverse * self.root * (self.rms > 0)
 
 
@@ -97,10 +104,16 @@ class LikelihoodDesign(StandardizedDesign):
         self.rows, self.null = maximum_likelihood(sample, family, keep)
         self.keep: Ints
         super().__init__(self.rows.sample, keep, cols, standardize)
-        self.by_gram, self.screened = False, not self.sample.holds_gram
+        # A path works on the columns that are likely to enter, if the others are cheap to check.
+        plain = sample.rows.in_memory and not sample.rows.sparse and not sample.layout.effects
+        self.by_gram, self.screened = (
+            False,
+            not self.sample.holds_gram or (plain and len(cols) > 50),
+        )
 
     def quadratic(self, working: Sample, dense: bool = False) -> Quadratic:
-        return Quadratic(working, self.keep, self.cols, self.inverse, dense)
+        by_gram = False if self.screened and not dense else None
+        return Quadratic(working, self.keep, self.cols, self.inverse, dense, by_gram)
 
     def expansion(self, index: LinearIndex) -> Quadratic:
         return self.quadratic(working_sample(self.base, self.family, index))

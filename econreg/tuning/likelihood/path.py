@@ -25,7 +25,7 @@ from econreg.typing import Bools, Floats, Ints
 
 #: The error left in the index, as a root mean square: of a fit that is reported, and of one that is
 #: only scored. A held-out deviance is off by far less than the second.
-EXACT, SCORED = 1e-11, 1e-5
+EXACT, SCORED = 1e-11, 1e-4
 
 #: A block's Cholesky factors, and its effects, may take this many numbers.
 MOST_NUMBERS = 10_000_000
@@ -39,20 +39,18 @@ class _Block:
         at: Floats, start: Floats,
     ) -> None:  # fmt: skip
         sample, p, k = design.base, len(members), len(design.keep)
-        self.inverse, self.space = (
-            design.inverse[members],
-            Coordinates(sample, design.keep, design.cols),
-        )
+        self.inverse = design.inverse[members]
+        self.space = Coordinates(sample, design.keep, design.cols)
         self.places = np.append(members, np.arange(len(design.cols), len(at)))
         if p < len(design.cols):
             narrow = sample.narrowed(positions(design.cols[members], design.keep))
             self.space = Coordinates(narrow, p + np.arange(k), np.arange(p))
-        self.hessian = Hessian(self.space, design.family, self.inverse, at[self.places])
+        sparse = isinstance(penalty, LassoPenalty)
+        self.hessian = Hessian(self.space, design.family, self.inverse, at[self.places], sparse)
         self.solver: RepeatedL1 | RepeatedRidge
-        if isinstance(penalty, LassoPenalty):
+        if sparse:
             problem, ridge = self.hessian.problem, getattr(penalty, "lam2", 0.0)
-            if not isinstance(problem, Gram):
-                problem = Gram(problem.cross(np.arange(p)), problem.c, problem.yy)
+            assert isinstance(problem, Gram)
             self.solver = RepeatedL1(
                 problem, weights[members], ridge, start[members] * reciprocal(self.inverse)
             )
@@ -94,80 +92,89 @@ class _Block:
         return solved, max(ratios)
 
 
-def _all_gradients(design: LikelihoodDesign, block: _Block, fits: Floats) -> Floats:
-    """The gradient of every penalized column, at fits whose unpenalized terms are solved."""
-    problem, chunk = design.linear_problem, block.space.sample.whole()
-    assert isinstance(problem, Columns)
-    index = block.space.index(fits[:, block.places])(chunk) + chunk.offset[:, None]
-    resid = design.family.residuals(chunk.outcome, index)
-    return problem.back(resid.T * (chunk.root / np.sqrt(len(chunk))))
+class _Follower:
+    """The last two solutions, whose levels and gradients foretell the next block."""
 
+    def __init__(self, design: LikelihoodDesign, penalty: Penalty, lams: Floats) -> None:
+        self.design, self.penalty, problem = design, penalty, design.problem
+        self.space = Coordinates(design.base, design.keep, design.cols)
+        _, weights, ridges = parts(problem, penalty, lams)
+        self.weights = weights if ridges.any() else first_of_twins(problem, weights)
+        self.sparse = isinstance(penalty, LassoPenalty)
+        top = 2 * np.max(np.abs(problem.c) / self.weights, initial=0.0) if self.sparse else np.inf
+        self.levels = np.array([np.inf, top])
+        self.fits = np.tile(self.space.of(design.null.index), (2, 1))
+        self.gradients = np.tile(problem.c, (2, 1)) if self.sparse and design.screened else None
+        self.size = 8.0
 
-def _likely(gradients: Floats, lams: Floats, weights: Floats) -> Bools:
-    return (np.abs(gradients) > ENTRY_PRESSURE * lams[:, None] / 2 * weights).any(axis=0)
+    def _likely(self, gradients: Floats, lams: Floats, share: float = ENTRY_PRESSURE) -> Bools:
+        return np.abs(gradients) > share * np.outer(lams / 2, self.weights)
+
+    def _all_gradients(self, block: _Block, fits: Floats) -> Floats:
+        """The gradient of every penalized column, at fits whose unpenalized terms are solved."""
+        problem, chunk = self.design.linear_problem, block.space.sample.unabsorbed.whole()
+        assert isinstance(problem, Columns)
+        index = block.space.index(fits[:, block.places])(chunk) + chunk.offset[:, None]
+        resid = self.design.family.residuals(chunk.outcome, index)
+        return problem.back(resid.T * (chunk.root / np.sqrt(len(chunk))))
+
+    def _block(self, lams: Floats, tolerance: float) -> Floats:
+        """The leading fits of a block: none, if its steps do not converge."""
+        (before, last), p = self.levels, len(self.weights)
+        ahead = (last - lams) / (before - last) if before < np.inf else 0 * lams
+        ahead = np.minimum(ahead, 2.0 * np.arange(1, len(lams) + 1))[:, None]
+        guesses, inside = self.fits[1] + ahead * (self.fits[1] - self.fits[0]), np.ones(p, bool)
+        if (gradients := self.gradients) is not None:
+            expected = gradients[1] + ahead[-1:] * (gradients[1] - gradients[0])
+            inside = self._likely(expected, lams[-1:])[0] | self.fits[:, :p].any(axis=0)
+        while True:
+            inside |= inside.mean() > 0.7  # so few are left out that checking them costs more
+            members, middle = np.flatnonzero(inside), guesses[len(guesses) // 2]
+            block = _Block(self.design, self.penalty, self.weights, members, middle, self.fits[1])
+            solved, ratio = block.solve(guesses, lams, tolerance)
+            if gradients is None or inside.all() or not len(solved):
+                self.gradients = None if inside.all() else gradients
+                break
+            found = self._all_gradients(block, solved)
+            missed = (self._likely(found, lams[: len(solved)], 1.0) & ~inside).any(axis=1)
+            if count := int(np.append(missed, True).argmax()):
+                solved, self.gradients = solved[:count], np.vstack([gradients, found[:count]])[-2:]
+                break
+            inside |= self._likely(found, lams[: len(solved)]).any(axis=0)
+            guesses[: len(solved)] = solved
+        self.size *= 2 if ratio < 0.15 else 1 if ratio < 0.35 else 0.6
+        return solved
+
+    def advance(self, lams: Floats, tolerance: float) -> Floats:
+        """The fits at one or more of the first of ``lams``."""
+        width = len(self.weights)
+        if self.gradients is not None:
+            width = np.count_nonzero(self.fits[1, :width]) + 200
+        room = MOST_NUMBERS // (self.sparse * width**2 + self.fits.shape[1])
+        self.size = min(max(self.size, 2.0), 64.0)
+        some, solved = lams[: max(min(int(self.size), room), 1)], self.fits[:0]
+        if some[0] > 0:
+            with suppress(ConvergenceError):  # the damped loop decides that
+                solved = self._block(some[some > 0], tolerance)
+        if not len(solved):
+            fit = self.design.solve(self.penalty, lams[0], self.space.index(self.fits[1]))
+            solved, self.size = self.space.of(fit.fitted)[None], self.size / 2
+        self.fits = np.vstack([self.fits, solved[-2:]])[-2:]
+        self.levels = np.append(self.levels, lams[: len(solved)])[-2:]
+        return solved
 
 
 def follow(
     design: LikelihoodDesign, penalty: Penalty, lams: Floats, tolerance: float = SCORED
 ) -> Iterator[Floats]:
     """The fits at falling ``lams``, a block at a time, in the design's `Coordinates`."""
-    space, p = Coordinates(design.base, design.keep, design.cols), len(design.cols)
-    _, weights, ridges = parts(design.problem, penalty, lams)
-    sparse, every = isinstance(penalty, LassoPenalty), np.arange(p)
-    if not ridges.any():
-        weights = first_of_twins(design.problem, weights)
-    top = 2 * np.max(np.abs(design.problem.c) / weights, initial=0.0) if sparse else np.inf
-    screened = sparse and design.screened
-    # The last two solutions, with their levels and gradients, foretell the next.
-    known, levels = np.tile(space.of(design.null.index), (2, 1)), np.array([np.inf, top])
-    gradients, forced = np.tile(design.problem.c, (2, 1)), np.zeros(p, bool)
-    done, size = int(np.count_nonzero(lams >= top)) if design.live else len(lams), 8.0
+    follower = _Follower(design, penalty, lams)
+    done = int(np.count_nonzero(lams >= follower.levels[1])) if design.live else len(lams)
     if done:
-        yield np.tile(known[0], (done, 1))
+        yield np.tile(follower.fits[0], (done, 1))
     while done < len(lams):
-        room = (np.count_nonzero(known[1, :p]) + 200 if screened else p * sparse) ** 2 + len(
-            known[1]
-        )
-        some = lams[done : done + max(min(int(size), MOST_NUMBERS // room), 1)]
-        some, solved, members, ratio = some[some > 0], known[:0], every, 1.0
-        if len(some):
-            ahead = (
-                np.minimum(
-                    (levels[1] - some) / (levels[0] - levels[1]), 2.0 * np.arange(1, len(some) + 1)
-                )
-                if np.isfinite(levels[0])
-                else 0 * some
-            )
-            guesses = known[1] + np.outer(ahead, known[1] - known[0])
-            if screened:
-                expected = gradients[1] + ahead[-1:, None] * (gradients[1] - gradients[0])
-                members = np.flatnonzero(
-                    _likely(expected, some[-1:], weights) | forced | known[:, :p].any(axis=0)
-                )
-            with suppress(ConvergenceError):  # the damped loop below decides that
-                block = _Block(design, penalty, weights, members, guesses[len(some) // 2], known[1])
-                solved, ratio = block.solve(guesses, some, tolerance)
-        found = gradients[:0]
-        if screened and len(solved):
-            found = _all_gradients(design, block, solved)
-            outside = np.abs(found) > some[: len(solved), None] / 2 * weights
-            outside[:, members] = False
-            forced = _likely(found, some[: len(solved)], weights) & outside.any()
-            count = int(np.append(outside.any(axis=1), True).argmax())
-            if not count:
-                continue
-            solved, found = solved[:count], found[:count]
-        if not len(solved):
-            start = space.index(known[1])
-            solved = space.of(design.solve(penalty, lams[done], start).fitted)[None]
-        size = min(max(size * (2 if ratio < 0.15 else 1 if ratio < 0.35 else 0.6), 2), 64)
-        known, gradients = (
-            np.vstack([known, solved[-2:]])[-2:],
-            np.vstack([gradients, found[-2:]])[-2:],
-        )
-        levels = np.append(levels, lams[done : done + len(solved)])[-2:]
+        yield (solved := follower.advance(lams[done:], tolerance))
         done += len(solved)
-        yield solved
 
 
 def exact_path(design: LikelihoodDesign, penalty: Penalty, lams: Floats) -> tuple[Path, Floats]:

@@ -63,10 +63,10 @@ class Hessian:
     """The expansion of the deviance about the fit ``at``, whose ``problem`` the solvers take."""
 
     def __init__(
-        self, space: Coordinates, family: BoundedFamily, inverse: Floats, at: Floats
+        self, space: Coordinates, family: BoundedFamily, inverse: Floats, at: Floats, by_gram: bool
     ) -> None:
         self.family, working = family, working_sample(space.sample, family, space.index(at))
-        self.quadratic = Quadratic(working, space.keep, space.cols, inverse, dense=True)
+        self.quadratic = Quadratic(working, space.keep, space.cols, inverse, True, by_gram or None)
         self.problem: Problem = self.quadratic.problem
 
     @staticmethod
@@ -78,7 +78,7 @@ class Hessian:
         slopes, constant, effects = space.split(fits)
         slopes, offset = np.ascontiguousarray(slopes), bool(space.sample.layout.offset)
         effects = tuple(np.ascontiguousarray(-table) for table in effects)
-        combos, width = LinearCombination(cols, slopes), 4 * (len(cols) + 2 * len(fits))
+        combos, width = LinearCombination(cols, slopes), 2 * (len(cols) + 2 * len(fits))
         if space.sample.rows.sparse:  # each chunk costs a product for every column
             width = min(space.sample.width(cols) + len(fits), 100_000 // (len(cols) + 1))
 
@@ -94,7 +94,7 @@ class Hessian:
             return products, chunk.weights @ resid, *level_sums(chunk, resid, sizes)
 
         with np.errstate(over="ignore", invalid="ignore"):
-            products, totals, *by_level = space.sample.reduce(sums, width)
+            products, totals, *by_level = space.sample.unabsorbed.reduce(sums, width)
         return products, totals, tuple(by_level)
 
     def gradients(self, space: Coordinates, fits: Floats) -> tuple[Floats, Floats, Floats]:
