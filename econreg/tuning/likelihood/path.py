@@ -16,7 +16,7 @@ from econreg.errors import ConvergenceError
 from econreg.estimators.l1 import LassoPenalty
 from econreg.estimators.penalty import Path, Penalty
 from econreg.sample.transform import positions
-from econreg.solvers.l1 import ENTRY_PRESSURE, KKT_TOLERANCE, first_of_twins
+from econreg.solvers.l1 import KKT_TOLERANCE, first_of_twins
 from econreg.solvers.problem import Columns, Gram, reciprocal
 from econreg.solvers.repeated import RepeatedL1, RepeatedRidge
 from econreg.tuning.likelihood.design import LikelihoodDesign, parts
@@ -26,6 +26,9 @@ from econreg.typing import Bools, Floats, Ints
 #: The error left in the index, as a root mean square: of a fit that is reported, and of one that is
 #: only scored. A held-out deviance is off by far less than the second.
 EXACT, SCORED = 1e-11, 1e-4
+
+#: A column joins a block if its gradient is expected to reach this share of its penalty.
+LIKELY = 0.93
 
 #: A block's Cholesky factors, and its effects, may take this many numbers.
 MOST_NUMBERS = 10_000_000
@@ -107,7 +110,7 @@ class _Follower:
         self.gradients = np.tile(problem.c, (2, 1)) if self.sparse and design.screened else None
         self.size = 8.0
 
-    def _likely(self, gradients: Floats, lams: Floats, share: float = ENTRY_PRESSURE) -> Bools:
+    def _likely(self, gradients: Floats, lams: Floats, share: float = LIKELY) -> Bools:
         return np.abs(gradients) > share * np.outer(lams / 2, self.weights)
 
     def _all_gradients(self, block: _Block, fits: Floats) -> Floats:
@@ -125,8 +128,11 @@ class _Follower:
         ahead = np.minimum(ahead, 2.0 * np.arange(1, len(lams) + 1))[:, None]
         guesses, inside = self.fits[1] + ahead * (self.fits[1] - self.fits[0]), np.ones(p, bool)
         if (gradients := self.gradients) is not None:
-            expected = gradients[1] + ahead[-1:] * (gradients[1] - gradients[0])
-            inside = self._likely(expected, lams[-1:])[0] | self.fits[:, :p].any(axis=0)
+            used = self.fits[:, :p].any(axis=0)
+            likely = self._likely(gradients[1] + ahead * (gradients[1] - gradients[0]), lams) | used
+            # Looking far ahead admits many columns that will not enter, at the square of the cost.
+            count = max(np.count_nonzero(likely.sum(axis=1) <= 1.3 * used.sum() + 150), 1)
+            inside, lams, guesses = likely[count - 1], lams[:count], guesses[:count]
         while True:
             inside |= inside.mean() > 0.7  # so few are left out that checking them costs more
             members, middle = np.flatnonzero(inside), guesses[len(guesses) // 2]
