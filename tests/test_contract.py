@@ -123,3 +123,17 @@ def test_models_of_a_binary_treatment_keep_the_contract(case, firms):
     for sample in SAMPLES:
         test_a_fit_changes_nothing_and_can_be_repeated(case, firms.copy(), sample)
         test_predict_gives_the_fitted_values(case, firms.copy(), sample)
+
+
+@pytest.mark.parametrize("kind", [er.Lasso, er.Ridge, er.ElasticNet, er.DoubleLasso])
+@pytest.mark.parametrize("family", ["logit", "poisson"])
+def test_models_with_a_family_keep_the_contract(kind, family, firms, monkeypatch):
+    firms = firms.assign(y=(firms.y > firms.y.median()) * 1.0)
+    own, options = OPTIONS[kind]
+    levels = {} if kind is er.DoubleLasso else {"lam": 0.05}
+    monkeypatch.setitem(OPTIONS, kind, (own | {"family": family}, options | levels))
+    case = Case(kind, arrays=True)
+    assert_series_equal(case.fit(firms).params, Case(kind).fit(firms).params, rtol=1e-7)
+    test_bad_options_are_named(case, firms)
+    test_a_fit_changes_nothing_and_can_be_repeated(case, firms.copy(), next(iter(SAMPLES)))
+    test_predict_gives_the_fitted_values(case, firms.copy(), next(iter(SAMPLES)))

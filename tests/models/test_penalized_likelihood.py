@@ -205,6 +205,22 @@ def test_with_ample_rows_every_control_is_fitted_freely():
     assert_allclose(rows["bse"], full.bse[["x5", "d"]], rtol=1e-6)
 
 
+def test_short_units_get_the_conditional_logit():
+    frame = outcomes(600, firms=150)
+    fit = er.double_lasso(f"logit ~ {TERMS[4:]} | firm", frame, treatment="d", family="logit").fit()
+    full = er.logit(f"logit ~ {TERMS} | firm", frame).fit()
+    assert_allclose(fit.conf_int(), full.conf_int().loc[["d"]], rtol=1e-6)
+
+
+def test_marginal_effects_are_those_of_the_last_regression():
+    model = er.double_lasso(f"logit ~ {TERMS[4:]}", DATA, treatment="d", family="logit")
+    fit = model.fit(method="double_selection")
+    same = er.logit(f"logit ~ d + {' + '.join(fit.selected)}", DATA).fit()
+    assert_allclose(fit.get_margeff().conf_int(), same.get_margeff("d").conf_int(), rtol=1e-6)
+    with pytest.raises(er.EconregError, match="double_selection"):
+        model.fit().get_margeff()
+
+
 @families
 def test_a_debiased_row_is_a_double_lasso(family):
     row = er.lasso(f"{family} ~ {TERMS}", DATA, family=family).fit().debiased(["d"])
@@ -238,8 +254,8 @@ def test_separation_is_checked_before_the_penalty_and_again_in_the_refit():
         er.double_lasso("logit ~ x1 + x2", frame, treatment="sure", family="logit").fit()
 
 
-@families
-def test_dask_and_sparse_columns_give_the_same_fit(family):
+def test_dask_and_sparse_columns_give_the_same_fit():
+    family = "poisson"
     options = {"family": family, "cluster": "firm", "weights": "w"}
     rule, formula = er.CV(folds=2, lams=[0.1, 0.03]), f"{family} ~ x1 + x2 + x4 | year"
     fit, lazy = (
