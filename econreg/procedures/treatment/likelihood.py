@@ -25,7 +25,7 @@ from econreg.estimators.newton import newton, width_of, working_sample
 from econreg.estimators.spectral import RidgePenalty
 from econreg.inference.cov_types import CovType
 from econreg.inference.regression import Regression
-from econreg.procedures.likelihood.conditional import short_units
+from econreg.procedures.likelihood.conditional import FEW_ROWS, unit_effect
 from econreg.procedures.likelihood.fit import LikelihoodFit, fit_likelihood
 from econreg.procedures.likelihood.incidental import GivenSlopes, effect_variance
 from econreg.procedures.treatment.controls import (
@@ -253,7 +253,9 @@ def likelihood_effect(
     found = _select(design, roles, level)
     selected, changes = found.controls(roles), {}
     # The bias of a short unit's effect is too large to expand, and needs the conditional logit.
-    short = family is LOGIT and bool(sample.layout.effects) and short_units(design.base) is not None
+    levels = max(design.base.layout.effects.values(), default=0)
+    short = family is LOGIT and design.base.nobs < FEW_ROWS * levels
+    short = short and unit_effect(design.base) is not None
     if method == "double_selection":
         result = by_maximum_likelihood(sample, family, roles, selected, kind)
     elif not short and not has_ample_rows(design.base, family, roles):
