@@ -223,8 +223,8 @@ class NormalEquations:
         rng, each = np.random.default_rng(0), range(len(self.mass))
         given = [rng.standard_normal((len(mass), 1)) for mass in self.mass]
         for _ in range(2):  # the second round removes the error of the first
-            found = self.solve([sum(self.block(a, b) @ given[b] for b in each) for a in each])
-            given = list(map(np.subtract, given, found))
+            sums = [np.sum([self.block(a, b) @ given[b] for b in each], axis=0) for a in each]
+            given = list(map(np.subtract, given, self.solve(sums)))
         return tuple(table[:, 0] for table in given)
 
     def _plain_pairs(self) -> list[tuple[int, int]]:
