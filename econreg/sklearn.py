@@ -301,7 +301,9 @@ class Classifier(ClassifierMixin, _Adapter):
                 "for more than two, wrap this in scikit-learn's OneVsRestClassifier."
             )
         try:
-            slopes, constant = self._fit_model(kind, X, codes * 1.0, sample_weight, family="logit")
+            slopes, constant = self._fit_model(
+                kind, X, codes.astype(float), sample_weight, family="logit"
+            )
         except SeparationError as error:
             raise SeparationError(f"The classes cannot be fitted. {error}") from None
         self.coef_, self.intercept_ = slopes[None], np.array([constant])

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -45,8 +46,8 @@ def fold_deviances(origin: Origin, scheme: Scheme, which: int) -> Floats:
     # Every model is scored on the same rows, so a level that only this one loses keeps a value.
     pairs = zip(own.effects, null.effects, strict=True)
     effects = tuple(np.column_stack([np.where(np.isnan(a), b, a), b]) for a, b in pairs)
-    constants = np.array([own.constant, null.constant])
+    constants: Any = np.array([own.constant, null.constant])
     both = replace(
         own, slopes=stack([own.slopes, null.slopes]), constant=constants, effects=effects
-    )  # type: ignore[arg-type]
+    )
     return np.append(*split.deviance(both))

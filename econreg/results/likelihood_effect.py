@@ -65,7 +65,7 @@ class DoubleLassoLikelihoodResults(
         found = likelihood_effect(sample, family, sample.layout.roles, method, *settings)
         effect, estimates = found.effect, found.effect.estimates
         fit, likelihood = record_likelihood(
-            _rows_of(found, family, kind), found.rows, family, found.index,
+            _rows_of(found, family, kind), found.rows, family, found.fitted,
             f"Double-lasso {family.phrase}", estimates.names, estimates.values, data.offset_coder,
             found.identification.directions,
         )  # fmt: skip
@@ -183,7 +183,7 @@ def _rows_of(found: LikelihoodEffect, family: BoundedFamily, kind: CovType) -> F
     sample = found.rows.sample
     roles = sample.layout.roles
     tested = union(roles.keep, roles.treatment, found.effect.controls)
-    tests = IndexTests(sample, family, tested, found.index, kind)
+    tests = IndexTests(sample, family, tested, found.fitted, kind)
     return FittedRows(sample, tests.resid, tests)
 
 

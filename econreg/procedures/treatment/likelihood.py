@@ -12,7 +12,7 @@ step's second-order bias is taken off. The constants were chosen by simulation.
 from __future__ import annotations
 
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -71,7 +71,7 @@ class LikelihoodEffect(NamedTuple):
 
     effect: Effect
     rows: Unseparated
-    index: LinearIndex
+    fitted: LinearIndex
     identification: Identification
     fit: LikelihoodFit | None = None
 
@@ -235,7 +235,7 @@ def _with_ridge(
     start = replace(
         pilot,
         slopes=slopes,
-        constant=pilot.constant + working.transform.centre[roles.treatment] @ moved,
+        constant=pilot.constant + float(working.transform.centre[roles.treatment] @ moved),
     )
     index = newton(own.base, own.family, GivenSlopes(slopes), start).index
     return LikelihoodEffect(effect, own.rows, index, own.identification)
@@ -251,7 +251,7 @@ def likelihood_effect(
     design = LikelihoodDesign(sample, family, given, roles.controls, standardize)
     _check_finite(design.rows, design.identification, given, roles.treatment)
     found = _select(design, roles, level)
-    selected, changes = found.controls(roles), {}
+    selected, changes = found.controls(roles), dict[str, Any]()
     # The bias of a short unit's effect is too large to expand, and needs the conditional logit.
     levels = max(design.base.layout.effects.values(), default=0)
     short = family is LOGIT and design.base.nobs < FEW_ROWS * levels

@@ -51,7 +51,8 @@ def _variants(
         if own in rules:
             own += " (as fitted)"
     variants: dict[str, tuple[Method, Level]] = {}
-    for each in (method, *(METHODS if family else (*WHOLE_SAMPLE, CrossFit()))):
+    others: tuple[Method, ...] = METHODS if family else (*WHOLE_SAMPLE, CrossFit())
+    for each in (method, *others):
         variants.setdefault(f"{describe_method(each)}, {own}", (each, level))
     for name, rule in rules.items():
         variants.setdefault(f"double selection, {name}", ("double_selection", rule))

@@ -119,7 +119,7 @@ class LikelihoodDesign(StandardizedDesign):
         return self.quadratic(working_sample(self.base, self.family, index))
 
     @lazy
-    def problem(self) -> Problem:  # type: ignore[override]
+    def problem(self) -> Problem:
         return self.quadratic(self.null.working).problem
 
     @lazy

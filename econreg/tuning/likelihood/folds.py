@@ -63,7 +63,7 @@ class Split:
         sizes, outside = list(sample.layout.effects.values()), self._outside
 
         def counts(chunk: Chunk) -> tuple[Totals, ...]:
-            held = 1.0 - outside(chunk)[:, None]
+            held = (~outside(chunk))[:, None].astype(float)
             return tuple(Totals(chunk.effect(f), held, size) for f, size in enumerate(sizes))
 
         pairs = zip(sample.reduce(counts, 4) if sizes else (), self.training.levels, strict=True)
@@ -131,7 +131,7 @@ def splits(sample: Sample, rule: CV) -> list[tuple[Grouping, Bools, Bools]]:
 
 
 def _cell_counts(cells: Grouping, chunk: Chunk) -> Floats:
-    return np.bincount(cells.codes(chunk) + 1, minlength=cells.size + 1)[1:] * 1.0
+    return np.bincount(cells.codes(chunk) + 1, minlength=cells.size + 1)[1:].astype(float)
 
 
 def held_out_deviance(design: LikelihoodDesign, rule: CV) -> Scorer:

@@ -131,7 +131,7 @@ class _Follower:
             used = self.fits[:, :p].any(axis=0)
             likely = self._likely(gradients[1] + ahead * (gradients[1] - gradients[0]), lams) | used
             # Looking far ahead admits many columns that will not enter, at the square of the cost.
-            count = max(np.count_nonzero(likely.sum(axis=1) <= 1.3 * used.sum() + 150), 1)
+            count = max(int(np.sum(likely.sum(axis=1) <= 1.3 * used.sum() + 150)), 1)
             inside, lams, guesses = likely[count - 1], lams[:count], guesses[:count]
         while True:
             inside |= inside.mean() > 0.7  # so few are left out that checking them costs more
@@ -155,7 +155,7 @@ class _Follower:
         """The fits at one or more of the first of ``lams``."""
         width = len(self.weights)
         if self.gradients is not None:
-            width = np.count_nonzero(self.fits[1, :width]) + 200
+            width = int(np.count_nonzero(self.fits[1, :width])) + 200
         room = MOST_NUMBERS // (self.sparse * width**2 + self.fits.shape[1])
         self.size = min(max(self.size, 2.0), 64.0)
         some, solved = lams[: max(min(int(self.size), room), 1)], self.fits[:0]

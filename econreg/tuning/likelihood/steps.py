@@ -56,7 +56,7 @@ class Coordinates:
         used = np.flatnonzero(slopes if fits.ndim == 1 else slopes.any(axis=1))
         cols, coefs = self.regressors[used], slopes[used]
         constant = constant - self.sample.transform.centre[cols] @ coefs
-        return LinearIndex(LinearCombination(cols, coefs), constant, effects)
+        return LinearIndex(LinearCombination(cols, coefs), constant, effects)  # type: ignore[arg-type]
 
 
 class Hessian:
