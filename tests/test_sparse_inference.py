@@ -109,6 +109,34 @@ def test_a_treatment_that_rests_partly_on_one_cluster(compare, kind, share):
     compare(numbers)
 
 
+@pytest.mark.parametrize("effects", ["", "| state", "| firm"])
+@pytest.mark.parametrize("kind", ["WCR31", "WCR11"])
+def test_wild_bootstrap(compare, effects, kind):
+    def numbers():
+        fit = er.ols(f"y ~ {TERMS} {effects}", DATA, cluster="state", weights="w").fit()
+        test = fit.wild_bootstrap("d", value=1.0, kind=kind)
+        return test.statistic, test.pvalue, np.round(test.conf_int(), 5)
+
+    compare(numbers)
+
+
+@pytest.mark.parametrize("effects", ["", "| firm"])
+def test_very_small_clusters(compare, effects):
+    def numbers():
+        formula = f"y ~ d + year + I(year**2) + C(job) + C(state):C(educ):C(year > 1999) {effects}"
+        return [er.ols(formula, DATA, cluster=DATA.index // 2).fit(cov_type="CR1").bse[1:]]
+
+    compare(numbers)
+
+
+def test_predictions_and_robust_reset(compare):
+    def numbers():
+        fit = er.ols("y ~ d + C(job) + C(state)*C(educ)", DATA[:-1]).fit()
+        return fit.get_prediction().summary_frame(), fit.reset_test(cov_type="HC1").statistic
+
+    compare(numbers)
+
+
 def test_light_clusters(compare, thresholds):
     thresholds(LARGE_SAMPLE=0, LIGHT=0.15)
 

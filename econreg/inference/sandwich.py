@@ -9,10 +9,14 @@ import numpy as np
 from econreg.inference.cov_types import CovType
 from econreg.inference.regression import Regression
 from econreg.sample.cluster_sums import Grouping, clusterings, sum_column_scores, sum_scores
+from econreg.sample.combinations import summed_square
 from econreg.sample.sample import Sample
-from econreg.sample.transform import Chunk, LinearCombination
+from econreg.sample.transform import Chunk, LinearCombination, indicators
 from econreg.solvers.products import product, square
 from econreg.typing import Floats
+
+#: In groups of fewer rows than this, on average, the sums of sparse rows are sparse too.
+FEW_ROWS = 50
 
 
 def score_sums(
@@ -40,6 +44,10 @@ def _sparse_meat(regression: Regression, groups: Grouping | None) -> Floats:
     q = LinearCombination(cols, coefs[:, : len(regression.contrast)])
     if groups is None:
         return sample.combined_products(q, lambda chunk: chunk.combine(resid))
+    if sample.rows.in_memory and groups.size * FEW_ROWS > sample.nobs:
+        whole = sample.whole()
+        scores = indicators(groups.codes(whole), groups.size, whole.combine(resid))
+        return summed_square(whole, q, scores)
     factors = LinearCombination(cols, coefs[:, -1:])
     return sum_column_scores(
         sample, cols, factors, lambda sums: square(product(sums, q.coefs)), [groups]

@@ -229,9 +229,10 @@ class SpecificationTests:
         def columns(chunk: Chunk) -> Floats:
             index = Columns.of(chunk, fit.cols).times(fit.coefs, centred=True) / spread
             powers = np.vander(index, power + 1, increasing=True)[:, 1:]
-            return np.hstack([chunk.centred(beside), powers, chunk.centred(y)])
+            return np.hstack([powers, chunk.centred(y)])
 
-        derived = sample.derive(columns, [""] * (len(beside) + power), len(self.cols) + power)
+        names, width = [""] * (len(beside) + power), sample.width(self.cols) + power
+        derived = sample.derive(columns, names, width, beside)
         floor = np.append(sample.floor[beside], np.full(power, 1e-8 * np.sqrt(sample.nobs)))
         derived.floor[:-1] += np.append(floor, sample.floor[sample.y])
         return least_squares(derived, np.arange(derived.y)), spread

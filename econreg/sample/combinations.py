@@ -2,51 +2,77 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import cast
 
 import numpy as np
 
 from econreg.lazy import lazy
-from econreg.sample.passes import Totals, group_sums, total
+from econreg.sample.passes import CHUNK, Totals, group_sums, total
 from econreg.sample.sparse_chunk import SparseChunk
 from econreg.sample.square_factor import MAX_INFLATION
 from econreg.sample.transform import Chunk, LinearCombination, indicators
-from econreg.solvers.products import inner, mirror, product, times
-from econreg.typing import Floats, Ints
+from econreg.solvers.elimination import quickest
+from econreg.solvers.products import inner, mirror, product, square, times
+from econreg.typing import Floats, Ints, Sparse
 
 #: Up to this many combinations of sparse columns are as quickly written out.
 FEW_COMBINATIONS = 24
+
+
+def _transformed(
+    plain: Floats | Sparse, coefs: Floats, least: Floats | float,
+    written_out: Callable[[Floats], Iterable[tuple[Floats, Floats]]],
+) -> Floats:  # fmt: skip
+    """``C'Z'ZC``, from the cross-products ``plain`` of ``Z``.
+
+    That loses digits for a combination whose terms cancel, so those few are ``written_out`` after
+    all: piece by piece, their products with ``Z`` and with each other. A sum of squares below
+    ``least`` needs no more digits than one of that size.
+    """
+    half = product(plain, coefs) if isinstance(plain, np.ndarray) else plain @ coefs
+    products = product(coefs.T, half)
+    terms = np.einsum("i,ij,ij->j", plain.diagonal(), coefs, coefs)
+    unsure = np.flatnonzero(terms > MAX_INFLATION * np.maximum(products.diagonal(), least))
+    if len(unsure):
+        lines, among = total(written_out(coefs[:, unsure]))
+        lines = product(lines, coefs)
+        lines[:, unsure] = among
+        products[unsure], products[:, unsure] = lines, lines.T
+    mirror(products)
+    return products
 
 
 def combined_square(
     chunk: Chunk, combos: LinearCombination, weights: Floats | None = None,
     least: Floats | float = 0.0,
 ) -> Floats:  # fmt: skip
-    """``C'Z'WZC``, from the columns' own cross-products ``Z'WZ``.
+    """The cross-products of some combinations of a chunk's columns, under further weights."""
+    cols = combos.cols
 
-    That loses digits for a combination whose terms cancel, so those few are written out after all.
-    A sum of squares below ``least`` needs no more digits than one of that size.
-    """
-    cols, coefs = combos
-    plain = chunk.square(cols, weights)
-    products = product(coefs.T, product(plain, coefs))
-    terms = np.einsum("i,ij,ij->j", plain.diagonal(), coefs, coefs)
-    unsure = np.flatnonzero(terms > MAX_INFLATION * np.maximum(products.diagonal(), least))
-    if len(unsure):
-        some = LinearCombination(cols, coefs[:, unsure])
-
-        def written_out(rows: slice, piece: Chunk) -> tuple[Floats, Floats]:
+    def written_out(coefs: Floats) -> Iterator[tuple[Floats, Floats]]:
+        some = LinearCombination(cols, coefs)
+        for rows, piece in chunk.pieces(coefs.shape[1]):
             values = piece.combine(some)
             weighted = values if weights is None else values * weights[rows, None]
-            return piece.inner(weighted, cols), inner(weighted, values)
+            yield piece.inner(weighted, cols), inner(weighted, values)
 
-        lines, among = total(written_out(*each) for each in chunk.pieces(len(unsure)))
-        lines = product(lines, coefs)
-        lines[:, unsure] = among
-        products[unsure], products[:, unsure] = lines, lines.T
-    mirror(products)
-    return products
+    return _transformed(chunk.square(cols, weights), combos.coefs, least, written_out)
+
+
+def summed_square(chunk: Chunk, combos: LinearCombination, dummies: Sparse) -> Floats:
+    """The cross-products of ``dummies'ZC``, for groups so small that their sums are sparse."""
+    rows, turn = cast(SparseChunk, chunk).factored(combos)
+    sums = dummies.T.tocsr() @ rows
+
+    def written_out(coefs: Floats) -> Iterator[tuple[Floats, Floats]]:
+        step = max(CHUNK // coefs.shape[1], len(coefs))
+        for top in range(0, sums.shape[0], step):
+            values = (some := sums[top : top + step]) @ coefs
+            yield (some.T @ values).T, square(values)
+
+    return _transformed(quickest(sums.T.tocsr() @ sums), turn, 0.0, written_out)
 
 
 @dataclass(frozen=True)

@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
 from econreg.sample.mutation_guard import MutationGuard
 from econreg.typing import Bools, Floats, Ints, Sparse
@@ -47,6 +48,15 @@ def part_of(x: Floats | Sparse, rows: Any = None, cols: Ints | None = None) -> F
     if isinstance(x, np.ndarray):
         return np.ascontiguousarray(x[rows]) if cols is None else np.asfortranarray(x[:, cols])
     return x[rows] if cols is None else x[:, cols].sorted_indices()
+
+
+def joined(x: Floats | Sparse, cols: Ints, more: Floats) -> Floats | Sparse:
+    """Some columns of a block's ``x`` and then ``more``, in a form that a block can hold."""
+    if not len(cols):
+        return np.asfortranarray(more)
+    if isinstance(x, np.ndarray):
+        return np.hstack([x[:, cols], more])
+    return sparse.csr_array(sparse.hstack([part_of(x, cols=cols), sparse.csr_array(more)], "csr"))
 
 
 def add(left: Any, right: Any) -> Any:

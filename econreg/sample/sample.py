@@ -29,7 +29,7 @@ from econreg.sample.passes import (
     group_sums,
     total,
 )
-from econreg.sample.rows import Block, MemoryRows, Rows, mapped, part_of
+from econreg.sample.rows import Block, MemoryRows, Rows, joined, mapped, part_of
 from econreg.sample.sparse_chunk import chunk_of
 from econreg.sample.square_factor import SquareFactor
 from econreg.sample.transform import (
@@ -588,13 +588,19 @@ class Sample:
         prepared = self._as_prepared(self.transform, self.floor)._replace(gram=self._gram)
         return Sample(mapped(self.rows, change), self.layout, self.groups, self.absorber, prepared)
 
-    def derive(self, combos: Callable[[Chunk], Floats], names: Sequence[str], width: int) -> Sample:
-        """A sample of new columns, the outcome last, with these rows' weights and groups."""
+    def derive(
+        self, combos: Callable[[Chunk], Floats], names: Sequence[str], width: int,
+        beside: Sequence[int] | Ints = (),
+    ) -> Sample:  # fmt: skip
+        """A sample of new columns, the outcome last, with these rows' weights and groups.
+
+        The regressors ``beside`` come first, as they were given. Sparse ones stay sparse.
+        """
         values = self.mapping(combos, width)
 
         def change(old: Block) -> Block:
-            new = values(old)
-            return replace(old, x=np.asfortranarray(new[:, :-1]), y=new[:, -1].copy())
+            new, cols = values(old), positions(beside)
+            return replace(old, x=joined(old.x, cols, new[:, :-1]), y=new[:, -1].copy())
 
         return self._with_columns(change, names)
 

@@ -188,6 +188,18 @@ class SparseChunk(Chunk):
         self.weigh(self.demean(values, folded.effects))
         return values if combo.coefs.ndim == 2 else values[:, 0]
 
+    def factored(self, combo: LinearCombination) -> tuple[Sparse, Floats]:
+        """A sparse ``S`` and a small ``T`` whose product is some combinations of the columns."""
+        folded = self._folded(combo) or _Folded.of(self.transform, combo)
+        dense = np.column_stack([self.centred(folded.dense), np.ones(len(self))])
+        parts = self.block.x[self.places][:, folded.cols], sparse.csr_array(dense)
+        s = sparse.hstack(parts, "csr")
+        s.data *= self.root.repeat(np.diff(s.indptr))
+        if dummies := self.dummies([*map(len, folded.effects)]):
+            s = sparse.hstack([s, *dummies], "csr")
+        t = np.vstack([folded.coefs, -folded.constant, *(-table for table in folded.effects)])
+        return sparse.csr_array(s), t
+
     def row_squares(self, combo: LinearCombination) -> Floats:
         squares, unsure = np.zeros(len(self)), np.arange(len(self))
         if not self.transform.effects and (folded := self._folded(combo)):

@@ -83,6 +83,7 @@ def _cluster_sums(leverage: Leverage) -> tuple[Floats, Floats, Any]:
         return *found, sparse.csr_array(members, shape=(clusters.size, len(chunk))) @ dummies
 
     check_table(sample, clusters.size, len(cols))
+    leverage.check_held(clusters.size)
     columns, mass, links = sample.reduce(sums, sample.width(cols))
     return columns @ coefs, mass[:, 0], links
 

@@ -27,11 +27,7 @@ from econreg.inference.jackknife.absorbed import (
 from econreg.inference.jackknife.cluster_cells import Cells
 from econreg.inference.jackknife.crossing import CrossedClusters
 from econreg.inference.jackknife.rotation import Units, equivalent_rows, rotate
-from econreg.inference.jackknife.sparse_clusters import (
-    TOGETHER,
-    equivalent_sparse_rows,
-    iterated_units,
-)
+from econreg.inference.jackknife.sparse_clusters import sparse_units
 from econreg.inference.jackknife.strategy import Strategy
 from econreg.inference.regression import Regression
 from econreg.lazy import lazy
@@ -42,7 +38,6 @@ from econreg.sample.cluster_sums import (
     by_whole_groups,
     cell_products,
     check_table,
-    group_chunks,
 )
 from econreg.sample.combinations import RowSquares
 from econreg.sample.passes import Totals, total
@@ -160,6 +155,12 @@ class Leverage:
         columns = LinearCombination(self.regression.columns.cols, np.ascontiguousarray(coefs))
         return replace(self.read, columns=columns, fitted=self.fitted)
 
+    def check_held(self, rows: int) -> None:
+        """Refuse to write out so many rows of a design that fitted only because it is sparse."""
+        if self.sparse:
+            remedy = "Use cov_type='CR1', which needs no such table."
+            check_size(rows, self.width, "The table for the clusters' leverage", remedy)
+
     def largest_leverage(self) -> float:
         """The largest leverage below 1 in the heavy clusters, or a bound on it."""
         each = (
@@ -183,6 +184,8 @@ class Leverage:
                 self.heavy = [part.without(dominant) for part in self.heavy]
                 crossed[dominant] = True
         if crossed.any():
+            counts = self.sample.groups.counts[len(self.sample.layout.effects) + self.way]
+            self.check_held(int(np.minimum(counts, 2 * self.width) @ crossed))
             crossing = CrossedClusters(self.regression, self.way, self.power, self.strategy)
             self.projection = crossing.projection
             for units, cells in crossing.parts(crossed):
@@ -207,10 +210,8 @@ class Leverage:
             count = len(self.regression.contrast)
             iterated = wanted & (np.minimum(counts, width) > FAR_FEWER * (count or width))
             small, big = small & ~iterated, big[~iterated[big]]
-            held = int(counts @ small + width * len(big))
-            remedy = "Use cov_type='CR1', which needs no such table."
-            check_size(held, width, "The table of the clusters' leverages", remedy)
-            parts, big = self._of_sparse(np.flatnonzero(iterated), big, turn), big[:0]
+            self.check_held(int(counts @ small + width * len(big)))
+            parts, big = sparse_units(self.regression, clusters, iterated, big, turn), big[:0]
         if small.any():
             parts += by_whole_groups(sample, read.values, width, clusters, small, turn)
         if big.size:
@@ -225,24 +226,6 @@ class Leverage:
             spans = min(len(big), 1 + products.size // 200_000)
             parts += parallel.run(some, np.array_split(np.arange(len(big)), spans))
         return list(chain(*parts))
-
-    def _of_sparse(
-        self, iterated: Ints, others: Ints, turn: Callable[[Floats, Ints], list[Units]]
-    ) -> list[list[Units]]:
-        """The units of large clusters whose rows are sparse."""
-        assert self.clusters is not None
-        regression, numbers = self.regression, np.append(others, iterated)
-        chunks = dict(
-            zip(numbers, group_chunks(self.sample.whole(), self.clusters, numbers), strict=True)
-        )
-
-        def whole(number: int) -> list[Units]:
-            rows = equivalent_sparse_rows(regression, chunks[number])
-            return turn(rows, np.full(len(rows), number))
-
-        batches = (iterated[top : top + TOGETHER] for top in range(0, len(iterated), TOGETHER))
-        found = [iterated_units(regression, [chunks[g] for g in some], some) for some in batches]
-        return found + parallel.run(whole, others)
 
     def _pass_width(self, width: int) -> int:
         """The width of a pass that makes so many values of each row."""

@@ -8,22 +8,29 @@ and ``A``'s eigenvectors within that space serve as the cluster's rotated rows.
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from itertools import pairwise
+from typing import cast
 
 import numpy as np
 
+from econreg import parallel
 from econreg.inference.jackknife.absorbed import LEVERAGE_ONE
 from econreg.inference.jackknife.rotation import Units, equivalent_rows, inflation, principal_rows
 from econreg.inference.regression import Regression
+from econreg.sample.cluster_sums import Grouping, by_whole_groups, group_chunks
 from econreg.sample.combinations import combined_square
+from econreg.sample.passes import CHUNK
+from econreg.sample.sparse_chunk import SparseChunk
 from econreg.sample.transform import Chunk, LinearCombination
 from econreg.solvers.problem import reciprocal
 from econreg.solvers.products import product
-from econreg.typing import Floats, Ints
+from econreg.typing import Bools, Floats, Ints
 
 #: The error that is left in the equations ``(I - A) x = c``, relative to the length of ``x``.
 TOLERANCE = 1e-11
 
-#: So many clusters are iterated together, to share each product with ``Q``'s coefficients.
+#: Up to about so many clusters are iterated together, and share the products with ``T``.
 TOGETHER = 64
 
 
@@ -77,25 +84,47 @@ def _lanczos(
                 yield g, bases[g][:step], images[g]
 
 
-def iterated_units(regression: Regression, clusters: Sequence[Chunk], numbers: Ints) -> list[Units]:
-    """The units of some clusters, as far as the estimates' columns of ``Q`` can tell."""
-    (cols, coefs), count = regression.columns, len(regression.contrast)
-    q, parts = coefs[:, :-1], []
+def iterated_units(
+    regression: Regression, q: LinearCombination, chunk: Chunk, codes: Ints
+) -> list[Units]:
+    """The units of the clusters whose rows, sorted by their ``codes``, are in a chunk.
 
-    def sums(which: Sequence[int], slopes: Floats) -> Floats:
-        """For each cluster, ``Q_g'`` times its own combination of the columns."""
-        each = (
-            clusters[g].inner(clusters[g].combine(LinearCombination(cols, own[:, None])), cols)
-            for g, own in zip(which, slopes, strict=True)
-        )
-        return product(np.vstack(list(each)), q)
+    They are right only as far as the estimates' columns of ``Q`` can tell.
+    """
+    (rows, turn), resid = cast(SparseChunk, chunk).factored(q), chunk.combine(regression.resid)
+    numbers, starts = np.unique(codes, return_index=True)
+    spans = [slice(*ends) for ends in pairwise([*starts, len(codes)])]
+    clusters, parts = [rows[span] for span in spans], []
+    sums = [own.T @ resid[span] for own, span in zip(clusters, spans, strict=True)]
+    scores = product(np.array(sums), turn)
 
-    def times(which: Sequence[int], rows: Floats) -> Floats:
-        return sums(which, product(rows, q.T))
+    def times(which: Sequence[int], vectors: Floats) -> Floats:
+        pairs = zip(which, product(vectors, turn.T), strict=True)
+        return product(np.array([clusters[g].T @ (clusters[g] @ v) for g, v in pairs]), turn)
 
-    scores = sums(range(len(clusters)), np.tile(coefs[:, -1], (len(clusters), 1)))
-    for g, basis, images in _lanczos(times, len(clusters), count, q.shape[1]):
-        rows, h, _ = principal_rows(basis @ np.vstack([images, scores[g]]).T)
-        values = np.column_stack([rows[:, :-1] @ basis, rows[:, -1]])
+    count, width = len(regression.contrast), turn.shape[1]
+    for g, basis, images in _lanczos(times, len(clusters), count, width):
+        own, h, _ = principal_rows(basis @ np.vstack([images, scores[g]]).T)
+        values = np.column_stack([own[:, :-1] @ basis, own[:, -1]])
         parts.append(Units(values, h, np.full(len(h), numbers[g])))
     return parts
+
+
+def sparse_units(
+    regression: Regression, clusters: Grouping, iterated: Bools, others: Ints,
+    rotate: Callable[[Floats, Ints], list[Units]],
+) -> list[list[Units]]:  # fmt: skip
+    """The units of the ``iterated`` clusters, and by all their eigenvectors those of ``others``."""
+    sample, (cols, coefs) = regression.sample, regression.columns
+    q, whole = LinearCombination(cols, coefs[:, :-1]), sample.whole()
+
+    def one(pair: tuple[int, Chunk]) -> list[Units]:
+        rows = equivalent_sparse_rows(regression, pair[1])
+        return rotate(rows, np.full(len(rows), pair[0]))
+
+    found = parallel.run(one, zip(others, group_chunks(whole, clusters, others), strict=True))
+    if iterated.any():
+        width = CHUNK // (TOGETHER * sample.nobs // clusters.size)  # sizes the batches
+        some = partial(iterated_units, regression, q)
+        found += by_whole_groups(sample, lambda chunk: chunk, width, clusters, iterated, some)
+    return found

@@ -61,10 +61,10 @@ class IndexTests(SpecificationTests):
 
         def columns(chunk: Chunk) -> Floats:
             powers = np.vander(index(chunk), power + 1, increasing=True)[:, 1:]
-            return np.column_stack([chunk.raw(beside), powers, chunk.outcome])
+            return np.column_stack([powers, chunk.outcome])
 
         names = [str(k) for k in range(len(beside) + power)]
-        derived = sample.derive(columns, names, len(self.cols) + power)
+        derived = sample.derive(columns, names, sample.width(self.cols) + power, beside)
         layout = replace(derived.layout, bases=(), intercept_at=0, intercept_value=1.0)
         derived = Sample(derived.rows, layout, derived.groups, derived.absorber)
         return fit_likelihood(derived, self.family, np.arange(derived.y), self.bias_correction)
@@ -117,9 +117,10 @@ class IndexTests(SpecificationTests):
 
         def columns(chunk: Chunk) -> Floats:
             powers = np.vander(index(chunk), power + 1, increasing=True)[:, 2:]
-            return np.c_[chunk.centred(cols), powers, chunk.within(resid.cols) @ resid.coefs]
+            return np.c_[powers, chunk.combine(resid) / chunk.root]
 
-        derived = working.derive(columns, [""] * (len(cols) + power - 1), len(cols) + power)
+        names = [""] * (len(cols) + power - 1)
+        derived = working.derive(columns, names, working.width(cols) + power, cols)
         floor = np.append(working.floor[cols], np.full(power - 1, 1e-8 * np.sqrt(working.nobs)))
         derived.floor[: derived.y] += floor
         step = least_squares(derived, np.arange(derived.y))

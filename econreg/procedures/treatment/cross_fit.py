@@ -16,7 +16,7 @@ from econreg.inference.estimates import Estimates
 from econreg.inference.regression import Regression, intercept
 from econreg.procedures.treatment.learners import Learners
 from econreg.procedures.treatment.two_stage import regress_residuals
-from econreg.sample.cluster_sums import Grouping, cell_products
+from econreg.sample.cluster_sums import Grouping, column_products
 from econreg.sample.column_factor import ColumnFactor
 from econreg.sample.folds import given_partitions, random_folds
 from econreg.sample.layout import Roles
@@ -150,7 +150,7 @@ def predict_nuisances(sample: Sample, folds: Grouping, predictor: Predictor, kee
     every, by_fold, learned = sample.every, None, []
     if sample.holds_gram and folds.size * len(every) ** 2 <= MAX_FOLD_NUMBERS:
         # One pass then gives the cross-products of every training set.
-        by_fold = cell_products(sample, lambda chunk: chunk.take(every), len(every), folds)
+        by_fold = column_products(sample, every, folds)
     for fold in range(folds.size):
         products = None if by_fold is None else np.delete(by_fold, fold, axis=0).sum(axis=0)
         training = sample.restrict(partial(_is_training, folds=folds, fold=fold), products)

@@ -70,7 +70,7 @@ def _rows_and_weights(cols: Ints, estimates: Estimates) -> ByColumn:
         return np.array([column_squares(a), np.einsum("ij,ij->j", a, chunk.take(cols))])
 
     # A contrast may have been rescaled for its variance; the true weights have a'x = 1.
-    squares, loads = regression.sample.reduce(sums, len(used))
+    squares, loads = regression.sample.reduce(sums, regression.sample.width(used) + 2 * len(cols))
     squares = squares / loads**2
     return dict(zip(cols, zip(estimates.rows(), squares, strict=True), strict=True))
 
@@ -238,7 +238,7 @@ def margins(
     Both are in units of ``x'y``, for the column ``x`` net of the others in the fit.
     """
     cols = slopes.cols
-    scores = sample.reduce(lambda c: c.combine(resid) @ c.take(cols), len(resid.cols) + len(cols))
+    scores = sample.inner(LinearCombination(resid.cols, resid.coefs[:, None]), cols)[0]
     squares = np.zeros(len(cols))
     if 0 < len(cols) < sample.nobs:
         space = ColumnFactor(sample, positions(keep, cols))

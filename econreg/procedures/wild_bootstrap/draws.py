@@ -9,6 +9,7 @@ import numpy as np
 from econreg.errors import EconregError
 from econreg.inference.regression import Regression
 from econreg.procedures.wild_bootstrap.hat_matrix import HatMatrix
+from econreg.sample.transform import LinearCombination
 from econreg.typing import Floats
 
 #: The values of a cluster's multiplier, which are equally likely. The second are Webb's (2023).
@@ -45,9 +46,9 @@ def cluster_sums(regression: Regression, contrast: Floats, jackknifed: bool) -> 
     sample, (cols, coefs) = regression.sample, regression.columns
     whole, length = sample.whole(), float(np.linalg.norm(contrast))
     direction = np.pad(contrast / length, (0, coefs.shape[1] - 1 - len(contrast)))
-    values = sample.mapping(lambda c: c.combine(regression.columns, True), len(cols))(whole.block)
-    basis, resid = np.ascontiguousarray(values[:, :-1]), values[:, -1]
-    hat, q = HatMatrix(sample, basis), basis @ direction
+    both = LinearCombination(cols, np.column_stack([coefs[:, :-1] @ direction, coefs[:, -1]]))
+    q, resid = sample.mapping(lambda c: c.combine(both), sample.width(cols))(whole.block).T
+    hat = HatMatrix(sample, LinearCombination(cols, coefs[:, :-1]))
 
     # q_g' (M_gg + q_g q_g')^-1 q_g is 1 just if the estimate does not exist without cluster g.
     q_left_out = hat.left_out(q, direction)

@@ -11,9 +11,11 @@ from scipy import sparse
 from econreg.errors import ConvergenceError, EconregError
 from econreg.inference.jackknife.absorbed import Projection
 from econreg.sample.sample import Sample
+from econreg.sample.sparse_chunk import SparseChunk
+from econreg.sample.transform import LinearCombination
 from econreg.solvers.conjugate import conjugate_gradients
 from econreg.solvers.elimination import quickest
-from econreg.solvers.products import column_squares
+from econreg.solvers.products import column_squares, product
 from econreg.typing import Floats, Ints
 
 #: The most numbers in a table with a row for each cluster. 9,999 draws then take about a minute.
@@ -59,6 +61,34 @@ class _Cells(NamedTuple):
         return sparse.csc_array((sums, np.divmod(self.keys, self.width)), (size, self.width))
 
 
+class _Regressors:
+    """``Q`` cluster by cluster. Sparse columns stay sparse, as ``Q = ST`` for a small ``T``."""
+
+    def __init__(self, sample: Sample, basis: LinearCombination) -> None:
+        whole, width = sample.whole(), basis.coefs.shape[1]
+        self.size, self.turn = sample.n_clusters, None
+        if isinstance(whole, SparseChunk) and sample.stays_sparse(width):
+            rows, self.turn = whole.factored(basis)
+        else:
+            values = sample.mapping(lambda c: c.combine(basis, True), len(basis.cols))(whole.block)
+            places = np.tile(np.arange(width), len(whole)), np.arange(len(whole) + 1) * width
+            rows = sparse.csr_array((values.ravel(), *places))
+        self.cells = _Cells.of(rows, whole.cluster(0), self.size, every=self.turn is None)
+
+    def sums(self, values: Floats) -> Floats:
+        """A row ``Q_g'values_g`` for each cluster."""
+        sums = self.cells.split.T @ values
+        if self.turn is None:
+            return sums.reshape(self.size, -1)
+        return quickest(self.cells.table(sums, self.size)) @ self.turn
+
+    def fitted(self, slopes: Floats) -> Floats:
+        """``Q_g`` times each cluster's own row of ``slopes``."""
+        if self.turn is None:
+            return self.cells.split @ slopes.ravel()
+        return self.cells.split @ product(slopes, self.turn.T).ravel()[self.cells.keys]
+
+
 class HatMatrix:
     """``H = QQ' + F K F'``, for the regressors' ``basis`` ``Q`` and the effects' `Projection`.
 
@@ -66,12 +96,11 @@ class HatMatrix:
     them within each cluster, and stays so whatever multiplies that cluster.
     """
 
-    def __init__(self, sample: Sample, basis: Floats) -> None:
-        whole, (nobs, width) = sample.whole(), basis.shape
+    def __init__(self, sample: Sample, basis: LinearCombination) -> None:
+        whole = sample.whole()
         self.codes, self.size = whole.cluster(0), sample.n_clusters
-        check_table(self.size, width)
-        parts = (basis.ravel(), np.tile(np.arange(width), nobs), np.arange(nobs + 1) * width)
-        self._regressors = _Cells.of(sparse.csr_array(parts), self.codes, self.size, every=True)
+        check_table(self.size, basis.coefs.shape[1])
+        self._regressors = _Regressors(sample, basis)
         self._effects: list[tuple[_Cells, Callable[[Floats], Floats]]] = []
         effects = range(len(sample.layout.effects))
         if len(sample.groups.nested(0)) == len(effects):
@@ -102,13 +131,13 @@ class HatMatrix:
         the cluster has a coefficient of its own. Any solution then serves, as a refit absorbs the
         difference.
         """
-        split, length = self._regressors.split, np.linalg.norm(resid)
+        regressors, length = self._regressors, np.linalg.norm(resid)
 
         def restricted_residual(column: Floats) -> Floats:
             x = column[:, 0]
-            slopes = (split.T @ x).reshape(self.size, -1)
+            slopes = regressors.sums(x)
             slopes -= np.outer(slopes @ direction, direction)
-            left = x - split @ slopes.ravel()
+            left = x - regressors.fitted(slopes)
             for cells, inverse in self._effects:
                 left -= cells.split @ inverse(cells.split.T @ x)
             return left[:, None]
@@ -124,14 +153,18 @@ class HatMatrix:
 
     def links(self, q: Floats, errors: list[Floats]) -> tuple[Floats, list[Floats]]:
         """Tables ``A`` and ``B`` with ``q_h' H_hg u_g = A_h'B_g``; one ``B`` for each ``u``."""
-        parts, size = self._effects.copy(), self.size
-        parts.insert(0, (self._regressors, np.asarray))
-        left = sparse.hstack([c.table(inverse(c.split.T @ q), size) for c, inverse in parts], "csc")
+        size = self.size
+
+        def table(values: Floats, solved: bool) -> Any:
+            sums = [(c, inverse, c.split.T @ values) for c, inverse in self._effects]
+            parts = (c.table(inverse(each) if solved else each, size) for c, inverse, each in sums)
+            return sparse.hstack([sparse.csc_array(self._regressors.sums(values)), *parts], "csc")
+
+        left = table(q, True)
         used = np.flatnonzero(left.power(2).sum(axis=0) > _TOLERANCE**2)  # not a nested level's
         check_table(size, min(size, len(used)))
         left = left[:, used]
-        tables = ([c.table(c.split.T @ u, size) for c, _ in parts] for u in errors)
-        rights = [sparse.hstack(each, "csc")[:, used] for each in tables]
+        rights = [table(u, False)[:, used] for u in errors]
         if len(used) <= size:
             return left.toarray(), [right.toarray() for right in rights]
         # There are more columns than clusters, so the product itself is the smaller table.
