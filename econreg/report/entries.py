@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from itertools import chain, zip_longest
@@ -20,7 +19,7 @@ from econreg.report.describe_errors import error_caveats, errors_cell
 from econreg.report.description import Described, sample_caveats, term_columns
 from econreg.report.entry import ATTRIBUTES, INTERCEPT, Entry, sample_facts, shared_names
 from econreg.report.factors import dummies_in
-from econreg.report.terms import matching, pick, read_terms
+from econreg.report.terms import column_key, matching, pick, read_terms
 from econreg.sample.layout import Layout
 
 #: Unless ``terms`` asks for others, a comparison shows this many coefficients at most.
@@ -28,8 +27,6 @@ MOST_TERMS = 25
 
 #: The statistics that only mean something for a fit that minimizes its residual, as IV does not.
 _OF_THE_RESIDUAL = ("R²", "Within R²", "Adjusted R²", "Log-likelihood", "AIC", "BIC")
-
-_DECORATION = re.compile(r"\bC\((\w+)\)(?=\[)|\[T\.True\]")
 
 
 def read_panels(results: Any, names: Any) -> tuple[dict[str, list[Entry]], list[str] | None]:
@@ -93,13 +90,10 @@ def _read_names(names: Any, count: int) -> list[str] | None:
 
 
 def _respell(entries: Sequence[Entry]) -> None:
-    """Give each coefficient the spelling of the first entry that has it, so that they share a row.
-
-    ``z:x`` is ``x:z``, ``C(g)[T.b]`` is ``g[T.b]``, and statsmodels' ``d[T.True]`` is ``d``.
-    """
+    """Spell each coefficient as the first entry that has it does, so that they share a row."""
     first: dict[str, str] = {}
     for entry in entries:
-        keys = {term: show.unordered(_DECORATION.sub(r"\1", term)) for term in entry.terms}
+        keys = {term: column_key(term) for term in entry.terms}
         # The columns of an array may have both names, and are then different variables.
         count = Counter(keys.values())
         new = {term: first.setdefault(key, term) for term, key in keys.items() if count[key] == 1}

@@ -9,8 +9,8 @@ import warnings
 from collections.abc import Iterable, Mapping
 
 from econreg.errors import EconregError
-from econreg.report.format import unordered
 from econreg.report.plain import Symbols, spelled
+from econreg.report.terms import column_key
 
 
 class Labels:
@@ -20,12 +20,12 @@ class Labels:
         if given is not None and not isinstance(given, Mapping):
             raise EconregError("labels must be a dict from names to the text to print.")
         self.given = {str(key): str(text) for key, text in (given or {}).items()}
-        self._keys = {unordered(key): key for key in self.given}
+        self._keys = {column_key(key): key for key in self.given}
         self._used: set[str] = set()
         self._unlabelled: dict[str, None] = {}
 
     def __call__(self, name: str) -> str:
-        spellings = [name, self._keys.get(unordered(name), name)]
+        spellings = [name, self._keys.get(column_key(name), name)]
         if isinstance(name, Symbols):  # as plain text prints it, and as a keyboard types it
             spellings += [spelled(name), unicodedata.normalize("NFKC", name)]
         for key in spellings:

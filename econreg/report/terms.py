@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -15,6 +16,14 @@ from econreg.report.format import pieces, unordered
 def squeezed(name: str) -> str:
     """A name without the spaces and the choice of quotes, which a formula does not keep."""
     return "".join(name.split()).replace('"', "'")
+
+
+def column_key(name: str) -> str:
+    """What the spellings of one column share.
+
+    ``z:x`` is ``x:z``, ``C(g)[T.b]`` is ``g[T.b]``, and statsmodels' ``d[T.True]`` is ``d``.
+    """
+    return unordered(re.sub(r"\bC\((\w+)\)(?=\[)|\[T\.True\]", r"\1", name))
 
 
 def matching(term: str, names: Sequence[str], groups: Mapping[str, Sequence[str]]) -> list[str]:

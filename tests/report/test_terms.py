@@ -26,6 +26,7 @@ def test_a_boolean_shares_its_row_with_statsmodels(terms):
     effect = f"{DATA.y[DATA.d].mean() - DATA.y[~DATA.d].mean():.6f}"
     for order in fits, fits[::-1]:
         assert cells(order, terms=terms).to_numpy().tolist() == [[effect] * 2]
+        assert cells(order, labels={terms: "Offer"}).index[0] == "Offer"
 
 
 @pytest.mark.parametrize("terms", ["arm", "C(arm)"])

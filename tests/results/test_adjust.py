@@ -138,3 +138,11 @@ def test_refusals():
         er.adjust(er.lasso("a + b ~ d + x", DATA).fit())
     with pytest.raises(er.EconregError, match="dd"):
         er.adjust([fit], "dd")
+
+
+def test_several_outcomes_on_a_dask_frame():
+    frame = pytest.importorskip("dask.dataframe").from_pandas(DATA.reset_index(), npartitions=2)
+    lazy, eager = (er.ols("a + b ~ d + x", data, cluster="school").fit() for data in (frame, DATA))
+    pd.testing.assert_frame_equal(er.adjust(lazy, method="holm"), er.adjust(eager, method="holm"))
+    with pytest.raises(er.EconregError, match="holm"):
+        er.adjust(lazy)
