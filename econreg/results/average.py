@@ -137,7 +137,8 @@ class TreatmentEffectResults(
 
         With repeated cross-fitting it is the median of the repeats.
         """
-        e = np.clip(self._average.propensity, *self._own.bounds)
+        low, high = self._own.bounds
+        e = np.clip(self._average.propensity, low, high)
         return self._sample.rows.series(lambda _: e, "propensity")
 
     @uses_data

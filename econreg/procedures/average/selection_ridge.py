@@ -115,7 +115,7 @@ def selection_ridge(study: Study, settings: Settings) -> Split:
     rest, free = np.setdiff1d(every, clear), positions(study.roles.keep, clear)
     # With as many controls as rows, the logit's ridge would leave next to nothing of their slopes.
     shrunk = rest if len(rest) < sample.nobs else rest[:0]
-    propensity = logit_means(reweighted(sample, z * 1.0, w), free, shrunk)
+    propensity = logit_means(reweighted(sample, z.astype(float), w), free, shrunk)
     check_overlap(study, propensity)
     inverse = inverse_propensity(study, clipped(study, propensity, settings), False)
     precision = w * arm_weights(study, inverse, settings.on_treated)

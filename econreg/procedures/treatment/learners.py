@@ -58,7 +58,7 @@ class Learners(NamedTuple):
         learner = clone(self.classifier if classify else self.regressor)
         unseeded = (key for key, value in learner.get_params().items() if value is None)
         learner.set_params(**{k: seed for k in unseeded if k.split("__")[-1] == "random_state"})
-        options = {_weights_argument(learner): whole.weights[train]} if whole.weighted else {}
+        options = {str(_weights_argument(learner)): whole.weights[train]} if whole.weighted else {}
         by_chance = classify or _is_classifier(learner)
         if by_chance and not is_binary(target):
             raise EconregError(f"{_PAIR}, but the first, {_name(learner)}, is a classifier.")
