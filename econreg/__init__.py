@@ -33,8 +33,7 @@ from econreg.report.compare import compare
 from econreg.results.adjust import adjust
 from econreg.results.loading import load
 from econreg.tuning.rules import CV, IC, Bound, Plugin, Theory
-
-__version__ = "0.3.0"
+from econreg.version import __version__ as __version__
 
 __all__ = [
     "CV",

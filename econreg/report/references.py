@@ -7,7 +7,9 @@ import tomllib
 import unicodedata
 from collections.abc import Mapping
 from dataclasses import dataclass
-from importlib import metadata, resources
+from importlib import resources
+
+from econreg.version import __version__
 
 
 @dataclass(frozen=True)
@@ -52,14 +54,12 @@ def _article(authors: str, year: int, title: str, *place: str | int) -> Referenc
 
 
 def _package() -> Reference:
-    # The top-level module imports this one, so the version comes from the installation.
-    installed = next(iter(metadata.distributions(name="econreg")), None)
     author, year = "The econreg developers", 2027
     fields = {
         "author": f"{{{author}}}",
         "title": "{econreg}: Regularized regression for applied economists",
         "year": year,
-        "note": "Python package" + (f", version {installed.version}" if installed else ""),
+        "note": f"Python package, version {__version__}",
     }
     return Reference("econreg", f"{author} ({year})", _entry("misc", "econreg", fields))
 

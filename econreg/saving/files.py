@@ -6,7 +6,6 @@ import json
 import os
 import uuid
 from collections.abc import Mapping, Sequence
-from importlib import import_module
 from pathlib import Path
 from typing import Any, NamedTuple, NoReturn
 
@@ -26,6 +25,7 @@ from econreg.saving.design import DESIGN, needs_version_2
 from econreg.saving.record import FitRecord, Section
 from econreg.saving.rows import DATA, SavedRows
 from econreg.saving.values import SAMPLE
+from econreg.version import __version__
 
 FORMAT, VERSION = "econreg", 2
 
@@ -49,7 +49,7 @@ def _document(contents: Contents) -> dict[str, Any]:
     return {
         "format": FORMAT,
         "version": 2 if newer else 1,
-        "written_by": import_module("econreg").__version__,
+        "written_by": __version__,
         "kind": contents.kind,
         "part": contents.part,
         "sample": SAMPLE.write(layout, file),

@@ -93,7 +93,7 @@ def test_a_new_model_inherits_arrays_and_formulas(firms):
             return ridge._penalty(projected)
 
         def fit(self, *, lam="cv"):
-            return type(expected)(self._source, *self._choose(self._sample, lam=lam))
+            return type(expected)._of(self._source, *self._choose(self._sample, lam=lam))
 
     by_formula = Toy.from_formula("y ~ x1 + x2", firms, weights="w")
     for model in (by_formula, Toy(firms.y, firms[["x1", "x2"]], weights=firms.w)):
