@@ -37,7 +37,7 @@ class GroupPenalty(Penalty):
     key = "group_lasso"
     title = "Group lasso"
     phrase = "the group lasso"
-    objective = "RSS/n + λ Σ √k ‖b‖ over groups of k coefficients b"
+    objective = "RSS/n + λ Σ √(k) ‖b‖ over groups of k coefficients b"
     reference = "group_lasso"
     rules = ("plugin", *Penalty.rules)
 

@@ -16,6 +16,7 @@ from econreg.sample.transform import positions
 from econreg.saving.record import Later, Section
 from econreg.saving.sections import Fit, Selection
 from econreg.solvers.group_basis import members
+from econreg.tuning.criteria import price
 from econreg.tuning.data_units import Solved
 from econreg.typing import Floats, Ints
 
@@ -44,12 +45,18 @@ def _margins(solved: Solved) -> Floats | None:
     active, margins = entered[owner], np.zeros((len(penalty.group), 2))
     score, inverse = blocks.score(b), np.linalg.pinv(blocks.cross(active), 1e-10, hermitian=True)
     droppable, matrix = entered & ~penalty.brought_in(entered), basis.matrix.tocsr()
+    each = price(choice.rule, design.df_left, len(design.cols))
+    each *= max(design.problem.mse(choice.path.coefs)[0], 0.0)
     for g, level in zip(
         basis.groups[droppable[basis.groups]], levels[droppable[basis.groups]], strict=True
     ):
         own, cols = owner == g, selected[penalty.group[selected] == g]
         net = np.linalg.pinv(inverse[np.ix_(own[active], own[active])], 1e-10, hermitian=True)
         u = score[own] + net @ b[own]
+        # A search also wants the group's fall in RSS to be worth its degrees of freedom.
+        length, gain = np.linalg.norm(u), u @ inverse[np.ix_(own[active], own[active])] @ u
+        df = 1 + (len(u) - 1) * max(1 - level / length, 0.0)
+        level = max(level, length * np.sqrt(min(each * df / gain, 1.0)))
         v = matrix[cols].toarray()[:, own] * design.inverse[cols, None] / design.sample.nobs
         squares = np.maximum((v * v).sum(axis=1), np.finfo(float).tiny)
         middle = v @ u / squares

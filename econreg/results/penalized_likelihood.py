@@ -31,6 +31,7 @@ from econreg.saving.record import FitRecord, Later, Section
 from econreg.saving.rows import SavedRows
 from econreg.saving.sections import Fit, Inference, PenaltyChoice, Selection, Solution
 from econreg.tuning.choose import Choice
+from econreg.tuning.criteria import price
 from econreg.tuning.data_units import Solved, coefficient_names
 from econreg.tuning.likelihood.criteria import degrees_of_freedom
 from econreg.tuning.likelihood.design import IndexPath, LikelihoodDesign
@@ -186,13 +187,15 @@ def _df_model(design: LikelihoodDesign, choice: Choice, index: LinearIndex) -> f
     return degrees_of_freedom(design, choice.penalty, choice.lam, index) + kept
 
 
-def _margins(design: LikelihoodDesign, index: LinearIndex, selected: Ints) -> Floats:
+def _margins(
+    design: LikelihoodDesign, choice: Choice, index: LinearIndex, selected: Ints
+) -> Floats:
     """The fit is the lasso of its own working regression, so it has that lasso's margins."""
     working = working_sample(design.base, design.family, index)
     slopes = LinearCombination(selected, index.slopes.on(working.every)[selected])
-    return margins(
-        working, design.keep, slopes, LinearCombination.of(working.y).minus(*index.slopes)
-    )
+    resid = LinearCombination.of(working.y).minus(*index.slopes)
+    share = price(choice.rule, working.nobs - working.df_absorbed, len(design.cols))
+    return margins(working, design.keep, slopes, resid, share)
 
 
 def record_penalized(
@@ -220,7 +223,11 @@ def record_penalized(
     kind = PenalizedLikelihoodResults
     if isinstance(penalty, LassoPenalty):
         debiaser = Debiaser(
-            data.sample, choice.rule, used, Later(_margins, design, index, used), design.family
+            data.sample,
+            choice.rule,
+            used,
+            Later(_margins, design, choice, index, used),
+            design.family,
         )
         selection = record_selection(debiaser, penalty.weights(design.problem), DEFAULT_ERRORS)
         kind, sections = SparseLikelihoodResults, (*sections, selection)

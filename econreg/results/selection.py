@@ -39,12 +39,13 @@ class Debiaser(NamedTuple):
     selected: Ints
     margins: Later[Floats | None]
     family: BoundedFamily | None = None
+    adaptive: bool = False
 
     def rows(self, cols: Ints, kind: CovType, method: str) -> dict[str, Row]:
         margins = self.margins()
         by_column = {} if margins is None else dict(zip(self.selected, margins, strict=True))
         rule = plugin_for(self.rule)
-        rows = debias(self.sample, cols, method, rule, kind, by_column, self.family)
+        rows = debias(self.sample, cols, method, rule, kind, by_column, self.family, self.adaptive)
         return {self.sample.layout.names[col]: row for col, row in zip(cols, rows, strict=True)}
 
     def for_file(self, kind: CovType) -> dict[str, Row]:
@@ -91,7 +92,8 @@ class SelectionPart(PenaltyPart):
         if self._fitted_rows is None:
             raise NoDataError
         own, sample = self._selection, self._saved_rows().sample  # with any separated rows
-        return Debiaser(sample, self.rule, own.selected, own.margins, self._family)
+        adaptive = self._choice.estimator == "adaptive_lasso"
+        return Debiaser(sample, self.rule, own.selected, own.margins, self._family, adaptive)
 
     def _debias(self, names: list[str], kind: CovType, method: str) -> dict[str, Row]:
         place = {name: c for c, name in enumerate(self._layout.names)}

@@ -42,6 +42,7 @@ from econreg.saving.sections import (
     SparsePart,
 )
 from econreg.solvers.problem import refit
+from econreg.tuning.criteria import price
 from econreg.tuning.data_units import Solved
 from econreg.typing import Floats, Ints
 
@@ -58,14 +59,9 @@ def _sparse_part(solved: Solved) -> Floats:
 def _margins(rows: FittedRows, solved: Solved) -> Floats | None:
     design, sparse = solved.design, _sparse_part(solved)
     fit = LinearCombination(design.cols[sparse != 0], (sparse * design.inverse)[sparse != 0])
-    found = margins(rows.sample, positions(design.keep), fit, rows.resid)
-    if isinstance(solved.choice.penalty, AdaptiveLassoPenalty):
-        # As a column's score falls its pilot falls in proportion, which raises its penalty. So the
-        # two meet at their geometric mean.
-        scores = np.abs(found[:, 0]) + found[:, 1]
-        meeting = np.sqrt(scores * found[:, 1])
-        found = np.column_stack([np.copysign(scores - meeting, found[:, 0]), meeting])
-    return found
+    share = price(solved.choice.rule, design.df_left, len(design.cols))
+    adaptive = isinstance(solved.choice.penalty, AdaptiveLassoPenalty)
+    return margins(rows.sample, positions(design.keep), fit, rows.resid, share, adaptive)
 
 
 class SparseResults(
@@ -99,11 +95,9 @@ class SparseResults(
         if isinstance(choice.penalty, LassoPenalty):
             loadings = choice.penalty.weights(design.problem)
         later = Later(_margins, rows, solved)
-        return (
-            record_selection(
-                Debiaser(rows.sample, choice.rule, selected, later), loadings, DEFAULT_ERRORS
-            ),
-        )
+        adaptive = isinstance(choice.penalty, AdaptiveLassoPenalty)
+        debiaser = Debiaser(rows.sample, choice.rule, selected, later, adaptive=adaptive)
+        return (record_selection(debiaser, loadings, DEFAULT_ERRORS),)
 
     @property
     def loadings(self) -> pd.Series:

@@ -173,6 +173,7 @@ def solve(blocks: Blocks, lams: Floats, weights: Floats) -> Solution:
     floor = LEAST_LEVEL * top * reach.min() / reach.max()
     last, b = top, np.zeros(len(blocks.diag))
     slope, scores = np.zeros(len(b)), blocks.lengths(blocks.score(b))
+    drift = np.zeros(len(scores))
     for at in np.argsort(-lams, kind="stable"):
         if not lams[at] and (exact := _least_squares(blocks)) is not None:
             coefs[at] = exact
@@ -180,12 +181,14 @@ def solve(blocks: Blocks, lams: Floats, weights: Floats) -> Solution:
         goal, breach = max(lams[at], floor), 0.0
         while last > goal:
             lam = max(goal, last / 2)  # from far away, many groups would enter only to leave
-            # The strong rule: a score seldom changes faster than its level.
-            working = (blocks.lengths(b) > 0) | (scores > (lam - last / 2) * weights)
+            # Coefficients and scores are both carried on in a straight line. Only the groups whose
+            # scores then come within 1% of their levels are swept, until the check finds others.
+            near = scores + drift * (lam - last) > 0.99 * lam / 2 * weights
+            working, earlier = (blocks.lengths(b) > 0) | near, scores
             before, b = b, b + slope * (lam - last) * (b != 0)
             breach, scores = _solve_one(blocks, lam / 2 * weights, b, working)
             if last - lam > 1e-3 * last:  # over a shorter step, the change may be only error
-                slope = (b - before) / (lam - last)
+                slope, drift = (b - before) / (lam - last), (scores - earlier) / (lam - last)
             last, optimality[at] = lam, breach
         coefs[at] = b
     return Solution(coefs, optimality)

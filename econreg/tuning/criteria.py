@@ -146,6 +146,17 @@ def charge(kind: str, k: Floats, df: Floats, n: int, p: int, xi: float | None) -
     return k * np.log(n) + 2 * xi * df * np.log(p)
 
 
+def price(rule: object, rows: int, p: int) -> float:
+    """The share of the RSS that a search asks one more parameter to save; 0 without a search.
+
+    Cross-validation charges about what AIC does (Stone 1977).
+    """
+    rows, one = max(rows, 2), np.ones(1)
+    if isinstance(rule, IC) and rule.kind in ("bic", "ebic"):
+        return float(charge(rule.kind, one, one, rows, p, rule.xi)[0] / rows)
+    return 2 / rows if isinstance(rule, CV | LeaveOneOut | IC) else 0.0
+
+
 def saturates(design: StandardizedDesign) -> bool:
     """Whether the columns can fit the rows exactly, which sends AIC and BIC to minus infinity."""
     return design.live >= design.df_left

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from every_model import prose
 from numpy.testing import assert_allclose
+from scipy import stats
 from support import regression, standardized
 
 import econreg as er
@@ -69,3 +70,17 @@ def test_the_default_is_cross_validation_and_the_words_say_so():
     for other in (er.SqrtLasso, er.ElasticNet):
         with pytest.raises(er.EconregError, match="lasso alone"):
             other(y, x).fit(lam=0.1, loadings="adaptive")
+
+
+@pytest.mark.parametrize("loadings", [None, "adaptive"])
+def test_a_column_that_barely_earns_its_place_under_bic_is_not_significant(loadings):
+    """With orthogonal columns, BIC asks for a t ratio of sqrt(ln n), whatever its penalty."""
+    n, rng = 1000, np.random.default_rng(0)
+    q = np.linalg.qr(np.column_stack([np.ones(n), rng.standard_normal((n, 6))]))[0][:, 1:]
+    y = q[:, :5] @ [20, 2.8, 0.3, 0.2, 0.1] + q[:, 5] * np.sqrt(n - 6)
+    fit = er.Lasso(y, q[:, :5]).fit(lam="bic", loadings=loadings)
+    assert fit.selected == ["x1", "x2"]
+    rows = fit.debiased(cov_type="nonrobust")
+    wanted = stats.t.sf(2.8, n - 6) / stats.t.sf(np.sqrt(np.log(n)), n - 6)
+    assert rows.pvalues["x2"] == pytest.approx(wanted, rel=0.05)
+    assert rows.upper["x1"] - rows.lower["x1"] == pytest.approx(2 * 1.962, rel=0.001)

@@ -246,9 +246,10 @@ def test_groups_by_name_term_and_position():
             model.fit(**options)
 
 
-def test_the_margins_of_groups_of_one_are_the_lassos():
+@pytest.mark.parametrize("lam", [0.1, "bic", "aic"])
+def test_the_margins_of_groups_of_one_are_the_lassos(lam):
     y, x = regression(200, 8)
-    group, lasso = (model(y, x).fit(lam=0.1).debiased() for model in (er.GroupLasso, er.Lasso))
+    group, lasso = (model(y, x).fit(lam=lam).debiased() for model in (er.GroupLasso, er.Lasso))
     assert_allclose(group[["lower", "upper"]], lasso[["lower", "upper"]], atol=1e-5)
 
 

@@ -231,11 +231,14 @@ def _by_likelihood(
 
 
 def margins(
-    sample: Sample, keep: Ints, slopes: LinearCombination, resid: LinearCombination
-) -> Floats:
+    sample: Sample, keep: Ints, slopes: LinearCombination, resid: LinearCombination,
+    price: float, adaptive: bool = False,
+) -> Floats:  # fmt: skip
     """For each selected column, by how much its score passed the penalty, and that penalty.
 
-    Both are in units of ``x'y``, for the column ``x`` net of the others in the fit.
+    Both are in units of ``x'y``, for the column ``x`` net of the others in the fit. A search
+    lowers the penalty to admit a column only if its fall in RSS, ``score^2 / x'x``, is the share
+    ``price`` of the RSS. That bar can be well above the penalty at which the search then stops.
     """
     cols = slopes.cols
     scores = sample.inner(LinearCombination(resid.cols, resid.coefs[:, None]), cols)[0]
@@ -244,12 +247,21 @@ def margins(
         space = ColumnFactor(sample, positions(keep, cols))
         kept, basis = space.orthonormalize(space.selection(positions(keep, cols)))
         squares = kept[len(keep) :] * reciprocal(column_squares(basis.T @ space.selection(cols)))
-    return np.column_stack([slopes.coefs * squares, np.abs(scores)])
+    margin, bar = slopes.coefs * squares, np.abs(scores)
+    passed = np.abs(margin)
+    # An adaptive penalty rises as the score, and so the pilot, falls. They meet at their geometric
+    # mean.
+    raised = np.sqrt((passed + bar) * bar) if adaptive else bar
+    if price:
+        rss = sample.reduce(lambda c: np.sum(c.combine(resid) ** 2), len(resid.cols))
+        raised = np.clip(np.sqrt(price * rss * squares), raised, passed + bar)
+    return np.column_stack([np.copysign(passed - (raised - bar), margin), raised])
 
 
 def debias(
     sample: Sample, cols: Ints, method: str, rule: Plugin, kind: CovType,
     picked: dict[int, Floats] | None = None, family: BoundedFamily | None = None,
+    adaptive: bool = False,
 ) -> list[Row]:  # fmt: skip
     """A row for each of ``cols``. Those that were ``picked``, with their `margins`, allow for it.
 
@@ -268,6 +280,13 @@ def debias(
         if picked and col in picked and row.bse > 0:
             margin, penalty = picked[col]
             ends = row.params - squares * (margin + np.array([0, np.copysign(2 * penalty, margin)]))
+            zero = ends.mean()  # the estimate at which the score is 0
+            product = row.params * (row.params - zero)
+            if adaptive and product > 0:
+                # The column is out while its score times its pilot is small, and the pilot is about
+                # the estimate itself. So the stretch lies between the roots of a quadratic.
+                product *= (penalty / (abs(margin) + penalty)) ** 2
+                ends = zero / 2 + np.array([-1, 1]) * np.sqrt(zero**2 / 4 + product)
             row = row._replace(inversion=Selected(*np.sort(ends).tolist()))
         rows.append(row)
     return rows
