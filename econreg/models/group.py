@@ -63,8 +63,11 @@ def _read_groups(given: Any, layout: Layout, coder: RecipeCoder) -> list[tuple[l
             "groups must be a list of lists of columns, such as [['age', 'tenure'], ['educ']]."
         )
     lookup, groups = _column_lookup(layout, coder), []
+    unspaced = {name.replace(" ", ""): name for name in lookup if isinstance(name, str)}
     for each in map(list, lists):
-        for name in each:
+        for at, name in enumerate(each):
+            if isinstance(name, str) and name not in lookup:  # as typed, bs(x,df=4) has no space
+                each[at] = name = unspaced.get(name.replace(" ", ""), name)
             if isinstance(name, bool) or not isinstance(name, str | Integral) or name not in lookup:
                 names = [*layout.names, *layout.terms]
                 raise EconregError(

@@ -284,3 +284,8 @@ def test_reference_cases(name):
     assert fit.selected == expected["selected"]
     tolerance = case["tolerance"]
     assert_allclose(fit.params, pd.Series(expected["params"]), rtol=tolerance, atol=tolerance)
+
+
+def test_groups_take_a_term_as_it_was_typed():
+    fit = er.group_lasso("y ~ bs(x,df=4) + z + a", survey(), [["bs(x,df=4)", "z"]]).fit(lam=0.1)
+    assert sorted(map(len, fit.groups))[-1] == 5
