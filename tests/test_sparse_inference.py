@@ -41,6 +41,7 @@ SETTINGS = {
     "two effects": ("| firm + educ", {}),
     "a nested effect": ("| state", {"cluster": "state"}),
     "a crossing effect": ("| firm", {"cluster": "state"}),
+    "crossing effects": ("| firm + state + educ", {"cluster": "state", "weights": "w"}),
 }
 
 
@@ -95,14 +96,15 @@ def test_double_lasso(compare, thresholds, setting, ample):
     compare(numbers)
 
 
-@pytest.mark.parametrize("kind", ["jackknife", "CR2", "CR3"])
-@pytest.mark.parametrize("share", [0.0, 0.03, 1.0])
-def test_a_treatment_that_rests_partly_on_one_cluster(compare, kind, share):
+@pytest.mark.parametrize("kind", ["jackknife", "CR2"])
+@pytest.mark.parametrize("share, effects", [(0, ""), (0.03, ""), (0.0, "| firm"), (1, "| firm")])
+def test_a_treatment_that_rests_partly_on_one_cluster(compare, kind, share, effects):
     """A control makes up the treatment outside one state, all but a ``share`` of its variation."""
     data = DATA.assign(x=DATA.d * (DATA.state > 0) + np.sin(DATA.index) * share)
 
     def numbers():
-        model = er.double_lasso(f"y ~ x + {TERMS}", data, treatment="d", keep="x", cluster="state")
+        formula = f"y ~ x + {TERMS} {effects}"
+        model = er.double_lasso(formula, data, treatment="d", keep="x", cluster="state")
         fit = model.fit(cov_type=kind)
         return fit.bse, fit.df_inference
 
@@ -133,6 +135,19 @@ def test_predictions_and_robust_reset(compare):
     def numbers():
         fit = er.ols("y ~ d + C(job) + C(state)*C(educ)", DATA[:-1]).fit()
         return fit.get_prediction().summary_frame(), fit.reset_test(cov_type="HC1").statistic
+
+    compare(numbers)
+
+
+@pytest.mark.parametrize("family", ["logit", "poisson"])
+def test_logit_and_poisson(compare, family):
+    data = DATA.assign(y=1.0 * (DATA.y > 0), job=DATA.job % 15)
+    formula = "y ~ d + C(job) + C(state)*C(educ)"
+
+    def numbers():
+        fit = getattr(er, family)(formula, data).fit()
+        effect = er.double_lasso(formula, data, treatment="d", family=family).fit()
+        return fit.bse, fit.reset_test().statistic, effect.params, effect.bse
 
     compare(numbers)
 

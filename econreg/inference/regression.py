@@ -63,7 +63,7 @@ def estimate(space: ColumnFactor, y: Floats, x: Floats, basis: Floats, kept: Boo
     """
     k, x = int(kept.sum()), x[:, kept]
     images = product(space.factor, basis[:, :k]).T
-    loads = product(images, product(space.factor, x))
+    loads = product(images, space.images(x))
     unit = 1 / np.linalg.norm(loads, axis=0)
     contrast, params = np.zeros((k, len(kept))), np.zeros(len(kept))
     inverse = np.linalg.inv(loads * unit).T * unit

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 
 import numpy as np
+from scipy import sparse
 from scipy.linalg import lapack
 
 from econreg.sample.transform import LinearCombination
@@ -20,6 +21,13 @@ MAX_INFLATION = 3e4
 def _inverse(triangle: Floats) -> Floats | None:
     inverse, failed = lapack.dtrtri(triangle) if triangle.size else (triangle, 0)
     return None if failed or not np.isfinite(inverse).all() else inverse
+
+
+def _times(matrix: Floats, combos: Floats) -> Floats:
+    """``matrix @ combos``. A wide `selection` is mostly zeros, which are skipped."""
+    if combos.shape[1] < 200 or np.count_nonzero(combos) > combos.size / 50:
+        return product(matrix, combos)
+    return matrix @ sparse.csr_array(combos)
 
 
 def _refactor_from_rows(
@@ -95,24 +103,28 @@ class SquareFactor:
         """The selection matrix of some columns: the columns themselves, as combinations."""
         return (self.cols[:, None] == np.asarray(cols, np.intp)) * 1.0
 
+    def images(self, combos: Floats) -> Floats:
+        """``factor @ combos``."""
+        return _times(self.factor, combos)
+
     def vanishes(self, combos: Floats) -> Bools:
         """Whether each combination is no longer than its rounding."""
         return np.linalg.norm(self.factor @ combos, axis=0) <= self.floor @ np.abs(combos)
 
     def orthonormalize(self, combos: Floats) -> tuple[Bools, Floats]:
         """Which combinations add to those before them, and an orthonormal basis built in order."""
-        images = product(self.factor, combos)
+        images = self.images(combos)
         if 0 < combos.shape[1] <= len(images):
             inverse = _inverse(np.asarray(np.linalg.qr(images, mode="r")))
             if inverse is not None and np.abs(inverse).max() < 1e150:
-                basis = product(combos, inverse)
+                basis = np.ascontiguousarray(_times(inverse.T, combos.T).T)
                 if (self.floor @ np.abs(basis) < 1).all():
                     return np.ones(combos.shape[1], bool), basis
         return _gram_schmidt(np.ascontiguousarray(np.hstack([images.T, combos.T])), self.floor)
 
     def inner(self, left: Floats, right: Floats) -> Floats:
         """The cross-products of two sets of combinations."""
-        return (self.factor @ left).T @ (self.factor @ right)
+        return np.linalg.multi_dot([left.T, self.factor.T, self.factor @ right])
 
     def residual(self, combos: Floats, on: Floats) -> Floats:
         """What is left of ``combos`` after least squares on the combinations ``on``."""

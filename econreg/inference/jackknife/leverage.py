@@ -25,9 +25,9 @@ from econreg.inference.jackknife.absorbed import (
     effects_matter,
 )
 from econreg.inference.jackknife.cluster_cells import Cells
-from econreg.inference.jackknife.crossing import CrossedClusters
+from econreg.inference.jackknife.crossing import CrossedClusters, Part
 from econreg.inference.jackknife.rotation import Units, equivalent_rows, rotate
-from econreg.inference.jackknife.sparse_clusters import sparse_units
+from econreg.inference.jackknife.sparse_clusters import IteratedClusters, equivalent_sparse_rows
 from econreg.inference.jackknife.strategy import Strategy
 from econreg.inference.regression import Regression
 from econreg.lazy import lazy
@@ -38,6 +38,7 @@ from econreg.sample.cluster_sums import (
     by_whole_groups,
     cell_products,
     check_table,
+    group_chunks,
 )
 from econreg.sample.combinations import RowSquares
 from econreg.sample.passes import Totals, total
@@ -184,19 +185,42 @@ class Leverage:
                 self.heavy = [part.without(dominant) for part in self.heavy]
                 crossed[dominant] = True
         if crossed.any():
-            counts = self.sample.groups.counts[len(self.sample.layout.effects) + self.way]
-            self.check_held(int(np.minimum(counts, 2 * self.width) @ crossed))
             crossing = CrossedClusters(self.regression, self.way, self.power, self.strategy)
-            self.projection = crossing.projection
-            for units, cells in crossing.parts(crossed):
+            self.projection = projection = crossing.projection
+            # Iteration holds some twenty numbers for each level and cluster.
+            few_levels = projection.exact and projection.size <= 20 * self.width
+            iterated = self._iterable(crossed & few_levels)
+            self.check_held(int(np.minimum(self._counts, 2 * self.width) @ (crossed & ~iterated)))
+            parts = crossing.parts(crossed & ~iterated) + self._iterated(iterated, projection)
+            for units, cells in parts:
                 self.heavy.append(units)
                 self.cells.append(cells)
+
+    @property
+    def _counts(self) -> Ints:
+        """The rows of each cluster."""
+        assert self.way is not None
+        return self.sample.groups.counts[len(self.sample.layout.effects) + self.way]
+
+    def _iterable(self, wanted: Bools) -> Bools:
+        """Those of some clusters for which `IteratedClusters` is the quicker way."""
+        fewest = FAR_FEWER * (len(self.regression.contrast) or self.width)
+        possible = self.sparse and self.sample.rows.in_memory
+        return wanted & (np.minimum(self._counts, self.width) > fewest) & possible
+
+    def _iterated(self, wanted: Bools, projection: Projection | None = None) -> list[Part]:
+        assert self.clusters is not None
+        if not wanted.any():
+            return []
+        iterated = IteratedClusters(self.regression, self.power, projection)
+        return iterated.parts(self.clusters, wanted)
 
     def _without_effects(self, wanted: Bools) -> list[Units]:
         """The units of some clusters, for ``H_gg = Q_g Q_g'``."""
         assert self.clusters is not None and self.way is not None
         sample, read, clusters, width = self.sample, self.read, self.clusters, self.width
-        counts = sample.groups.counts[len(sample.layout.effects) + self.way]
+        counts, iterated = self._counts, self._iterable(wanted)
+        wanted, parts = wanted & ~iterated, [[units for units, _ in self._iterated(iterated)]]
         # Only a bound is known of the leverage of rows that are corrected directly. It must be too
         # small to matter to the degrees of freedom, which are fewer than the clusters.
         most = min(clusters.size / 500, MARKED if self.bounds.any() else DOMINANT)
@@ -205,16 +229,18 @@ class Leverage:
         # A cluster with more rows than columns is replaced by its `equivalent_rows`.
         small = wanted & (counts < width * (1 if clusters.size < 200 else 3))
         big = np.flatnonzero(wanted & ~small)
-        parts: list[list[Units]] = []
-        if self.sparse and sample.rows.in_memory:
-            count = len(self.regression.contrast)
-            iterated = wanted & (np.minimum(counts, width) > FAR_FEWER * (count or width))
-            small, big = small & ~iterated, big[~iterated[big]]
-            self.check_held(int(counts @ small + width * len(big)))
-            parts, big = sparse_units(self.regression, clusters, iterated, big, turn), big[:0]
+        self.check_held(int(counts @ small + width * len(big)))
         if small.any():
             parts += by_whole_groups(sample, read.values, width, clusters, small, turn)
-        if big.size:
+        if big.size and self.sparse and sample.rows.in_memory:
+
+            def one(pair: tuple[int, Chunk]) -> list[Units]:
+                rows = equivalent_sparse_rows(self.regression, pair[1])
+                return turn(rows, np.full(len(rows), pair[0]))
+
+            chunks = group_chunks(sample.whole(), clusters, big)
+            parts += parallel.run(one, zip(big, chunks, strict=True))
+        elif big.size:
             number = np.full(clusters.size, -1)
             number[big] = np.arange(len(big))
             cells = Grouping(lambda chunk: number[clusters.codes(chunk)], len(big))

@@ -8,29 +8,30 @@ and ``A``'s eigenvectors within that space serve as the cluster's rotated rows.
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
-from functools import partial
-from itertools import pairwise
+from itertools import chain, pairwise
 from typing import cast
 
 import numpy as np
+from scipy import sparse
 
-from econreg import parallel
-from econreg.inference.jackknife.absorbed import LEVERAGE_ONE
+from econreg.inference.jackknife.absorbed import LEVERAGE_ONE, Projection
+from econreg.inference.jackknife.cluster_cells import Cells
+from econreg.inference.jackknife.crossing import Part
 from econreg.inference.jackknife.rotation import Units, equivalent_rows, inflation, principal_rows
 from econreg.inference.regression import Regression
-from econreg.sample.cluster_sums import Grouping, by_whole_groups, group_chunks
+from econreg.sample.cluster_sums import Grouping, by_whole_groups
 from econreg.sample.combinations import combined_square
 from econreg.sample.passes import CHUNK
 from econreg.sample.sparse_chunk import SparseChunk
 from econreg.sample.transform import Chunk, LinearCombination
 from econreg.solvers.problem import reciprocal
 from econreg.solvers.products import product
-from econreg.typing import Bools, Floats, Ints
+from econreg.typing import Bools, Floats, Ints, Sparse
 
 #: The error that is left in the equations ``(I - A) x = c``, relative to the length of ``x``.
 TOLERANCE = 1e-11
 
-#: Up to about so many clusters are iterated together, and share the products with ``T``.
+#: Up to about so many clusters are iterated together, to share their dense products.
 TOGETHER = 64
 
 
@@ -84,47 +85,65 @@ def _lanczos(
                 yield g, bases[g][:step], images[g]
 
 
-def iterated_units(
-    regression: Regression, q: LinearCombination, chunk: Chunk, codes: Ints
-) -> list[Units]:
-    """The units of the clusters whose rows, sorted by their ``codes``, are in a chunk.
+def _effects_root(projection: Projection) -> Sparse:
+    """``R`` such that ``DR`` is an orthonormal basis of the effects, whose core is inverted."""
+    root, core = sparse.csr_array(projection.net @ projection.basis), projection.core
+    if not core:
+        return root
+    values, axes = np.linalg.eigh(projection.factor.inverse)
+    turned = root[:, :core] @ (axes * np.sqrt(np.maximum(values, 0.0)))
+    return sparse.csr_array(sparse.hstack([sparse.csr_array(turned), root[:, core:]]))
 
-    They are right only as far as the estimates' columns of ``Q`` can tell.
+
+class IteratedClusters:
+    """Units that are right as far as the estimates' columns of ``Q`` can tell.
+
+    With the ``projection`` of effects that cross the clusters, a basis of those joins ``Q``.
     """
-    (rows, turn), resid = cast(SparseChunk, chunk).factored(q), chunk.combine(regression.resid)
-    numbers, starts = np.unique(codes, return_index=True)
-    spans = [slice(*ends) for ends in pairwise([*starts, len(codes)])]
-    clusters, parts = [rows[span] for span in spans], []
-    sums = [own.T @ resid[span] for own, span in zip(clusters, spans, strict=True)]
-    scores = product(np.array(sums), turn)
 
-    def times(which: Sequence[int], vectors: Floats) -> Floats:
-        pairs = zip(which, product(vectors, turn.T), strict=True)
-        return product(np.array([clusters[g].T @ (clusters[g] @ v) for g, v in pairs]), turn)
+    def __init__(
+        self, regression: Regression, power: float, projection: Projection | None = None
+    ) -> None:
+        self.regression, self.power, self.projection = regression, power, projection
+        self.q = LinearCombination(regression.columns.cols, regression.columns.coefs[:, :-1])
+        self.root = sparse.csr_array((0, 0)) if projection is None else _effects_root(projection)
 
-    count, width = len(regression.contrast), turn.shape[1]
-    for g, basis, images in _lanczos(times, len(clusters), count, width):
-        own, h, _ = principal_rows(basis @ np.vstack([images, scores[g]]).T)
-        values = np.column_stack([own[:, :-1] @ basis, own[:, -1]])
-        parts.append(Units(values, h, np.full(len(h), numbers[g])))
-    return parts
+    def parts(self, clusters: Grouping, wanted: Bools) -> list[Part]:
+        """The ``wanted`` clusters. Their `Cells` have a row for each of the estimates' columns."""
+        sample = self.regression.sample
+        width = CHUNK // (TOGETHER * sample.nobs // clusters.size)  # this sizes the batches
+        found = by_whole_groups(sample, lambda chunk: chunk, width, clusters, wanted, self._batch)
+        return list(chain(*found))
 
+    def _batch(self, chunk: Chunk, codes: Ints) -> list[Part]:
+        (rows, turn), root = cast(SparseChunk, chunk).factored(self.q), self.root
+        if self.projection is not None:
+            rows = sparse.csr_array(sparse.hstack([rows, self.projection.dummies_of(chunk)], "csr"))
+        (held, width), count = turn.shape, len(self.regression.contrast)
+        numbers, starts = np.unique(codes, return_index=True)
+        spans = [slice(*ends) for ends in pairwise([*starts, len(codes)])]
+        each, resid, parts = [rows[at] for at in spans], chunk.combine(self.regression.resid), []
 
-def sparse_units(
-    regression: Regression, clusters: Grouping, iterated: Bools, others: Ints,
-    rotate: Callable[[Floats, Ints], list[Units]],
-) -> list[list[Units]]:  # fmt: skip
-    """The units of the ``iterated`` clusters, and by all their eigenvectors those of ``others``."""
-    sample, (cols, coefs) = regression.sample, regression.columns
-    q, whole = LinearCombination(cols, coefs[:, :-1]), sample.whole()
+        def slopes(vectors: Floats) -> Floats:
+            """From rows of weights on the basis, to those on the sparse columns."""
+            return np.hstack([product(vectors[:, :width], turn.T), vectors[:, width:] @ root.T])
 
-    def one(pair: tuple[int, Chunk]) -> list[Units]:
-        rows = equivalent_sparse_rows(regression, pair[1])
-        return rotate(rows, np.full(len(rows), pair[0]))
+        def on_basis(sums: list[Floats]) -> Floats:
+            own, levels = np.split(np.array(sums), [held], axis=1)
+            return np.hstack([product(own, turn), levels @ root])
 
-    found = parallel.run(one, zip(others, group_chunks(whole, clusters, others), strict=True))
-    if iterated.any():
-        width = CHUNK // (TOGETHER * sample.nobs // clusters.size)  # sizes the batches
-        some = partial(iterated_units, regression, q)
-        found += by_whole_groups(sample, lambda chunk: chunk, width, clusters, iterated, some)
-    return found
+        def times(which: Sequence[int], vectors: Floats) -> Floats:
+            pairs = zip(which, slopes(vectors), strict=True)
+            return on_basis([each[g].T @ (each[g] @ v) for g, v in pairs])
+
+        scores = on_basis([own.T @ resid[at] for own, at in zip(each, spans, strict=True)])
+        for g, basis, images in _lanczos(times, len(each), count, scores.shape[1]):
+            own, h, axes = principal_rows(basis @ np.vstack([images, scores[g]]).T)
+            values = np.column_stack([own[:, :-1] @ basis[:, :width], own[:, -1]])
+            units, sums = Units(values, h, np.full(len(h), numbers[g])), np.empty((count, 0))
+            if self.projection is not None:  # the links between clusters need only D'u
+                u = each[g] @ slopes(axes[:count] * inflation(h, self.power) @ axes.T @ basis).T
+                units, sums = units._replace(h_bound=LEVERAGE_ONE), (each[g].T @ u)[held:].T
+            cells = Cells(np.eye(count), np.full(count, numbers[g]), sparse.csr_array(sums))
+            parts.append((units, cells))
+        return parts

@@ -45,6 +45,7 @@ from econreg.procedures.treatment.selection_ridge import (
     ridge_effect,
     with_faint_predictors,
 )
+from econreg.sample.combinations import RowSquares
 from econreg.sample.layout import Roles
 from econreg.sample.sample import Sample
 from econreg.sample.transform import Chunk, LinearCombination, LinearIndex, positions
@@ -181,22 +182,26 @@ def _bias(
     resid, absorbed = LinearCombination.of(working.y).minus(*pilot.slopes), None
     # A sandwich cancels each row's own square in ``step^2``, which for a rare event is erratic. The
     # pilot's residuals are too small, so they are scaled up to the outcome's dispersion.
-    products = working.products(lambda c: c.combine(basis) * c.combine(resid)[:, None], len(cols))
+    products = working.combined_products(basis, lambda chunk: chunk.combine(resid))
     fitted = _dispersion(design, pilot, nominal=False)
     products *= _dispersion(design, pilot, family is LOGIT) / (fitted or 1.0)
     if family is LOGIT and working.layout.effects:
         absorbed = effect_variance(design.base, family, pilot)
 
+    values, axes = np.linalg.eigh(products)
+    spread = LinearCombination(cols, basis.coefs @ axes * np.sqrt(np.maximum(values, 0.0)))
+    squares = working.row_squares(spread) if working.rows.sparse else RowSquares(spread)
+    weights = LinearCombination(cols, basis.coefs[:, : len(contrast)] @ contrast)
+
     def sums(chunk: Chunk) -> Floats:
-        q = chunk.combine(basis)
-        variance = (q @ products * q).sum(axis=1) / chunk.weights
+        variance = squares(chunk) / chunk.weights
         variance += absorbed(chunk) if absorbed else 0.0
         errors = family.skewness(pilot(chunk) + chunk.offset) * (step(chunk) ** 2 - variance) / 2
-        a = q[:, : len(contrast)] @ contrast
+        a = chunk.combine(weights)
         return np.array([chunk.root * errors @ a, (a * chunk.take(treatment)).sum(axis=0)])
 
     # A contrast may have been rescaled for its variance; the true weights have a'd = 1.
-    return np.divide(*working.reduce(sums, 2 * len(cols)))
+    return np.divide(*working.reduce(sums, 2 * working.width(cols)))
 
 
 def _with_faint(sample: Sample, roles: Roles, selected: Ints, level: Level) -> Ints:
