@@ -176,3 +176,14 @@ def test_a_summary_writes_out_few_columns(thresholds, monkeypatch, options):
     str(er.ols(formula, DATA, **options).fit().summary())
     str(er.double_lasso(formula, DATA, treatment="d", **options).fit().summary())
     assert max(widths) < 30  # of 70
+
+
+@pytest.mark.parametrize("options", [{}, {"cluster": "state"}])
+def test_dask(compare, options):
+    frame = pytest.importorskip("dask.dataframe").from_pandas(DATA, npartitions=2)
+
+    def numbers():
+        fit = er.ols("y ~ d + C(job) + C(state)*C(educ)", frame, **options).fit()
+        return fit.bse, fit.t_test("C(job)[T.30] = 0").df, specification(fit)
+
+    compare(numbers)

@@ -55,7 +55,7 @@ def _scores_and_diagonal(
 
 def _lost(units: Units) -> tuple[Floats]:
     """1 for the rows of leverage 1."""
-    return (1.0 * (units.h >= LEVERAGE_ONE),)
+    return ((units.h >= LEVERAGE_ONE).astype(float),)
 
 
 def _directions(contrasts: Floats) -> Floats:

@@ -239,7 +239,7 @@ class Leverage:
                 return turn(rows, np.full(len(rows), pair[0]))
 
             chunks = group_chunks(sample.whole(), clusters, big)
-            parts += parallel.run(one, zip(big, chunks, strict=True))
+            parts += parallel.run(one, zip(big.tolist(), chunks, strict=True))
         elif big.size:
             number = np.full(clusters.size, -1)
             number[big] = np.arange(len(big))

@@ -24,7 +24,6 @@ from econreg.sample.combinations import combined_square
 from econreg.sample.passes import CHUNK
 from econreg.sample.sparse_chunk import SparseChunk
 from econreg.sample.transform import Chunk, LinearCombination
-from econreg.solvers.problem import reciprocal
 from econreg.solvers.products import product
 from econreg.typing import Bools, Floats, Ints, Sparse
 
@@ -58,8 +57,8 @@ def _next_vector(basis: Floats, image: Floats) -> Floats:
     """What an image adds to the basis, with a length of 1; or 0 if it adds only rounding."""
     for _ in range(2):
         image = image - basis @ image @ basis
-    length = np.linalg.norm(image, keepdims=True)
-    return image * reciprocal(length * (length > TOLERANCE / 1e3))
+    length = np.linalg.norm(image)
+    return image / length if length > TOLERANCE / 1e3 else 0.0 * image
 
 
 def _lanczos(
@@ -88,7 +87,7 @@ def _lanczos(
 def _effects_root(projection: Projection) -> Sparse:
     """``R`` such that ``DR`` is an orthonormal basis of the effects, whose core is inverted."""
     root, core = sparse.csr_array(projection.net @ projection.basis), projection.core
-    if not core:
+    if not core or projection.factor.inverse is None:
         return root
     values, axes = np.linalg.eigh(projection.factor.inverse)
     turned = root[:, :core] @ (axes * np.sqrt(np.maximum(values, 0.0)))

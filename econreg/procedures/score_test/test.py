@@ -280,10 +280,10 @@ def _block_sums(
     sizes = [grouping.size for grouping in groupings if grouping]
     by_block = 0 < max(sizes, default=0) <= MAX_LEVERAGE_BLOCKS and not wide
     by_row, squares = not by_block or None in groupings, None
-    maps = [*(m.reshape(-1, len(total)) for m in (found.slopes, found.influences)), resids]
+    own = [*(m.reshape(-1, len(total)) for m in (found.slopes, found.influences)), resids]
     if by_row and sample.stays_sparse(len(basis)):
         squares = sample.row_squares(LinearCombination(design.cols, basis.T))
-    maps = np.vstack([*maps, basis] if by_row and squares is None else maps).T
+    maps = np.vstack([*own, basis] if by_row and squares is None else own).T
     size, adds = found.adds.size, found.adds.any(axis=1)
     means, powers = powers.means(found.slopes, found.influences), replace(powers, on_cols=None)
 
