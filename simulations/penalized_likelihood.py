@@ -7,19 +7,20 @@ from __future__ import annotations
 
 import sys
 import zlib
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 
 import econreg as er
-from simulations.likelihood import SLOPE, outcome
+from simulations.likelihood import SLOPE, Draw, outcome
 
 
 def draw(
     rng: np.random.Generator, kind: str, n: int = 500, p: int = 50, shape: str = "sparse",
     level: float = 0.0, clusters: int = 0, weights: bool = False, periods: int = 0,
-) -> Any:  # fmt: skip
-    """A model whose treatment has the coefficient `SLOPE`.
+) -> Draw:  # fmt: skip
+    """A model whose treatment has the coefficient `SLOPE`, and its average marginal effect.
 
     The controls' coefficients fall as 1/j^2 (``sparse``), are twenty small ones (``faint``), or are
     all alike (``dense``). For ``base``, they are a factor whose base level alone differs.
@@ -39,12 +40,13 @@ def draw(
     effects = 0.7 * rng.standard_normal(n)[g] if periods else 0.0
     d = 0.7 * (confounding + effects) + own
     index = level + SLOPE * d + (1.0 if kind == "logit" else 0.4) * (confounding + effects)
-    y = outcome(rng, kind, index, rng.standard_normal(n)[g] if clusters else None)[0]
-    return er.DoubleLasso(
-        y, x, treatment=d, family="logit" if kind == "logit" else "poisson",
+    y, derivative = outcome(rng, kind, index, rng.standard_normal(n)[g] if clusters else None)
+    w = rng.lognormal(0, 0.7, n) if weights else None
+    model = er.DoubleLasso(
+        y, x, treatment=d, family="logit" if kind == "logit" else "poisson", weights=w,
         absorb=g if periods else None, cluster=g if clusters or periods else None,
-        weights=rng.lognormal(0, 0.7, n) if weights else None,
     )  # fmt: skip
+    return Draw(model, SLOPE * np.average(derivative, weights=w))
 
 
 SHARED: dict[str, dict[str, Any]] = {
@@ -52,6 +54,7 @@ SHARED: dict[str, dict[str, Any]] = {
     "faint, 1,000 x 80": {"n": 1000, "p": 80, "shape": "faint"},
     "dense, 500 x 100": {"p": 100, "shape": "dense"},
     "odd base level, 600 x 39": {"n": 600, "p": 39, "shape": "base"},
+    "nearly wide, 200 x 150": {"n": 200, "p": 150},
     "wide, 200 x 300": {"n": 200, "p": 300},
     "rare, 2,000 x 50": {"n": 2000, "level": -4.5},
     "40 clusters, 800 x 30": {"n": 800, "p": 30, "shape": "dense", "clusters": 40},
@@ -68,20 +71,27 @@ DESIGNS = {
 
 
 def measure(label: str, draws: int, method: str) -> str:
-    """The bias, spread and coverage of one method. A refusal counts as a miss."""
-    rng, rows = np.random.default_rng(zlib.crc32(label.encode())), []
-    for _ in range(draws):
-        try:
-            fit = draw(rng, **DESIGNS[label]).fit(method=method)
-            rows.append([fit.params.iloc[0], fit.bse.iloc[0], *fit.conf_int().iloc[0]])
-        except er.EconregError:
-            rows.append([np.nan] * 4)
-    estimates, errors, lower, upper = np.array(rows).T
-    covered = np.mean((lower <= SLOPE) & (upper >= SLOPE))
-    return (
-        f"{label:40} bias {np.nanmean(estimates) - SLOPE:6.3f}  sd {np.nanstd(estimates):.3f}  "
-        f"se {np.nanmean(errors):.3f}  covers {100 * covered:.1f}  refused {np.isnan(errors).sum()}"
-    )
+    """The bias, spread and coverage of the coefficient, and then of the marginal effect.
+
+    A refusal counts as a miss.
+    """
+    rng, found = np.random.default_rng(zlib.crc32(label.encode())), np.full((draws, 2, 4), np.nan)
+    for rows in found:
+        model, marginal = draw(rng, **DESIGNS[label])
+        with suppress(er.EconregError):
+            fit = model.fit(method=method)
+            for row, each, truth in (rows[0], fit, SLOPE), (rows[1], fit.get_margeff(), marginal):
+                row[:] = (
+                    each.params.iloc[0] - truth,
+                    each.bse.iloc[0],
+                    *each.conf_int().iloc[0] - truth,
+                )
+    figures = [
+        f"bias {np.nanmean(errors):6.3f}  sd {np.nanstd(errors):.3f}  se {np.nanmean(se):.3f}  "
+        f"covers {100 * np.mean((lower <= 0) & (upper >= 0)):5.1f}"
+        for errors, se, lower, upper in found.transpose(1, 2, 0)
+    ]
+    return f"{label:40} {' | '.join(figures)}  refused {np.isnan(found[:, 0, 1]).sum()}"
 
 
 if __name__ == "__main__":

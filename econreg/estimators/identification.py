@@ -32,6 +32,10 @@ class Identification(NamedTuple):
     unidentified: Bools
     directions: tuple[LinearIndex, ...] = ()
 
+    def unknown(self, regressors: Ints) -> Ints:
+        """Those of the intercept and the columns, in that order, that have no coefficient."""
+        return positions(regressors[self.unidentified], self.dropped)
+
 
 def identify(rows: Unseparated, cols: Ints, working: Regression) -> Identification:
     """Explain the columns that the ``working`` regression has left out."""

@@ -17,11 +17,12 @@ from econreg.saving.record import FitRecord
 from econreg.saving.sections import Inference, Instruments, Selection, Treatment
 from econreg.tuning.rules import Plugin, Rule
 
-_RIDGE = (
+_SHRUNK = (
     f"keeps the other controls, scaled to a mean square of 1, under a ridge penalty of {RIDGE:g} "
-    f"times the number of candidates, or less where its bias could pass {MOST_BIAS:g} standard "
-    "errors"
+    "times the number of candidates, or less where"
 )
+_RIDGE = f"{_SHRUNK} its bias could pass {MOST_BIAS:g} standard errors"
+_RIDGE_OF_INDEX = f"{_SHRUNK} that would leave them too little of the index's variance"
 _OURS = "These constants are econreg's own, chosen by simulation."
 
 
@@ -104,16 +105,17 @@ def write_double_lasso(
     scale = "" if fit.standardize or isinstance(level, Plugin) else ", on unstandardized columns,"
     text.add(f"Each lasso's penalty{scale} is {rule}.")
     if fit.rest is not None and roles.controls.size:
-        _write_ridge(text, fit.rest, "fitted instrument" if roles.instrumented else "treatment")
+        target = "fitted instrument" if roles.instrumented else "treatment"
+        _write_ridge(text, fit.rest, target, _RIDGE_OF_INDEX if family else _RIDGE)
 
 
-def _write_ridge(text: Paragraph, rest: RidgeUse, target: str) -> None:
+def _write_ridge(text: Paragraph, rest: RidgeUse, target: str, ridge: str) -> None:
     """What selection with ridge did beyond double selection."""
     if rest.ridged:
         text.add(
             f"Since faint confounders bias double selection {text.aside('faint')}, econreg's "
             f"method adds what a lasso of each {target} selects at half the plug-in penalty, fits "
-            f"these {counted(len(rest.unpenalized), 'control')} freely, and {_RIDGE} (here "
+            f"these {counted(len(rest.unpenalized), 'control')} freely, and {ridge} (here "
             f"{rest.penalty:.3g}). {_OURS}"
         )
     else:

@@ -12,6 +12,7 @@ from econreg.estimators.family import FAMILIES, BoundedFamily
 from econreg.inference.cov_types import CovType
 from econreg.inference.estimates import Estimates, Row
 from econreg.procedures.likelihood.specification import IndexTests
+from econreg.procedures.likelihood.stepped import SteppedFit
 from econreg.procedures.treatment.effect import refused_row
 from econreg.procedures.treatment.likelihood import LikelihoodEffect, likelihood_effect
 from econreg.procedures.treatment.selection import union
@@ -21,6 +22,7 @@ from econreg.results.family import FamilyResults, record_likelihood
 from econreg.results.marginal import MarginalEffects, marginal_effects
 from econreg.results.recording import FittedRows, LiveData
 from econreg.results.regression import InferenceResults
+from econreg.results.statsmodels_glm import glm_in_statsmodels
 from econreg.results.treatment import DoubleLassoResults, LastRegression, record_treatment
 from econreg.sample.sample import Sample
 from econreg.saving.likelihood import Likelihood, Stepped
@@ -76,7 +78,7 @@ class DoubleLassoLikelihoodResults(
             likelihood,
             treatment,
             Inference(kind, effect.rank, estimates),
-            Stepped(found.fit is None),
+            Stepped(isinstance(found.fit, SteppedFit)),
         )
         result = cls(FitRecord(sample.layout, data.coder, sections), found, data.model)
         result._variables = data.variables
@@ -115,7 +117,7 @@ class DoubleLassoLikelihoodResults(
 
     @uses_data
     def get_margeff(self, *, dummy: bool = True) -> MarginalEffects:
-        """The average marginal effect of each treatment, where no control is shrunk.
+        """The average marginal effect of each treatment, through all the terms that it enters.
 
         Parameters
         ----------
@@ -136,14 +138,38 @@ class DoubleLassoLikelihoodResults(
         """
         if self._found is None:
             raise NoDataError
-        if self._found.fit is None:
-            raise EconregError(
-                "A marginal effect depends on the controls' coefficients, which this fit shrinks. "
-                "Use method='double_selection', or for a binary treatment er.treatment_effect."
-            )
         variables = self._variables or Variables(cast(RecipeCoder, self._record.coder))
         terms = list(variables.names(self._layout.roles.treatment))
         return marginal_effects(self, self._found.fit, variables, self._kind, terms, bool(dummy))
+
+    @uses_data
+    def to_statsmodels(self) -> Any:
+        """Fit the last regression in statsmodels, if it is one of maximum likelihood.
+
+        That of double selection always is. Only the treatments' estimates and errors are valid.
+
+        Returns
+        -------
+        statsmodels.genmod.generalized_linear_model.GLMResultsWrapper
+
+        Examples
+        --------
+        >>> import econreg as er
+        >>> wives = er.datasets.load("mroz")
+        >>> model = er.double_lasso("inlf ~ age + exper", wives, treatment="educ", family="logit")
+        >>> fit = model.fit(method="double_selection", cov_type="HC0")
+        >>> round(float(fit.to_statsmodels().params["educ"]), 2)
+        0.14
+        """
+        if self._found is None:
+            raise NoDataError
+        if isinstance(self._found.fit, SteppedFit):
+            raise EconregError(
+                "statsmodels cannot shrink the controls as this fit does, so its estimates would "
+                "not be these. Fit with method='double_selection'."
+            )
+        notes = self.refit._describe().caveats
+        return glm_in_statsmodels(self._found.fit, self._record.coder, self._kind, notes)
 
     def _linear_only(self, what: str, remedy: str) -> NoReturn:
         raise EconregError(f"{what} is for least squares, and not for {self.title}. {remedy}")
@@ -165,7 +191,8 @@ class DoubleLassoLikelihoodResults(
         if self._record[Stepped].one_step:
             text.add(
                 "The estimate is one Newton step from a fit that shrinks the controls more, less "
-                f"that step's second-order bias {text.aside('second_order_bias')}."
+                f"that step's second-order bias {text.aside('second_order_bias')}. Errors other "
+                "than HC3 and CR3 are widened for that correction's noise."
             )
         elif self.family == "logit" and self._layout.effects:
             text.add(
@@ -177,6 +204,10 @@ class DoubleLassoLikelihoodResults(
 
 class _LastRegression(FamilyResults, LastRegression):
     """The same, with the statistics and predictions of a likelihood."""
+
+    def to_statsmodels(self) -> Any:
+        """As `DoubleLassoLikelihoodResults.to_statsmodels`."""
+        return self._effects.to_statsmodels()
 
 
 def _rows_of(found: LikelihoodEffect, family: BoundedFamily, kind: CovType) -> FittedRows:

@@ -17,6 +17,7 @@ from econreg.inference.estimates import Estimates, EstimateTable, estimate_table
 from econreg.lazy import lazy
 from econreg.procedures.likelihood.fit import LikelihoodFit
 from econreg.procedures.likelihood.marginal import average_marginal_effects
+from econreg.procedures.likelihood.stepped import SteppedFit
 from econreg.report.description import Described, Description
 from econreg.report.entries import at_level
 from econreg.report.labels import Labels
@@ -189,8 +190,8 @@ def _is_dummy(sample: Sample, col: int) -> bool:
 
 
 def marginal_effects(
-    results: Results, fit: LikelihoodFit, variables: Variables, kind: CovType, terms: Any,
-    dummy: bool,
+    results: Results, fit: LikelihoodFit | SteppedFit, variables: Variables, kind: CovType,
+    terms: Any, dummy: bool,
 ) -> MarginalEffects:  # fmt: skip
     """The effects of the variables ``terms``, or of all that enter a column of the fit."""
     known = variables.names(fit.cols)

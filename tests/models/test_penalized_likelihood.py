@@ -217,8 +217,49 @@ def test_marginal_effects_are_those_of_the_last_regression():
     fit = model.fit(method="double_selection")
     same = er.logit(f"logit ~ d + {' + '.join(fit.selected)}", DATA).fit()
     assert_allclose(fit.get_margeff().conf_int(), same.get_margeff("d").conf_int(), rtol=1e-6)
+
+
+@pytest.mark.parametrize("effects", ["", " | firm"])
+def test_a_corrected_step_has_marginal_effects(effects, tmp_path):
+    frame = outcomes(600).assign(b=lambda f: f.x8 > 0, w=lambda f: 1 + f.firm % 3)
+    controls = f"{TERMS[4:-5]} + C(year){effects}"
+    for family in MEANS:
+        model = er.double_lasso(
+            f"{family} ~ {controls}", frame, treatment=["d", "b"], family=family, weights="w"
+        )
+        fit, full = (
+            model.fit(),
+            getattr(er, family)(f"{family} ~ d + b + {controls}", frame, weights="w"),
+        )
+        ours, theirs = fit.get_margeff(), full.fit().get_margeff(["d", "b"])
+        assert "one Newton step" in " ".join(str(fit.cite()).split())
+        assert (np.abs(ours.params - theirs.params) < 0.1 * theirs.bse).all()
+        assert_allclose(ours.bse, theirs.bse, rtol=0.05)
+    # Poisson's mean is its own derivative, and the fitted means average to the outcome's.
+    mean = np.average(frame.poisson, weights=frame.w)
+    assert ours.params["d"] == pytest.approx(fit.params["d"] * mean)
+    fit.save(tmp_path / "fit.json", data=True)
+    assert_allclose(er.load(tmp_path / "fit.json").get_margeff().conf_int(), ours.conf_int())
+
+
+@families
+def test_double_selection_and_post_lasso_go_to_statsmodels(family):
+    model = er.double_lasso(f"{family} ~ {TERMS[4:]}", DATA, treatment="d", family=family)
+    lasso = er.lasso(f"{family} ~ {TERMS}", DATA, family=family).fit(lam=0.05)
+    for fit in model.fit(method="double_selection", cov_type="HC0"), lasso.post_lasso("HC0"):
+        assert_allclose(fit.to_statsmodels().conf_int().loc["d"], fit.conf_int().loc["d"])
     with pytest.raises(er.EconregError, match="double_selection"):
-        model.fit().get_margeff()
+        model.fit().to_statsmodels()
+
+
+def test_errors_match_the_spread_where_controls_use_up_the_rows():
+    rng, ratios = np.random.default_rng(0), []
+    for _ in range(40):
+        x, d = rng.standard_normal((100, 80)), rng.standard_normal(100)
+        y = rng.random(100) < special.expit(0.5 * d)
+        fit = er.DoubleLasso(y, x, treatment=d, family="logit").fit()
+        ratios.append((fit.params.iloc[0] - 0.5) / fit.bse.iloc[0])
+    assert 0.7 < np.sqrt(np.mean(np.square(ratios))) < 1.25
 
 
 @families

@@ -7,7 +7,7 @@ between rows or clusters (Fernández-Val and Weidner 2016).
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -16,11 +16,12 @@ import numpy as np
 from econreg.design.variables import Change
 from econreg.estimators.family import BoundedFamily
 from econreg.inference.cov_types import CovType
-from econreg.inference.covariance import Stored, influence_covariance
+from econreg.inference.covariance import Sandwich, Stored, influence_covariance
 from econreg.inference.estimates import Estimates
 from econreg.inference.regression import intercept
 from econreg.procedures.likelihood.fit import LikelihoodFit
 from econreg.procedures.likelihood.incidental import effect_variance
+from econreg.procedures.likelihood.stepped import SteppedFit
 from econreg.sample.absorber import level_sums
 from econreg.sample.transform import Chunk, LinearCombination, LinearIndex, positions
 from econreg.typing import Floats, Ints
@@ -59,8 +60,30 @@ class _Margins:
         return found, gradients
 
 
+def _after_step(
+    fit: SteppedFit, at: Callable[[Chunk], tuple[Floats, Floats]]
+) -> tuple[Floats, float]:
+    """How far the step moves the weighted sums of the effects, and by what factor their errors.
+
+    An effect ``m`` of the pilot's index gains ``m' step + m'' curvature``. The step has a bias of
+    its own, which is the skewness times that curvature.
+    """
+    family, working, curvature = fit.family, fit.regression.sample, fit.curvature()
+
+    def sums(chunk: Chunk) -> tuple[Floats, Floats]:
+        linear, step, bend = fit.index(chunk) + chunk.offset, fit.step(chunk), curvature(chunk)
+        h, skew = np.maximum(family.variance(linear), 1e-250), family.skewness(linear)
+        weights, (_, first, second) = chunk.weights / h, at(chunk)[0]
+        shift = (weights * (step - skew * bend)) @ first + (weights * bend) @ second
+        change = skew * step - 2 * h * bend * (family.largest == 1)  # the same for h, over h
+        return shift, chunk.weights @ np.c_[np.ones(len(h)), change]
+
+    shift, (plain, added) = working.reduce(sums, 2 * len(fit.cols))
+    return shift / working.transform.weight_scale, 1 + added / plain
+
+
 def average_marginal_effects(
-    fit: LikelihoodFit, changes: Sequence[Change], kind: CovType
+    fit: LikelihoodFit | SteppedFit, changes: Sequence[Change], kind: CovType
 ) -> tuple[Estimates, int]:
     """The effects, with NaN for one that moves an unidentified column; and the rows averaged over.
 
@@ -68,7 +91,8 @@ def average_marginal_effects(
     """
     rows, family, index, working = fit.rows, fit.family, fit.index, fit.regression.sample
     sample, whole = rows.sample.unabsorbed, rows.whole.unabsorbed
-    margins = _Margins(family, changes, index.slopes.on(sample.every))
+    slopes = fit.slopes if isinstance(fit, SteppedFit) else index.slopes.on(sample.every)
+    margins = _Margins(family, changes, slopes)
     regressors, sizes = positions(intercept(sample), fit.cols), list(sample.layout.effects.values())
     separated, in_lost_level = rows.separated(), rows.in_lost_level()
     width, centre = len(regressors) + 4 * len(changes), working.transform.centre[regressors]
@@ -99,10 +123,21 @@ def average_marginal_effects(
     count, weight = whole.reduce(counted, width)
     share = sample.transform.weight_scale / whole.transform.weight_scale * weight
     names, values = tuple(change.name for change in changes), total / share
-    unknown = positions(regressors[fit.identification.unidentified], fit.identification.dropped)
+    if isinstance(fit, SteppedFit):
+        regression, unknown, (shift, growth) = (
+            fit.whole_regression(),
+            fit.unknown,
+            _after_step(fit, at),
+        )
+        values, gradient = values + shift / share, gradient * growth
+    else:
+        regression, unknown = fit.regression, fit.identification.unknown(regressors)
     lost = (np.abs(direct[unknown]) > 1e-9 * np.abs(direct).max(axis=0)).any(axis=0)
-    weights = gradient.T * fit.regression.estimable / share * ~lost[:, None]
-    estimates = Estimates(names, np.where(lost, np.nan, values), weights, fit.covariance(kind))
+    weights = gradient.T * regression.estimable / share * ~lost[:, None]
+    covariance = (
+        Sandwich(regression, kind, weights) if isinstance(fit, SteppedFit) else fit.covariance(kind)
+    )
+    estimates = Estimates(names, np.where(lost, np.nan, values), weights, covariance)
     if not sizes:
         return estimates, int(count)
 
@@ -111,7 +146,7 @@ def average_marginal_effects(
     none = LinearCombination(np.empty(0, np.intp), np.empty(0))
     each = [LinearIndex(none, 0.0, tuple(t[:, k] for t in tables)) for k in range(len(changes))]
     growth = 1.0
-    if fit.correction:
+    if isinstance(fit, LikelihoodFit) and fit.correction:
         variance = effect_variance(sample, family, index)
 
         def bias(chunk: Chunk) -> tuple[Floats, Floats]:

@@ -196,7 +196,7 @@ class Controls:
         # Noise alone gives that estimate the variance 2 tr (M - c M'M)^2. One deviation is let off.
         c, products = trace / squares, self.pseudo_products
         noise = np.sum((products - c * square(products)) ** 2)
-        noise += (self._rows - len(products)) * (1 - c) ** 2
+        noise += (self.rows - len(products)) * (1 - c) ** 2
         signals = np.maximum(signals - np.sqrt(2 * max(noise, 0.0)), 0.0) * ~space.vanishes(left)
         return float(np.sqrt(signals[0] * signals[1:].max() / trace))
 
@@ -226,7 +226,7 @@ class Controls:
         # With slopes of 0, y'My has the mean tr M and the residual's squares the mean tr M'M.
         trace = max(self.df_left - space.real_share(first).sum(), 1e-12)
         squares = max(trace - gap, 1e-12)
-        free = self._rows - self.basis.shape[1] - first.shape[1]
+        free = self.rows - self.basis.shape[1] - first.shape[1]
         scales: tuple[Any, Any]  # what each kind's variance must be multiplied by, in the two cases
         if kind.adjusted:
             scales = 1.0, shares * trace / squares
@@ -256,14 +256,14 @@ class Controls:
         return square(np.hstack([pseudo, -product(pseudo, self.space.loads @ self.basis)]))
 
     @property
-    def _rows(self) -> int:
+    def rows(self) -> int:
         """The rows, less the absorbed levels."""
         return self.sample.nobs - (self.sample.df_absorbed if self.sample.layout.effects else 0)
 
     @property
     def df_left(self) -> float:
         """``tr M``, for the residual maker of all the controls."""
-        return self._rows - len(self.pseudo_products) + float(np.trace(self.pseudo_products))
+        return self.rows - len(self.pseudo_products) + float(np.trace(self.pseudo_products))
 
     @property
     def _trace_gap(self) -> float:

@@ -21,13 +21,14 @@ from econreg.estimators.family import LOGIT, BoundedFamily
 from econreg.estimators.identification import Identification
 from econreg.estimators.l1 import LassoPenalty
 from econreg.estimators.likelihood import SeparationError, Unseparated
-from econreg.estimators.newton import newton, width_of, working_sample
+from econreg.estimators.newton import newton, working_sample
 from econreg.estimators.spectral import RidgePenalty
 from econreg.inference.cov_types import CovType
-from econreg.inference.regression import Regression
+from econreg.inference.regression import intercept
 from econreg.procedures.likelihood.conditional import FEW_ROWS, unit_effect
 from econreg.procedures.likelihood.fit import LikelihoodFit, fit_likelihood
-from econreg.procedures.likelihood.incidental import GivenSlopes, effect_variance
+from econreg.procedures.likelihood.incidental import GivenSlopes
+from econreg.procedures.likelihood.stepped import SteppedFit, dispersion
 from econreg.procedures.treatment.controls import (
     Controls,
     RidgeBasis,
@@ -45,7 +46,6 @@ from econreg.procedures.treatment.selection_ridge import (
     ridge_effect,
     with_faint_predictors,
 )
-from econreg.sample.combinations import RowSquares
 from econreg.sample.layout import Roles
 from econreg.sample.sample import Sample
 from econreg.sample.transform import Chunk, LinearCombination, LinearIndex, positions
@@ -68,13 +68,13 @@ ROWS_FOR_CONDITIONAL = 5
 
 
 class LikelihoodEffect(NamedTuple):
-    """The effects, the rows that gave them, and the equation; ``fit`` if no ridge took part."""
+    """The effects, the rows that gave them, the equation that predicts, and the last fit."""
 
     effect: Effect
     rows: Unseparated
     fitted: LinearIndex
     identification: Identification
-    fit: LikelihoodFit | None = None
+    fit: LikelihoodFit | SteppedFit
 
 
 def _rarer_rows(sample: Sample, family: BoundedFamily) -> int:
@@ -133,22 +133,6 @@ def by_maximum_likelihood(
     return LikelihoodEffect(effect, fit.rows, fit.index, fit.identification, fit)
 
 
-def _dispersion(design: LikelihoodDesign, index: LinearIndex, nominal: bool = False) -> float:
-    """The variance of the weighted scores, as a multiple of the Hessian.
-
-    It is that of the residuals, or a logit's ``nominal`` one.
-    """
-    family = design.family
-
-    def sums(chunk: Chunk) -> Floats:
-        y = chunk.outcome
-        resid, h = family.residual_and_variance(y, index(chunk) + chunk.offset)
-        variance = h - y * (1 - y) if nominal else resid**2  # as in `effect_variance`
-        return np.array([chunk.weights**2 @ variance, chunk.weights @ h])
-
-    return max(float(np.divide(*design.base.reduce(sums, width_of(index)))), 0.0)
-
-
 def _pilot(
     design: LikelihoodDesign, outcome: Ints, every: Ints
 ) -> tuple[LikelihoodDesign, LinearIndex]:
@@ -162,46 +146,20 @@ def _pilot(
         own = LikelihoodDesign(whole, family, keep, every)
     if not own.live:
         return own, own.null.index
-    dispersion = 1.0 if family is LOGIT else _dispersion(own, own.null.index) or 1.0
-    lam = dispersion * len(every) / own.base.nobs / PILOT_VARIANCE
+    noise = 1.0 if family is LOGIT else dispersion(own.base, family, own.null.index) or 1.0
+    lam = noise * len(every) / own.base.nobs / PILOT_VARIANCE
     return own, own.solve(RidgePenalty(), lam).fitted
 
 
-def _bias(
-    design: LikelihoodDesign, pilot: LinearIndex, step: LinearIndex, regression: Regression,
-    treatment: Ints,
-) -> Floats:  # fmt: skip
-    """The bias of estimates ``a'z`` from one Newton step, which changes the index by ``step``.
+def _inflation(controls: Controls, kind: CovType) -> float:
+    """The factor on the standard errors for the noise in the step's second-order terms.
 
-    Expanding the mean about the pilot gives ``sum(a k (step^2 - v)) / 2``, where ``k`` is the
-    skewness and ``v`` the variance of the row's new index. At a maximum of the likelihood the step
-    is 0, and this is the bias of Cox and Snell (1968), or with effects that of `incidental`.
+    Their variance grows with the share of the rows that the controls use up. In simulations it was
+    about that share squared, as a multiple of the linear term's. HC3 and CR3 already allow for it.
     """
-    working, family, (cols, coefs) = regression.sample, design.family, regression.columns
-    basis, contrast = LinearCombination(cols, coefs[:, :-1]), regression.contrast
-    resid, absorbed = LinearCombination.of(working.y).minus(*pilot.slopes), None
-    # A sandwich cancels each row's own square in ``step^2``, which for a rare event is erratic. The
-    # pilot's residuals are too small, so they are scaled up to the outcome's dispersion.
-    products = working.combined_products(basis, lambda chunk: chunk.combine(resid))
-    fitted = _dispersion(design, pilot, nominal=False)
-    products *= _dispersion(design, pilot, family is LOGIT) / (fitted or 1.0)
-    if family is LOGIT and working.layout.effects:
-        absorbed = effect_variance(design.base, family, pilot)
-
-    values, axes = np.linalg.eigh(products)
-    spread = LinearCombination(cols, basis.coefs @ axes * np.sqrt(np.maximum(values, 0.0)))
-    squares = working.row_squares(spread) if working.rows.sparse else RowSquares(spread)
-    weights = LinearCombination(cols, basis.coefs[:, : len(contrast)] @ contrast)
-
-    def sums(chunk: Chunk) -> Floats:
-        variance = squares(chunk) / chunk.weights
-        variance += absorbed(chunk) if absorbed else 0.0
-        errors = family.skewness(pilot(chunk) + chunk.offset) * (step(chunk) ** 2 - variance) / 2
-        a = chunk.combine(weights)
-        return np.array([chunk.root * errors @ a, (a * chunk.take(treatment)).sum(axis=0)])
-
-    # A contrast may have been rescaled for its variance; the true weights have a'd = 1.
-    return np.divide(*working.reduce(sums, 2 * working.width(cols)))
+    if kind.power == 1 and not kind.adjusted:
+        return 1.0
+    return float(np.hypot(1, 1 - controls.df_left / controls.rows))
 
 
 def _with_faint(sample: Sample, roles: Roles, selected: Ints, level: Level) -> Ints:
@@ -219,7 +177,7 @@ def _with_ridge(
     _check_finite(own.rows, own.identification, own.keep, roles.treatment)
     working = working_sample(own.base, own.family, pilot)
     free, every = _with_faint(sample, roles, selected, level), distinct_controls(working, roles)
-    noise = _dispersion(own, pilot) * working.transform.weight_scale
+    noise = dispersion(own.base, own.family, pilot) * working.transform.weight_scale
     penalty = min(
         ridge_penalty(working, roles.keep, len(every)), noise * len(every) / STEP_VARIANCE
     )
@@ -231,8 +189,11 @@ def _with_ridge(
         check_all_controls(controls, roles, selected[:0])
     solved = working.fitted_index(controls.equation(regression, roles.treatment, kind)[0])
     stepped = replace(solved, effects=tuple(map(np.add, solved.effects, pilot.effects)))
-    bias = _bias(own, pilot, stepped.plus(pilot, -1.0), regression, roles.treatment)
-    regression = replace(regression, params=regression.params - bias)
+    unknown = own.identification.unknown(positions(intercept(sample), own.keep))
+    fit = SteppedFit(
+        own.family, own.rows, pilot, stepped.plus(pilot, -1.0), regression, roles.treatment, unknown
+    ).corrected(_inflation(controls, kind))
+    regression = fit.regression
     effect = ridge_effect(controls, roles, regression, kind, selected, selected[:0])
     # The step's slopes of the controls are too noisy to predict with, so the pilot's are kept.
     moved = pilot.slopes.on(sample.every)[roles.treatment] - regression.params
@@ -243,7 +204,7 @@ def _with_ridge(
         constant=pilot.constant + float(working.transform.centre[roles.treatment] @ moved),
     )
     index = newton(own.base, own.family, GivenSlopes(slopes), start).index
-    return LikelihoodEffect(effect, own.rows, index, own.identification)
+    return LikelihoodEffect(effect, own.rows, index, own.identification, fit)
 
 
 def likelihood_effect(
