@@ -64,17 +64,24 @@ def cross_section(
 
 def panel(
     rng: np.random.Generator, kind: str, periods: int, effects: str = "unit", cluster: bool = True,
-    weights: bool = False, n: int = 2400,
+    weights: bool = False, long: int = 0, n: int = 2400,
 ) -> Draw:  # fmt: skip
-    """A regressor that is correlated with the effects. The marginal effect is the population's."""
+    """A regressor that is correlated with the effects. The marginal effect is the population's.
+
+    With ``long``, half of the rows are in units of that many, within which the regressor is fixed.
+    """
 
     def rows(n: int) -> tuple[Any, ...]:
         unit, period = np.divmod(np.arange(n), periods)
+        if long:
+            unit[n // 2 :] = n // 2 + np.arange(n - n // 2) // long
         level = rng.standard_normal(n)[unit] * 0.8 + (effects != "unit") * np.sin(period) / 2
         x, a = rng.standard_normal(n) + 0.5 * level, rng.standard_normal(n)
+        if long:
+            x[n // 2 :] = level[n // 2 :]
         return unit, period, x, a, *outcome(rng, kind, level + SLOPE * x + 0.7 * a)
 
-    if (key := (kind, periods, effects)) not in POPULATION:
+    if (key := (kind, periods, effects, long)) not in POPULATION:
         POPULATION[key] = SLOPE * rows(1_000_000)[-1].mean()
     data = pd.DataFrame(dict(zip(("unit", "period", "x", "a", "y"), rows(n), strict=False)))
     options = {"cluster": "unit" if cluster else None}
@@ -82,7 +89,7 @@ def panel(
     return Draw(model(kind, f"y ~ x + a | {effects}", data, **options), POPULATION[key])
 
 
-POPULATION: dict[tuple[str, int, str], float] = {}
+POPULATION: dict[tuple[str, int, str, int], float] = {}
 
 
 def gravity(rng: np.random.Generator, countries: int, periods: int) -> Draw:
@@ -117,6 +124,7 @@ DESIGNS: dict[str, Callable[[np.random.Generator], Draw]] = {
     "Logit, unit effects, 8 periods, weights": partial(
         panel, kind="logit", periods=8, weights=True
     ),
+    "Logit, unit effects, 2 periods or 200": partial(panel, kind="logit", periods=2, long=200),
     "Logit, unit effects, 4 periods, fractions": partial(panel, kind="fraction", periods=4),
     "Logit, two effects, 12 periods": partial(
         panel, kind="logit", periods=12, effects="unit + period"

@@ -10,6 +10,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator
 from copy import deepcopy
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import accumulate
 from typing import Any, NamedTuple
 
@@ -39,13 +40,21 @@ Key = str | int
 class Change(NamedTuple):
     """A change of one variable. ``at`` gives, for rows by position, the ``cols`` before and after.
 
-    Unless it is ``discrete``, their difference is the derivative.
+    Unless it is ``discrete``, their difference is the derivative. ``own`` gives the columns that
+    the variable would have as a term by itself, unless it is only that. Absorbed effects must not
+    span them, nor have slopes on it (``in_slopes``), or they hide a part of its effect.
     """
 
     name: str
     cols: Ints
     discrete: bool
     at: Callable[[Ints], tuple[Floats, Floats]]
+    own: Callable[[Ints], Floats] | None = None
+    in_slopes: bool = False
+
+
+def _indicators(codes: Ints, levels: list[int], rows: Ints) -> Floats:
+    return (codes[rows, None] == levels) * 1.0
 
 
 def _is_dummy(column: Column) -> bool:
@@ -161,6 +170,7 @@ class Variables:
         """
         recipe, f, alone = self._recipe, self._direct(key), self._alone(key)
         cols = self._cols(key)
+        own: Callable[[Ints], Floats] | None
         if not alone and not self.factors:
             raise EconregError(
                 f"The marginal effect of {name} runs through an interaction or a transform, which "
@@ -172,7 +182,8 @@ class Variables:
             base = coding.base or 0
             for level in (level for level in range(len(labels)) if level != base):
                 at = self._between(key, base, level)
-                yield Change(f"{name}[T.{labels[level]}]", cols, True, at)
+                own = None if alone else partial(_indicators, self.factors[f], [base, level])
+                yield Change(f"{name}[T.{labels[level]}]", cols, True, at, own)
             return
         column = None if alone else self._column(key)
         if f in recipe.widths or (column is not None and column.kind not in NUMERIC):
@@ -182,9 +193,12 @@ class Variables:
             )
         discrete = is_dummy is not None and (_is_dummy(column) if column else is_dummy(cols[0]))
         if discrete or column is None:  # a column alone changes by 1 from 0 to 1
-            yield Change(name, cols, discrete, self._between(key, 0, 1))
+            at = self._between(key, 0, 1)
         else:
-            yield Change(name, cols, False, self._derivative(name, key, column))
+            at = self._derivative(name, key, column)
+        own = None if column is None else partial(np.take, column.values[:, None] * 1.0, axis=0)
+        in_slopes = key in recipe.columns(by for _, by in recipe.absorbed)
+        yield Change(name, cols, discrete, at, own, in_slopes)
 
     def _column(self, key: Key) -> Column:
         return self.columns[key] if isinstance(key, str) else Column("float", self.factors[key])

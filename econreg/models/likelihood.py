@@ -77,6 +77,9 @@ class Logit(LikelihoodModel):
 
     References
     ----------
+    Chamberlain (1980). Analysis of covariance with qualitative data. Review of Economic Studies 47,
+    225-238.
+
     Fernández-Val and Weidner (2016). Individual and time effects in nonlinear panel models with
     large N, T. Journal of Econometrics 192, 291-312.
 
@@ -101,7 +104,8 @@ class Logit(LikelihoodModel):
         ----------
         bias_correction
             Whether to remove the bias that absorbed effects with few rows give the coefficients.
-            The correction takes the regressors to be strictly exogenous.
+            It is the conditional logit where that applies, and otherwise the analytical
+            correction. Both take the regressors to be strictly exogenous.
         use_t
             Whether tests and intervals use t and F, or the normal and the chi-squared. By default
             only the jackknife, ``"HC2"`` and ``"CR2"`` use t.

@@ -9,10 +9,11 @@ import numpy as np
 from econreg.design.new_data import RecipeCoder
 from econreg.design.variables import Variables
 from econreg.errors import NoDataError, check_choice, counted, listing
-from econreg.estimators.family import FAMILIES, BoundedFamily
+from econreg.estimators.family import FAMILIES, LOGIT, BoundedFamily
 from econreg.inference.cov_types import CovType
 from econreg.inference.estimates import Estimates, EstimateTable
 from econreg.inference.hypotheses import TestResult
+from econreg.procedures.likelihood.conditional import is_binary
 from econreg.procedures.likelihood.fit import LikelihoodFit, fit_likelihood
 from econreg.procedures.likelihood.specification import IndexTests
 from econreg.report.description import Description
@@ -180,18 +181,28 @@ class LikelihoodResults(
         regressors = counted(len(self._fit.tested_columns), "regressor")
         offset = f", with the offset {layout.offset}" if layout.offset else ""
         how = (
-            "a logit model by maximum likelihood"
+            f"a logit model by {'quasi-' * self._record[MaximumLikelihood].fractions()}maximum "
+            "likelihood"
             if self.family == "logit"
             else f"Poisson pseudo-maximum likelihood {text.aside('pseudo_likelihood')}"
         )
         text.add(f"We regress {layout.endog} on {regressors}{offset}, using {how}.")
         if self._record[MaximumLikelihood].correction == "conditional":
+            unit, others = max(layout.effects, key=layout.effects.__getitem__), ""
             text.add(
                 "To remove the bias that estimated fixed effects cause, we condition on the number "
-                f"of ones in each level of {max(layout.effects, key=layout.effects.__getitem__)} "
-                f"{text.aside('conditional_logit')}."
+                f"of ones in each level of {unit} {text.aside('conditional_logit')}."
             )
-            description.caveats.append("The effects' bias is removed by the conditional logit.")
+            if len(layout.effects) > 1:
+                others = ", and the other effects' is corrected analytically"
+                text.add(
+                    "The bias from the other effects is corrected analytically, after "
+                    f"{text.work('incidental_parameters')}."
+                )
+            description.caveats.append(
+                f"The bias of the {unit} effects is removed by the conditional logit{others}. The "
+                "log-likelihood is not the conditional one."
+            )
         elif self.bias_corrected:
             text.add(
                 "The coefficients are corrected for the bias that estimated fixed effects cause, "
@@ -213,6 +224,10 @@ def _rows_of(found: LikelihoodFit, kind: CovType) -> FittedRows:
     return FittedRows(found.sample, tests.resid, tests)
 
 
+def _has_fractions(found: LikelihoodFit) -> bool:
+    return found.family is LOGIT and not is_binary(found.sample.unabsorbed)
+
+
 def record_maximum_likelihood(
     found: LikelihoodFit, kind: CovType, title: str, data: LiveData
 ) -> tuple[Fit, Likelihood, Inference, MaximumLikelihood]:
@@ -228,4 +243,5 @@ def record_maximum_likelihood(
         all_slopes_test, found.sample, estimates, tested, fit.implicit_constant
     )
     inference = Inference(kind, found.regression.rank, estimates)
-    return fit, likelihood, inference, MaximumLikelihood(found.correction, dropped, slopes)
+    own = MaximumLikelihood(found.correction, dropped, slopes, Later(_has_fractions, found))
+    return fit, likelihood, inference, own

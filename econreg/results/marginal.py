@@ -28,7 +28,7 @@ from econreg.results.base import Results
 from econreg.sample.sample import Sample
 from econreg.sample.transform import positions
 
-_LOST = "it moves a column whose coefficient is dropped or has no finite estimate"
+_LOST = "it is absorbed, or moves a column that is dropped or has no finite estimate"
 
 
 @dataclass(frozen=True, repr=False)
@@ -167,6 +167,8 @@ class MarginalEffects(Described):
             notes += [
                 f"For {listing(list(self.discrete))}, the change is from 0 or the base level."
             ]
+        if about.layout.offset:
+            notes += ["The offset is held fixed."]
         if self.nobs > self._fit.nobs:
             notes += ["Rows whose absorbed effect is separated count in the averages, as zeros."]
         return replace(

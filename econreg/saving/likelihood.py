@@ -52,12 +52,13 @@ class Likelihood(Section):
 
 @dataclass(frozen=True)
 class MaximumLikelihood(Section):
-    """Any correction for bias, the columns dropped as collinear, and the test of all slopes."""
+    """Any correction, the collinear columns, the test of all slopes, and whether y is a share."""
 
     key = "maximum_likelihood"
     correction: Annotated[str, choice("", "analytical", "conditional")]
     dropped: Annotated[Ints, COLUMNS]
     slopes_test: Annotated[Later[TestResult], later(TEST)]
+    fractions: Annotated[Later[bool], later(FLAG)]
 
 
 @dataclass(frozen=True)

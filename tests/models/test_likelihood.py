@@ -228,7 +228,7 @@ def test_a_separated_base_level_leaves_no_number_for_its_factor():
 
 
 def test_the_analytical_correction():
-    data = rows(er.logit)
+    data = rows(er.logit).eval("y = (y + d) / 2")
     model = er.logit("y ~ x + z | firm + year", data)
     plain = model.fit(bias_correction=False)
     mean = plain.fittedvalues
@@ -236,15 +236,19 @@ def test_the_analytical_correction():
     x = pd.DataFrame(
         {c: er.ols(f"{c} ~ 1 | firm + year", data, weights=h).fit().resid for c in "xz"}
     )
-    moved = x.mul(h * (1 - 2 * mean), axis=0)
-    score = sum(
-        moved.div(h.groupby(data[f]).transform("sum"), axis=0).sum() for f in ("firm", "year")
-    )
+    moved, score = x.mul(h * (1 - 2 * mean), axis=0), 0
+    for f in ("firm", "year"):
+        variance, hessian = (
+            v.groupby(data[f]).transform("sum") for v in (h - data.y * (1 - data.y), h)
+        )
+        score += moved.mul(variance / hessian**2, axis=0).sum()
     assert_allclose(model.fit().params, plain.params + np.linalg.solve(x.T * h @ x, score) / 2)
+    text = " ".join(str(model.fit().cite()).split())
+    assert "quasi-maximum" in text and "Weidner" in text and "Chamberlain" not in text
 
 
-@pytest.mark.parametrize("units", [300, 200, 110])
-def test_short_units_get_the_conditional_logit(units):
+@pytest.mark.parametrize("units", [300, 200, 110, 66])
+def test_units_get_the_conditional_logit(units):
     data = rows(er.logit, firms=units)
     fit = er.logit("y ~ x + z | firm", data, cluster="firm").fit(cov_type="CR0")
 
@@ -262,6 +266,72 @@ def test_short_units_get_the_conditional_logit(units):
     exact = np.linalg.norm(each @ np.linalg.inv(hessian), axis=0)
     # The working Hessian is exact for pairs of rows, and an approximation for longer units.
     assert_allclose(fit.bse, exact, rtol=1e-4 if units == 300 else 0.02)
+
+
+def units_of(lengths, level=0.0):
+    """A panel with a slope of 1."""
+    rng, unit = np.random.default_rng(0), np.repeat(np.arange(len(lengths)), lengths)
+    effect, (x, z) = rng.normal(size=len(lengths))[unit], rng.normal(size=(2, len(unit)))
+    y = 1.0 * (rng.random(len(unit)) < special.expit(level + effect + x))
+    return pd.DataFrame({"unit": unit, "x": x, "z": z, "y": y, "u": rng.random(len(unit))})
+
+
+def test_long_units_do_not_hide_the_short_ones_that_identify_a_slope():
+    data = units_of([2] * 600 + [1000] * 3).eval("x = x * (unit < 600)")
+    pairs = er.logit("y ~ x | unit", data[data.unit < 600]).fit()
+    fit = er.logit("y ~ x | unit", data).fit()
+    assert_allclose([fit.params, fit.bse], [pairs.params, pairs.bse], rtol=1e-2)
+    assert_allclose(fit.params, pairs.params, rtol=1e-6)
+    data.loc[len(data) - 1, "y"] = 0.5
+    with pytest.raises(er.EconregError, match="needs y to be 0 or 1"):
+        er.logit("y ~ x | unit", data).fit()
+
+
+def test_a_second_effect_is_named_if_corrected_and_refused_if_too_short():
+    data = units_of([5] * 400).assign(year=lambda d: d.index % 5, f=lambda d: d.u.rank() // 5)
+    text = " ".join(str(er.logit("y ~ x | year + unit", data).fit().cite()).split())
+    assert "each level of unit (Chamberlain" in text and "Weidner" in text and "quasi" not in text
+    with pytest.raises(er.EconregError, match="another has few rows"):
+        er.logit("y ~ x | unit + f", data).fit()
+
+
+def test_weights_that_depend_on_the_outcome():
+    def sampled(lengths):
+        data = units_of(lengths, level=-2.5).query("y == 1 or u < 0.15")
+        return er.logit("y ~ x | unit", data, weights=np.where(data.y, 0.15, 1))
+
+    fit = sampled([400] * 40).fit()
+    assert abs(fit.params["x"] - 1) < 3 * fit.bse["x"] < 0.25
+    counts = units_of([200] * 100).eval("x = 1 * (x > 0)").value_counts(["unit", "x", "y"])
+    for model in (
+        sampled([12] * 800),
+        er.logit("y ~ x | unit", counts.reset_index(), weights="count"),
+    ):
+        with pytest.raises(er.EconregError, match="weights depend on the outcome"):
+            model.fit()
+    fit = er.logit("y ~ x | unit", units_of([3] * 1000).eval("w = exp(x)"), weights="w").fit()
+    assert abs(fit.params["x"] - 1) < 3 * fit.bse["x"] < 0.5
+
+
+@pytest.mark.parametrize(
+    ("terms", "lost"),
+    [
+        ("x + x:d | d", "d"),
+        ("x + x:I(firm % 2) | firm + year", "I(firm % 2)"),
+        ("x + x:g | g:year", "g["),
+        ("x * z | year[np.log(z)]", "z"),
+    ],
+)
+def test_a_variable_that_the_effects_take_in_has_no_marginal_effect(terms, lost):
+    data = rows(er.poisson)
+    fit = er.poisson(f"y ~ {terms}", data).fit(cov_type="HC0")
+    effects = fit.get_margeff()
+    others = effects.summary_frame().drop("x")
+    assert others.index.str.startswith(lost).all() and len(others)
+    assert others[["params", "bse", "pvalues"]].isna().all(axis=None)
+    moved = fit.predict(data.eval("x = x + 1e-6")) - fit.predict(data)
+    assert_allclose(effects.params["x"], moved.mean() * 1e6, rtol=1e-5)
+    assert effects.bse["x"] > 0
 
 
 @both

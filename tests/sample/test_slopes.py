@@ -161,7 +161,7 @@ def test_poisson():
 
 def test_a_logit_with_trends_in_short_panels_is_refused():
     data = panel(n=400, firms=80).assign(up=lambda d: 1 * (d.z1 + d.x1 > 0))
-    with pytest.raises(er.EconregError, match="under 10 rows for each level of firm"):
+    with pytest.raises(er.EconregError, match="levels of firm have too few rows"):
         er.logit("up ~ x1 | firm[year]", data).fit()
     model = er.logit("up ~ x1 | year[x2]", data)
     full = er.logit("up ~ x1 + C(year) * x2", data).fit().params["x1"]

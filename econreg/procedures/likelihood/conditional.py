@@ -1,4 +1,4 @@
-"""The conditional logit (Chamberlain 1980), for units with too few rows to correct by expansion.
+"""The conditional logit (Chamberlain 1980), which frees the slopes of the units' effects.
 
 Given how many of a unit's outcomes are 1, their distribution does not depend on its effect. The
 slopes solve ``sum(w x (y - p)) = 0``, where ``p`` is a row's probability given that count. They are
@@ -12,7 +12,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from econreg.errors import ConvergenceError, EconregError
+from econreg.errors import ConvergenceError
 from econreg.estimators.family import LOGIT
 from econreg.estimators.newton import MOST_STEPS, TOLERANCE, width_of
 from econreg.inference.regression import Regression, least_squares
@@ -23,9 +23,8 @@ from econreg.sample.transform import Chunk, LinearIndex
 from econreg.solvers.problem import reciprocal
 from econreg.typing import Floats, Ints
 
-#: With fewer rows than this for each unit on average, the expansion leaves a bias that shows.
-#: Each slope of the unit's own takes two more: with one, 6 rows left -17% and 10 rows -2%.
-FEW_ROWS = 8
+#: Weights that are ``exp(d)`` times as large for ones biased conditional slopes by ``d^2 / 7``.
+MOST_TILT = 0.2
 
 #: The count of a unit with more ones and more zeros than this is close enough to normal.
 MOST_EXACT = 10
@@ -34,22 +33,9 @@ MOST_EXACT = 10
 MOST_FREQUENCIES = 31
 
 
-def unit_effect(sample: Sample) -> int | None:
-    """The effect to condition on: that with the most levels, if the outcome is binary."""
-    layout, sizes = sample.layout, list(sample.layout.effects.values())
-    unit = int(np.argmax(sizes))
-    few = FEW_ROWS + 2 * len(layout.slopes_of(unit))
-    if layout.slopes and sample.nobs >= few * sizes[unit]:
-        return None
-    fractions = sample.reduce(lambda chunk: int((LOGIT.side(chunk.outcome) == 0).sum()), 4)
-    if layout.slopes and not fractions:
-        raise EconregError(
-            f"Beside absorbed slopes, a logit's bias cannot be corrected with under {few} rows for "
-            f"each level of {list(layout.effects)[unit]}. Use er.ols for a linear probability "
-            "model, or write a few slopes as regressors. For the biased fit, pass "
-            "bias_correction=False."
-        )
-    return None if fractions else unit
+def is_binary(sample: Sample) -> bool:
+    """Whether every outcome is 0 or 1."""
+    return not sample.reduce(lambda chunk: int((LOGIT.side(chunk.outcome) == 0).sum()), 4)
 
 
 def _unit_sums(sample: Sample, f: int, values: Callable[[Chunk], Floats], width: int) -> Floats:
@@ -137,10 +123,37 @@ def _counts(sample: Sample, f: int) -> Floats:
     return _unit_sums(sample, f, lambda c: np.column_stack([np.ones(len(c)), c.outcome]), 4).T
 
 
-def conditional_errors(sample: Sample, f: int, index: LinearIndex, cols: Ints) -> Regression:
-    """A regression that varies as conditional slopes do, and so as any that are close to them."""
+def weights_vary(sample: Sample, f: int) -> bool:
+    """Whether the rows of a unit have different weights, by more than rounding."""
+    if not sample.layout.weights:
+        return False
+    sums = _unit_sums(sample, f, lambda chunk: chunk.weights[:, None] ** np.arange(3), 4)
+    return bool((sums[:, 0] * sums[:, 2] > (1 + 1e-9) * sums[:, 1] ** 2).any())
+
+
+def weights_follow_outcomes(sample: Sample, f: int, index: LinearIndex) -> bool:
+    """Whether weights depend on outcomes within units, given the conditional fit's ``index``.
+
+    Sampling on the outcome weights all the ones alike. Counts of like rows are large for the ones
+    where the index is high. Either way, a unit's count of ones misstates its effect.
+    """
     rows, ones = _counts(sample, f)
-    return least_squares(_working(sample, f, _matched(sample, f, index, ones), rows, ones), cols)
+    index, width = _matched(sample, f, index, ones), width_of(index) + 64
+    probability = _given_counts(sample, f, index, rows, ones)
+
+    def both(chunk: Chunk) -> Floats:
+        return np.column_stack([np.log(chunk.weights), index(chunk)])
+
+    means = _unit_sums(sample, f, both, width) / rows[:, None]
+
+    def sums(chunk: Chunk) -> Floats:
+        p, (weight, z) = probability(chunk), (both(chunk) - means[chunk.effect(f)]).T
+        tilt, v = (chunk.outcome - p) * weight, p * (1 - p)
+        return np.column_stack([tilt, tilt * z, v, v * z**2])
+
+    tilts, variances = np.split(_unit_sums(sample, f, sums, width), 2, axis=1)
+    allowed = 3 * np.linalg.norm(tilts, axis=0) + MOST_TILT * variances.sum(axis=0)
+    return bool((np.abs(tilts.sum(axis=0)) > allowed).any())
 
 
 def conditional_fit(

@@ -13,19 +13,12 @@ import numpy as np
 from econreg.estimators.family import LOGIT, BoundedFamily
 from econreg.estimators.identification import Identification, identify
 from econreg.estimators.likelihood import Unseparated, maximum_likelihood
-from econreg.estimators.newton import newton
 from econreg.inference.cov_types import CovType
 from econreg.inference.covariance import Sandwich
 from econreg.inference.estimates import Estimates, coefficients, ordered
 from econreg.inference.regression import Regression, least_squares, to_the_end
 from econreg.inference.room import check_room
-from econreg.procedures.likelihood.conditional import (
-    FEW_ROWS,
-    conditional_errors,
-    conditional_fit,
-    unit_effect,
-)
-from econreg.procedures.likelihood.incidental import GivenSlopes, corrected_errors, corrected_slopes
+from econreg.procedures.likelihood.correction import corrected
 from econreg.sample.sample import Sample
 from econreg.sample.transform import LinearIndex, positions
 from econreg.typing import Floats, Ints
@@ -110,19 +103,8 @@ def fit_likelihood(
     check_room(rows.sample, cols, regression.df_resid)
     index, errors, correction = step.index, regression, ""
     if bias_correction and family is LOGIT and sample.layout.effects and regression.rank:
-        left = rows.sample.unabsorbed
-        unit = unit_effect(left)
-        if unit is None or left.nobs >= FEW_ROWS * max(left.layout.effects.values()):
-            correction = "analytical"
-            index = replace(index, slopes=corrected_slopes(left, family, index, regression, cols))
-        else:
-            correction = "conditional"
-            index, errors = conditional_fit(left, unit, index, cols)
-        step = newton(left, family, GivenSlopes(index.slopes), index)
-        index, regression = step.index, least_squares(step.working, cols)
-        if unit is None:
-            errors = corrected_errors(left, family, index, cols)
-        elif correction == "analytical":
-            errors = conditional_errors(left, unit, index, cols)
+        correction, index, regression, errors = corrected(
+            rows.sample.unabsorbed, index, regression, cols
+        )
     identification = identify(rows, cols, regression)
     return LikelihoodFit(family, rows, cols, index, regression, errors, identification, correction)

@@ -10,10 +10,11 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
-from econreg.estimators.family import BoundedFamily
+from econreg.estimators.family import LOGIT, BoundedFamily
 from econreg.estimators.newton import InnerSolver, width_of
 from econreg.inference.regression import Regression, least_squares
 from econreg.sample.passes import Totals
@@ -73,19 +74,39 @@ def effect_variance(
     return variance
 
 
-def corrected_slopes(
-    sample: Sample, family: BoundedFamily, index: LinearIndex, working: Regression, cols: Ints
-) -> LinearCombination:
-    """The slopes of ``index``, less their bias."""
-    variance = effect_variance(sample, family, index)
+class Expansion(NamedTuple):
+    """For each slope: its bias, that in standard errors, and the share of it that is corrected.
 
-    def score(chunk: Chunk) -> Floats:
-        skewness = family.skewness(index(chunk) + chunk.offset)
-        return (chunk.root * skewness * variance(chunk)) @ chunk.take(cols)
+    A share is the mean of ``h var(d)`` in the rows that identify the slope. For a binary outcome it
+    is about ``1 / T``, for those rows' own ``T``. The expansion needs it to be small.
+    """
 
+    bias: Floats
+    in_errors: Floats
+    share: Floats
+
+    def over(self, share: float) -> bool:
+        """Whether a slope has more than this share, and a bias of over a standard error."""
+        return bool(np.any((self.share > share) & (self.in_errors > 1)))
+
+
+def expansion(
+    sample: Sample, index: LinearIndex, working: Regression, cols: Ints, without: int | None = None
+) -> Expansion:
+    """The bias of the slopes of ``index``, from all the effects or ``without`` one."""
+    variance = effect_variance(sample, LOGIT, index, without)
     inverse_hessian = working.contrast.T @ working.contrast
-    bias = -inverse_hessian @ working.sample.reduce(score, width_of(index)) / 2
-    return index.slopes.minus(cols, bias)
+
+    def sums(chunk: Chunk) -> Floats:
+        linear, spread = index(chunk) + chunk.offset, variance(chunk)
+        loads = chunk.take(cols) @ inverse_hessian
+        bias = -(chunk.root * LOGIT.skewness(linear) * spread) @ loads / 2
+        return np.array([bias, (LOGIT.variance(linear) * spread) @ loads**2])
+
+    bias, share = working.sample.reduce(sums, width_of(index) + len(cols))
+    precision = reciprocal(inverse_hessian.diagonal())
+    in_errors = np.abs(bias) * np.sqrt(precision / working.sample.transform.weight_scale)
+    return Expansion(bias, in_errors, share * precision)
 
 
 def corrected_errors(

@@ -23,6 +23,7 @@ from econreg.procedures.likelihood.fit import LikelihoodFit
 from econreg.procedures.likelihood.incidental import effect_variance
 from econreg.procedures.likelihood.stepped import SteppedFit
 from econreg.sample.absorber import level_sums
+from econreg.sample.sample import Sample
 from econreg.sample.transform import Chunk, LinearCombination, LinearIndex, positions
 from econreg.typing import Floats, Ints
 
@@ -82,10 +83,18 @@ def _after_step(
     return shift / working.transform.weight_scale, 1 + added / plain
 
 
+def _is_absorbed(sample: Sample, change: Change) -> bool:
+    """Whether the effects take a part of the variable's own, as in ``treated:post | firm``."""
+    if (own := change.own) is None or not sample.layout.effects:
+        return change.in_slopes
+    columns = sample.derive(lambda chunk: own(chunk.position)[:, [0, -1]], [""], 4)
+    return change.in_slopes or not columns.lengths[:2].all()
+
+
 def average_marginal_effects(
     fit: LikelihoodFit | SteppedFit, changes: Sequence[Change], kind: CovType
 ) -> tuple[Estimates, int]:
-    """The effects, with NaN for one that moves an unidentified column; and the rows averaged over.
+    """The effects, with NaN for one that is not identified; and the rows averaged over.
 
     The rows of a level that is separated have effects of 0, and count. Other separated rows do not.
     """
@@ -133,6 +142,7 @@ def average_marginal_effects(
     else:
         regression, unknown = fit.regression, fit.identification.unknown(regressors)
     lost = (np.abs(direct[unknown]) > 1e-9 * np.abs(direct).max(axis=0)).any(axis=0)
+    lost |= [_is_absorbed(rows.whole, change) for change in changes]
     weights = gradient.T * regression.estimable / share * ~lost[:, None]
     covariance = (
         Sandwich(regression, kind, weights) if isinstance(fit, SteppedFit) else fit.covariance(kind)

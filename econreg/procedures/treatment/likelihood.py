@@ -25,7 +25,8 @@ from econreg.estimators.newton import newton, working_sample
 from econreg.estimators.spectral import RidgePenalty
 from econreg.inference.cov_types import CovType
 from econreg.inference.regression import intercept
-from econreg.procedures.likelihood.conditional import FEW_ROWS, unit_effect
+from econreg.procedures.likelihood.conditional import is_binary
+from econreg.procedures.likelihood.correction import FEW_ROWS
 from econreg.procedures.likelihood.fit import LikelihoodFit, fit_likelihood
 from econreg.procedures.likelihood.incidental import GivenSlopes
 from econreg.procedures.likelihood.stepped import SteppedFit, dispersion
@@ -221,7 +222,7 @@ def likelihood_effect(
     # The bias of a short unit's effect is too large to expand, and needs the conditional logit.
     levels = max(design.base.layout.effects.values(), default=0)
     short = family is LOGIT and design.base.nobs < FEW_ROWS * levels
-    short = short and unit_effect(design.base) is not None
+    short = short and is_binary(design.base)
     if method == "double_selection":
         result = by_maximum_likelihood(sample, family, roles, selected, kind)
     elif not short and not has_ample_rows(design.base, family, roles):
