@@ -80,7 +80,7 @@ class Step(NamedTuple):
     """
 
     working: Sample
-    index: LinearIndex
+    index: LinearIndex  # type: ignore[assignment]
     change: LinearIndex
     largest: float
     size: float

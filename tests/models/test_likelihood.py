@@ -276,6 +276,23 @@ def units_of(lengths, level=0.0):
     return pd.DataFrame({"unit": unit, "x": x, "z": z, "y": y, "u": rng.random(len(unit))})
 
 
+@pytest.mark.parametrize("slope", [1, 8, 25])
+def test_the_conditional_logit_of_long_units_and_near_separation(slope):
+    data = units_of([40] * 6).assign(y=lambda d: 1.0 * (d.u < special.expit(slope * d.x)))
+
+    def loss(b):
+        total = -b * data.x @ data.y
+        for _, unit in data.groupby("unit"):
+            sums = np.append(0.0, np.full(int(unit.y.sum()), -np.inf))  # by the count of ones
+            for x in unit.x.to_numpy():
+                sums[1:] = np.logaddexp(sums[1:], sums[:-1] + b * x)
+            total += sums[-1]
+        return total
+
+    wanted = optimize.minimize_scalar(loss, bounds=(0, 100)).x
+    assert_allclose(er.logit("y ~ x | unit", data).fit().params, wanted, rtol=1e-3)
+
+
 def test_long_units_do_not_hide_the_short_ones_that_identify_a_slope():
     data = units_of([2] * 600 + [1000] * 3).eval("x = x * (unit < 600)")
     pairs = er.logit("y ~ x | unit", data[data.unit < 600]).fit()

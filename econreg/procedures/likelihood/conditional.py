@@ -51,7 +51,14 @@ def _given_counts(
     The count's characteristic function is a product over rows, so its logarithm is a sum by unit.
     Inverting it at ``K`` frequencies gives the count's probability, plus those ``K`` away.
     """
-    exact = np.minimum(ones, rows - ones) <= MOST_EXACT
+
+    def variance(chunk: Chunk) -> Floats:
+        return LOGIT.variance(index(chunk) + chunk.offset)[:, None]
+
+    spread = _unit_sums(sample, f, variance, width_of(index))[:, 0]
+    # Nor is a count normal if few rows are in doubt. A blend keeps the probabilities continuous.
+    part = np.where(np.minimum(ones, rows - ones) <= MOST_EXACT, 1, np.clip(2 - spread / 2, 0, 1))
+    exact = part > 0
     count = int(min(rows[exact].max(initial=1), MOST_FREQUENCIES)) | 1  # odd: no factor is 0
     angles = 2 * np.pi * np.arange(1, count // 2 + 1) / count  # the others are their conjugates
     turns, width = np.exp(1j * angles), width_of(index) + 4 * count
@@ -70,7 +77,8 @@ def _given_counts(
         p, unit = LOGIT.mean(index(chunk) + chunk.offset), chunk.effect(f)
         others = (terms[unit] * turns / (1 + p[:, None] * (turns - 1))).real.sum(axis=1)
         expanded = p - p * (1 - p) * (1 - 2 * p - (sums[:, 1] * share)[unit]) * share[unit] / 2
-        return np.clip(np.where(exact[unit], p * (1 + 2 * others) / chance[unit], expanded), 0, 1)
+        inverted = p * (1 + 2 * others) / chance[unit]
+        return np.clip(part[unit] * inverted + (1 - part[unit]) * expanded, 0, 1)
 
     return probability
 
@@ -162,15 +170,24 @@ def conditional_fit(
     """The index given the counts of effect ``f``, and a regression that varies as its slopes do."""
     rows, ones = _counts(sample, f)
     index = start.plus(start, -ones.size / sample.nobs)  # the maximum is T / (T - 1) times too far
+    share, last = 1.0, np.zeros(len(cols))
     for _ in range(MOST_STEPS):
         index = _matched(sample, f, index, ones)
         working = _working(sample, f, index, rows, ones)
         regression = least_squares(working, cols)
-        change = working.fitted_index(regression.resid)
-        index = index.plus(change, 1.0)
-        moved = regression.params @ working.cross(cols) @ regression.params
-        if moved <= sample.nobs * TOLERANCE**2:
-            return index, regression
+        change, step, cross = (
+            working.fitted_index(regression.resid),
+            regression.params,
+            working.cross(cols),
+        )
+        if step @ cross @ step <= sample.nobs * TOLERANCE**2:
+            return index.plus(change, 1.0), regression
+        # Near separation the Hessian is rough. A secant along the last step corrects the length.
+        left = step @ cross @ last / (last @ cross @ last or 1.0)
+        share = (
+            float(np.clip(share / (1 - min(left, 0.5)), 0.02, 4.0)) if abs(left) > 0.3 else share
+        )
+        index, last = index.plus(change, share), step
     raise ConvergenceError(
         f"The conditional logit has not converged after {MOST_STEPS} steps. Look for extreme "
         "values in the regressors, and for other effects whose levels have very few rows."

@@ -79,9 +79,9 @@ def corrected(
     most = MOST_SHARE * (4 / 3 if len(sizes) > 1 and not layout.slopes else 1)
     if found.share.max() > MOST_SHORT_SHARE if short else found.over(most):
         raise EconregError(
-            f"The levels of {name} have too few rows to correct this logit's bias analytically, "
-            f"and the conditional logit {obstacle}. Use er.ols for a linear probability model, or "
-            "for the biased fit pass bias_correction=False."
+            f"The levels of {name} have too few rows whose outcome is in doubt to correct this "
+            f"logit's bias analytically, and the conditional logit {obstacle}. Use er.ols for a "
+            "linear probability model, or for the biased fit pass bias_correction=False."
         )
     index, working = refitted(replace(maximum, slopes=maximum.slopes.minus(cols, found.bias)))
     return "analytical", index, working, corrected_errors(sample, LOGIT, index, cols)
