@@ -70,8 +70,8 @@ class GroupEffects:
     table : pandas.DataFrame
         Each group's ``params``, ``bse``, ``pvalues``, 95% interval from ``lower`` to ``upper``, and
         ``nobs``. `econreg.compare` and `econreg.plot.coefficients` take it.
-    params, bse, pvalues : pandas.Series
-        Those columns, under the groups' own labels.
+    params : pandas.Series
+        The effects, under the groups' own labels. ``bse`` and ``pvalues`` are labelled alike.
     equality_test : TestResult
         The Wald test that every group has the same effect.
 
