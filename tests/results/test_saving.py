@@ -80,7 +80,9 @@ def assert_same(found, wanted, question=""):
 
 def rows_needed(fit):
     for method, question in NEEDS_ROWS.items():
-        if hasattr(type(fit), method) and not (method == "get_prediction" and fit._layout.effects):
+        if method == "get_prediction" and (fit._layout.effects or not hasattr(fit, method)):
+            continue
+        if hasattr(type(fit), method):
             yield method, question
 
 
@@ -145,9 +147,9 @@ def test_results_pickle_with_their_caches_full(name):
 
 
 @pytest.mark.parametrize("name", EXPECTED["files"])
-def test_files_of_version_1_still_open(name):
+def test_files_that_were_saved_still_open(name):
     loaded, expected = er.load(SAVED / name), EXPECTED["files"][name]
-    assert json.loads((SAVED / name).read_text())["version"] == 1
+    assert json.loads((SAVED / name).read_text())["version"] == expected.get("version", 1)
     assert type(loaded).__name__.replace("LastRegression", "InferenceResults") == expected["class"]
     assert list(loaded.params.items()) == list(expected["params"].items())
     assert_allclose(loaded.aic, expected["aic"], 1e-13)
@@ -158,7 +160,7 @@ def test_files_of_version_1_still_open(name):
         assert_allclose(loaded.t_test("d").sd, loaded.bse["d"], 1e-9)
 
 
-def test_every_kind_has_a_file_of_version_1():
+def test_every_kind_has_a_file():
     kinds = {json.loads((SAVED / name).read_text())["kind"] for name in EXPECTED["files"]}
     assert kinds == set(KINDS)
 
@@ -179,13 +181,14 @@ def test_the_manual_names_every_field():
 
 
 def test_every_setting_is_in_the_format():
-    layout = fitted("ols")._layout
+    layout = dataclasses.replace(fitted("ols")._layout, slopes=(0,), unit="firm", offset="w")
     # Where the rows were is not saved: a loaded result has them in memory or not at all.
     lasting = {field.name for field in dataclasses.fields(layout)} - {"in_memory"}
     assert len(values.SAMPLE.write(layout, None)) == len(lasting)
     for rule in (er.Theory(), er.Plugin(), er.CV(), er.IC("bic"), er.Bound(1)):
         assert len(values.RULE.write(rule, None)) == 1 + len(dataclasses.fields(rule))
-    assert len(values.METHOD.write(er.CrossFit(), None)) == 1 + len(dataclasses.fields(er.CrossFit))
+    method = er.CrossFit(splits=KFold(2))
+    assert len(values.METHOD.write(method, None)) == 1 + len(dataclasses.fields(method))
 
 
 def test_a_new_process_predicts_and_imports_little(path, tmp_path):

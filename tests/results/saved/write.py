@@ -15,6 +15,7 @@ import econreg as er
 HERE = Path(__file__).parent
 PLAIN = "y ~ d + x1 + x2 + x3"
 RICH = "y ~ d + x1 + bs(x2, df=3) + np.log(w) + C(kind) + center(x3)"
+BINARY, COUNT = "I(y > 1) ~ d + x2 + x3", "np.abs(y) ~ d + x2 + x3"
 COLUMNS = ["d", "x1", "x2", "x3"]
 
 
@@ -82,6 +83,16 @@ CASES = {
     "iv": lambda data: er.iv(PLAIN, data, treatment="d", instruments="z1 + z2").fit(method="liml"),
     "picked": lambda data: er.lasso(f"{PLAIN} | firm", data, time="year").fit().post_lasso(),
     "islands": lambda data: er.ols("y ~ d + x1:C(kind) | firm + I(firm // 5)", data).fit(),
+    "slopes": lambda data: er.ols(f"{PLAIN} | firm[year]", data, panel=("firm", "year")).fit(),
+    "adaptive": lambda data: er.lasso(PLAIN, data).fit(lam="bic", loadings="adaptive"),
+    "group_lasso": lambda data: er.group_lasso(RICH, data).fit(lam="bic"),
+    "logit": lambda data: er.logit(BINARY, data, weights="w").fit(),
+    "poisson": lambda data: er.poisson(f"{COUNT} | year", data, offset="np.log(w)").fit(),
+    "logit_ridge": lambda data: er.ridge(BINARY, data, family="logit").fit(lam=0.1),
+    "poisson_lasso": lambda data: er.lasso(COUNT, data, family="poisson").fit(lam="bic"),
+    "poisson_post_lasso": lambda data: CASES["poisson_lasso"](data).post_lasso(),
+    "logit_double": lambda data: er.double_lasso(BINARY, data, treatment="d", family="logit").fit(),
+    "ate": lambda data: er.treatment_effect("y ~ x1 + x2", data, treatment="I(z1 > 0)").fit(),
     "arrays": lambda data: er.Lasso(data.y, data[COLUMNS].assign(const=2.0), keep=["d"]).fit(),
 }
 #: These are also kept with their rows.
@@ -101,6 +112,7 @@ def main():
             fit.save(path, data=rows)
             expected["files"][path.name] = {
                 "class": type(fit).__name__,
+                "version": json.loads(path.read_text())["version"],
                 "params": fit.params.to_dict(),
                 "predictions": fit.predict(pd.DataFrame(expected["rows"])).tolist(),
                 "aic": fit.aic,
