@@ -299,6 +299,10 @@ def test_long_units_do_not_hide_the_short_ones_that_identify_a_slope():
     fit = er.logit("y ~ x | unit", data).fit()
     assert_allclose([fit.params, fit.bse], [pairs.params, pairs.bse], rtol=1e-2)
     assert_allclose(fit.params, pairs.params, rtol=1e-6)
+    controls = pd.DataFrame(np.random.default_rng(1).normal(size=(len(data), 30)))
+    options = {"treatment": data.x, "absorb": data.unit, "family": "logit"}
+    selected = er.DoubleLasso(data.y, controls, **options).fit()
+    assert_allclose(selected.params["x"], pairs.params["x"], rtol=0.1)
     data.loc[len(data) - 1, "y"] = 0.5
     with pytest.raises(er.EconregError, match="needs y to be 0 or 1"):
         er.logit("y ~ x | unit", data).fit()

@@ -183,7 +183,7 @@ def conditional_fit(
         if step @ cross @ step <= sample.nobs * TOLERANCE**2:
             return index.plus(change, 1.0), regression
         # Near separation the Hessian is rough. A secant along the last step corrects the length.
-        left = step @ cross @ last / (last @ cross @ last or 1.0)
+        left = float(step @ cross @ last / (last @ cross @ last or 1.0))
         share = (
             float(np.clip(share / (1 - min(left, 0.5)), 0.02, 4.0)) if abs(left) > 0.3 else share
         )

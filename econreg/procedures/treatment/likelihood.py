@@ -24,11 +24,11 @@ from econreg.estimators.likelihood import SeparationError, Unseparated
 from econreg.estimators.newton import newton, working_sample
 from econreg.estimators.spectral import RidgePenalty
 from econreg.inference.cov_types import CovType
-from econreg.inference.regression import intercept
+from econreg.inference.regression import intercept, least_squares
 from econreg.procedures.likelihood.conditional import is_binary
-from econreg.procedures.likelihood.correction import FEW_ROWS
+from econreg.procedures.likelihood.correction import FEW_ROWS, MOST_SHARE
 from econreg.procedures.likelihood.fit import LikelihoodFit, fit_likelihood
-from econreg.procedures.likelihood.incidental import GivenSlopes
+from econreg.procedures.likelihood.incidental import GivenSlopes, expansion
 from econreg.procedures.likelihood.stepped import SteppedFit, dispersion
 from econreg.procedures.treatment.controls import (
     Controls,
@@ -208,6 +208,20 @@ def _with_ridge(
     return LikelihoodEffect(effect, own.rows, index, own.identification, fit)
 
 
+def _has_short_units(design: LikelihoodDesign, roles: Roles) -> bool:
+    """Whether units are too short to expand their bias: on average, or those that a treatment has.
+
+    They need the conditional logit.
+    """
+    sample, null, cols = design.base, design.null, design.keep
+    if design.family is not LOGIT or not sample.layout.effects or not is_binary(sample):
+        return False
+    if sample.nobs < FEW_ROWS * max(sample.layout.effects.values()):
+        return True
+    share = expansion(sample, null.index, least_squares(null.working, cols), cols).share
+    return bool(share[np.isin(cols, roles.treatment)].max() > MOST_SHARE)
+
+
 def likelihood_effect(
     sample: Sample, family: BoundedFamily, roles: Roles, method: Method, level: Level,
     standardize: bool, kind: CovType,
@@ -219,10 +233,7 @@ def likelihood_effect(
     _check_finite(design.rows, design.identification, given, roles.treatment)
     found = _select(design, roles, level)
     selected, changes = found.controls(roles), dict[str, Any]()
-    # The bias of a short unit's effect is too large to expand, and needs the conditional logit.
-    levels = max(design.base.layout.effects.values(), default=0)
-    short = family is LOGIT and design.base.nobs < FEW_ROWS * levels
-    short = short and is_binary(design.base)
+    short = _has_short_units(design, roles)
     if method == "double_selection":
         result = by_maximum_likelihood(sample, family, roles, selected, kind)
     elif not short and not has_ample_rows(design.base, family, roles):
