@@ -51,7 +51,6 @@ class ModelTerms:
     time: int | None = None
     unit: int | None = None
     panel: PanelRows | None = None
-    folds_by_cluster: bool = False
     formula: str | None = None
     notes: list[str] = field(default_factory=list)
     interacted: list[Term] = field(default_factory=list)
@@ -164,7 +163,6 @@ def _read_panel(model: ModelTerms, given: Any) -> None:
         )
     if model.time not in (None, places[1]):
         raise EconregError("Beside panel=, time= can only be the name of the panel's period.")
-    model.folds_by_cluster = model.time is None
     model.unit, model.time = places
     unit, time = (str(registry.factors[place].column) for place in places)
     model.panel = PanelRows(registry.table, unit, time)

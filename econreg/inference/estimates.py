@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import zip_longest
 from typing import NamedTuple
@@ -12,15 +12,14 @@ import pandas as pd
 
 from econreg.errors import check_number, printable
 from econreg.inference.cov_types import CovType
-from econreg.inference.covariance import Covariance, Sandwich, influence_covariance
+from econreg.inference.covariance import Covariance, Sandwich
 from econreg.inference.hypotheses import t_critical, t_statistics
 from econreg.inference.inversion import INVERSIONS, Inversion, intervals, pvalues
 from econreg.inference.regression import Regression
 from econreg.lazy import lazy
 from econreg.parallel import serial_blas
 from econreg.sample.layout import Layout
-from econreg.sample.sample import Sample
-from econreg.sample.transform import Chunk, positions
+from econreg.sample.transform import positions
 from econreg.typing import Floats, Ints
 
 
@@ -118,18 +117,6 @@ class Estimates:
     covariance: Covariance
     inversions: Sequence[Inversion | None] = ()
 
-    @classmethod
-    def from_influence(
-        cls, sample: Sample, scores: Callable[[Chunk], Floats], names: Sequence[str], values: Floats
-    ) -> Estimates:
-        """Estimates whose errors are, to first order, the weighted mean of ``scores``.
-
-        ``scores`` gives a chunk's influence functions, unweighted, with a column for each estimate.
-        For a mean that is ``y - mean``. They are summed within the sample's clusters, if any.
-        """
-        count = len(names)
-        return cls(tuple(names), values, np.eye(count), influence_covariance(sample, scores, count))
-
     @lazy
     @serial_blas()
     def bse(self) -> Floats:
@@ -144,6 +131,10 @@ class Estimates:
     @serial_blas()
     def matrix(self) -> Floats:
         return self.covariance.matrix(self.weights)
+
+    @property
+    def pvalues(self) -> Floats:
+        return pvalues(self.values, self.bse, self.df, self.inversions)
 
     def combined(self, rows: Floats) -> Floats:
         """Combinations of the values. One that is NaN spoils only those that it enters."""

@@ -7,6 +7,10 @@ from econreg.inference.regression import Regression, least_squares
 from econreg.sample.sample import Sample
 from econreg.typing import Ints
 
+#: Past this many columns, and more than there are rows, a model is refused before any work. Fewer
+#: might still be of low rank.
+MOST_TRIED = 500
+
 
 def checked_least_squares(sample: Sample, cols: Ints) -> Regression:
     """Least squares, refused where it would leave no residual."""
@@ -19,7 +23,7 @@ def checked_least_squares(sample: Sample, cols: Ints) -> Regression:
 
 def check_room(sample: Sample, cols: Ints, df_resid: int = 1) -> None:
     """Refuse least squares without a residual. Very many columns are refused before any work."""
-    if df_resid < 1 or len(cols) > max(sample.nobs, 500):
+    if df_resid < 1 or len(cols) > max(sample.nobs, MOST_TRIED):
         fitted, levels = counted(len(cols), "regressor"), sum(sample.layout.effects.values())
         remedy = "Use er.lasso or er.ridge with a larger penalty, or method='min_norm' in OLS."
         if levels:

@@ -16,7 +16,7 @@ from econreg.solvers.products import product, square
 from econreg.typing import Floats
 
 #: In groups of fewer rows than this, on average, the sums of sparse rows are sparse too.
-FEW_ROWS = 50
+SMALL_GROUP = 50
 
 
 def score_sums(
@@ -44,7 +44,7 @@ def _sparse_meat(regression: Regression, groups: Grouping | None) -> Floats:
     q = LinearCombination(cols, coefs[:, : len(regression.contrast)])
     if groups is None:
         return sample.combined_products(q, lambda chunk: chunk.combine(resid))
-    if sample.rows.in_memory and groups.size * FEW_ROWS > sample.nobs:
+    if sample.rows.in_memory and groups.size * SMALL_GROUP > sample.nobs:
         whole = sample.whole()
         scores = indicators(groups.codes(whole), groups.size, whole.combine(resid))
         return summed_square(whole, q, scores)

@@ -59,5 +59,5 @@ def control_note(zero: Sequence[str]) -> str:
     return f"The control mean is that of the outcome where {fmt.series(_first(zero))} {verb} 0."
 
 
-def _first(names: Sequence[str], most: int = 4) -> list[str]:
-    return list(names) if len(names) <= most else [*names[:2], f"{len(names) - 2:,} more"]
+def _first(names: Sequence[str]) -> list[str]:
+    return list(names) if len(names) <= 4 else [*names[:2], f"{len(names) - 2:,} more"]

@@ -16,10 +16,10 @@ from econreg.design.new_data import RecipeCoder
 from econreg.errors import EconregError, check_choice, check_count
 from econreg.inference.across_fits import Tested, correlations
 from econreg.inference.estimates import Estimates
-from econreg.inference.inversion import pvalues
 from econreg.inference.multiplier import discounted, step_down
 from econreg.options import names_options
 from econreg.parallel import serial_blas
+from econreg.report.format import as_list
 from econreg.report.terms import pick
 from econreg.results.average import TreatmentEffectResults
 from econreg.results.regression import InferenceResults
@@ -27,7 +27,6 @@ from econreg.results.sparse import RefitPart
 from econreg.sample.sample import Sample
 from econreg.sample.transform import Chunk, positions
 from econreg.saving.replay import with_rows
-from econreg.typing import Floats
 
 #: Our names for the methods of statsmodels' ``multipletests``.
 _MULTIPLETESTS = {"holm": "holm", "fdr": "fdr_bh"}
@@ -117,9 +116,8 @@ def _read_fits(fits: Any) -> list[tuple[Any, InferenceResults]]:
 
 def _picked(fits: list[InferenceResults], terms: Any) -> list[list[str]]:
     """Each fit's coefficients among ``terms``. Each term must be in a fit, and each fit used."""
-    asked = [terms] if isinstance(terms, str) or not np.iterable(terms) else list(terms)
     chosen: list[list[str]] = [[] for _ in fits]
-    for term in asked:
+    for term in as_list(terms):
         before = sum(map(len, chosen))
         for fit, names in zip(fits, chosen, strict=True):
             with suppress(EconregError):
@@ -176,17 +174,13 @@ def _treatments(fit: InferenceResults) -> list[str]:
     return arms
 
 
-def _pvalues(each: Estimates) -> Floats:
-    return pvalues(each.values, each.bse, each.df, each.inversions)
-
-
 def _tests(outcome: Any, each: Estimates) -> pd.DataFrame:
     columns = {"outcome": [outcome] * len(each.names), "term": each.names}
-    return pd.DataFrame(columns | {"estimate": each.values, "p_value": _pvalues(each)})
+    return pd.DataFrame(columns | {"estimate": each.values, "p_value": each.pvalues})
 
 
 def _testable(each: Estimates) -> list[str]:
-    return [name for name, p in zip(each.names, _pvalues(each), strict=True) if np.isfinite(p)]
+    return [name for name, p in zip(each.names, each.pvalues, strict=True) if np.isfinite(p)]
 
 
 def _with_rows(name: Any, fit: InferenceResults, each: Estimates) -> Tested:

@@ -20,7 +20,7 @@ from econreg.inference.hypotheses import (
     t_statistics,
     wald,
 )
-from econreg.inference.inversion import WeakInstruments, intervals, pvalues
+from econreg.inference.inversion import WeakInstruments, intervals
 from econreg.inference.multiplier import simultaneous, step_down
 from econreg.inference.regression import beside_constant, least_squares, to_the_end
 from econreg.inference.room import checked_least_squares
@@ -130,8 +130,7 @@ class InferenceResults(RefittingPart):
     @property
     def pvalues(self) -> pd.Series:
         """Two-sided p-values for the hypothesis that a coefficient is 0."""
-        each = self._estimates
-        return self._series(pvalues(each.values, each.bse, each.df, each.inversions))
+        return self._series(self._estimates.pvalues)
 
     def cov_params(self) -> pd.DataFrame:
         """The covariance of the coefficients.
@@ -216,8 +215,9 @@ class InferenceResults(RefittingPart):
         True
         """
         each = self._estimates_of(terms)
-        own = pvalues(each.values, each.bse, each.df, each.inversions)
-        return pd.Series(step_down(each.matrix, own, check_count("seed", seed)), each.names)
+        return pd.Series(
+            step_down(each.matrix, each.pvalues, check_count("seed", seed)), each.names
+        )
 
     @uses_data
     def t_test(self, hypotheses: Any) -> Contrasts:

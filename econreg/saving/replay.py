@@ -15,9 +15,6 @@ from econreg.inference.estimates import Estimates
 from econreg.lazy import lazy
 from econreg.typing import Floats
 
-#: The covariances whose matrix, with one number of degrees of freedom, settles every hypothesis.
-_ONE_DF = ("nonrobust", "HC0", "HC1", "HAC", "CR0", "CR1")
-
 _MOVED = (
     "The saved rows and settings no longer give the saved estimates, so a new test would not be a "
     "test of them. Fit the model again."
@@ -48,7 +45,8 @@ def replaying(
     ``simple`` says that the covariance is one sandwich, not a sum of two ways or a median of
     splits. ``refit`` estimates them again, if the file has the rows.
     """
-    settled = simple and kind.name in _ONE_DF and len(set(saved.df)) == 1
+    # Without a correction for leverage, the matrix and one df settle every hypothesis.
+    settled = simple and not kind.power and len(set(saved.df)) == 1
     stored = Stored(saved.matrix, saved.df, not settled)
     return replace(saved, covariance=_Replayed(saved, stored, kind, refit))
 

@@ -48,7 +48,7 @@ def pack(upper: Floats, r: Floats, room: int, k: int) -> None:
 
 
 @reordering_kernel
-def _dot(a: Floats, b: Floats) -> float:
+def dot(a: Floats, b: Floats) -> float:
     total = 0.0
     for i in range(len(a)):
         total += a[i] * b[i]
@@ -56,7 +56,7 @@ def _dot(a: Floats, b: Floats) -> float:
 
 
 @reordering_kernel
-def _subtract(target: Floats, factor: float, source: Floats) -> None:
+def subtract(target: Floats, factor: float, source: Floats) -> None:
     for i in range(len(target)):
         target[i] -= factor * source[i]
 
@@ -132,7 +132,7 @@ def _descend(
     while True:
         for i in range(k - 1, -1, -1):
             row = _row(r, len(active), i)
-            goal[i] = (rhs[0, i] - t * rhs[1, i] - _dot(row[i + 1 : k], goal[i + 1 :])) / row[i]
+            goal[i] = (rhs[0, i] - t * rhs[1, i] - dot(row[i + 1 : k], goal[i + 1 :])) / row[i]
         step, reach = 2.0, work[1]
         for i in range(k):
             j = active[i]
@@ -162,7 +162,7 @@ def _gradient(
     if 2 * k > p:
         for j in range(p):
             if sign[j] == 0.0:
-                out[j] = c[j] - _dot(b, g[j])
+                out[j] = c[j] - dot(b, g[j])
         return
     for j in range(p):
         out[j] = c[j]
@@ -170,7 +170,7 @@ def _gradient(
         u, v, x, y = active[i], active[i + 1], active[i + 2], active[i + 3]
         _subtract_four(out[:p], (b[u], b[v], b[x], b[y]), g[u], g[v], g[x], g[y])
     for i in range(k - k % 4, k):
-        _subtract(out[:p], b[active[i]], g[active[i]])
+        subtract(out[:p], b[active[i]], g[active[i]])
 
 
 @kernel
@@ -192,16 +192,16 @@ def _admit(
     for m in range(count):
         j, z = entering[m], columns[m]
         for i in range(first, k):
-            z[i] = (g[j, active[i]] - _dot(columns[i - first][:i], z)) / columns[i - first, i]
+            z[i] = (g[j, active[i]] - dot(columns[i - first][:i], z)) / columns[i - first, i]
         size = g[j, j] + ridge
-        pivot = size - _dot(z[:k], z)
+        pivot = size - dot(z[:k], z)
         spanned = pivot < 1e-9 * size
         if (spanned and k > first) or (pivot < 1e-12 * size and w[j] < faint * math.sqrt(size)):
             continue
         z[k] = math.sqrt(max(pivot, 1e-15 * size))
         sign[j] = 1.0 if gradient[j] > 0.0 else -1.0
-        rhs[0, k] = (c[j] - _dot(z[:k], rhs[0])) / z[k]
-        rhs[1, k] = (w[j] * sign[j] - _dot(z[:k], rhs[1])) / z[k]
+        rhs[0, k] = (c[j] - dot(z[:k], rhs[0])) / z[k]
+        rhs[1, k] = (w[j] * sign[j] - dot(z[:k], rhs[1])) / z[k]
         for i in range(k + 1):
             columns[k - first, i] = z[i]
         active[k] = j
@@ -295,9 +295,9 @@ def follow(
                 if k > before:
                     continue
             if root:
-                rest = yy - _dot(rhs[0][:k], rhs[0])
+                rest = yy - dot(rhs[0][:k], rhs[0])
                 rest = rest if rest > 0.25 * ROUNDING * size * size else 0.0
-                goal = _root_level(lams[m], t, floor, rest, _dot(rhs[1][:k], rhs[1]), bracket)
+                goal = _root_level(lams[m], t, floor, rest, dot(rhs[1][:k], rhs[1]), bracket)
             else:
                 goal = max(lams[m], 0.3 * t) if t > floor else lams[m]
             if goal == t:

@@ -12,25 +12,12 @@ from __future__ import annotations
 
 import numpy as np
 
+from econreg.solvers.active_set import dot, subtract
 from econreg.solvers.jit import reordering_kernel
 from econreg.typing import Floats, Ints
 
 #: How many past sweeps an extrapolation combines. It affects only the speed.
 MEMORY = 12
-
-
-@reordering_kernel
-def _dot(first: Floats, second: Floats) -> float:
-    total = 0.0
-    for i in range(len(first)):
-        total += first[i] * second[i]
-    return total
-
-
-@reordering_kernel
-def _subtract(target: Floats, multiple: float, values: Floats) -> None:
-    for i in range(len(target)):
-        target[i] -= multiple * values[i]
 
 
 @reordering_kernel
@@ -42,7 +29,7 @@ def _shrink(score: Floats, diag: Floats, level: float) -> None:
     Newton's method rises to the root from 0, and in one step if ``diag`` is constant.
     """
     length = 0.0
-    if _dot(score, score) > level * level:
+    if dot(score, score) > level * level:
         for _ in range(100):
             total, slope = 0.0, 0.0
             for j in range(len(score)):
@@ -71,14 +58,14 @@ def _sweep(
     for g in groups:
         first, size = starts[g], starts[g + 1] - starts[g]
         for j in range(size):
-            score = left[first + j] if by_gram else _dot(rows[first + j], left)
+            score = left[first + j] if by_gram else dot(rows[first + j], left)
             work[j] = score + diag[first + j] * b[at + j]
         _shrink(work[:size], diag[first : first + size], levels[g])
         moved = 0.0
         for j in range(size):
             change = work[j] - b[at + j]
             if change != 0:
-                _subtract(left, change, rows[first + j])
+                subtract(left, change, rows[first + j])
                 moved += (change * diag[first + j]) ** 2
                 b[at + j] = work[j]
         largest = max(largest, np.sqrt(moved) / scales[g])
@@ -112,7 +99,7 @@ def _is_no_worse(
         return change <= 0
     for i in range(count, len(old)):
         change += (new[i] - old[i]) * (new[i] + old[i])
-    return change <= 1e-15 * _dot(old[count:], old[count:])
+    return change <= 1e-15 * dot(old[count:], old[count:])
 
 
 @reordering_kernel
@@ -126,7 +113,7 @@ def _mixture(products: Floats, count: int, shares: Floats) -> None:
         for k in range(count):
             if k != i:
                 ratio = system[k, i] / system[i, i]
-                _subtract(system[k], ratio, system[i])
+                subtract(system[k], ratio, system[i])
                 shares[k] -= ratio * shares[i]
     total = 0.0
     for i in range(count):
@@ -159,13 +146,13 @@ def descend(
             return True
         if sweep == most - 1:  # only a sweep leaves exact zeros
             break
-        _subtract(steps[slot], 1.0, b)
+        subtract(steps[slot], 1.0, b)
         for i in range(len(point)):
             results[slot, i] = mixed[i] = point[i]
         stored += 1
         held = min(stored, MEMORY)
         for other in range(held):
-            products[slot, other] = products[other, slot] = _dot(steps[slot], steps[other])
+            products[slot, other] = products[other, slot] = dot(steps[slot], steps[other])
         _mixture(products, held, shares)
         for other in range(held):
             for i in range(len(point)):
@@ -184,5 +171,5 @@ def remainder(rows: Floats, start: Floats, b: Floats) -> Floats:
     left = start.copy()
     for j in range(len(b)):
         if b[j] != 0:
-            _subtract(left, b[j], rows[j])
+            subtract(left, b[j], rows[j])
     return left

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from econreg.errors import EconregError
+from econreg.estimators.group import GroupPenalty
 from econreg.estimators.l1 import LassoPenalty, TwoLevelPenalty
 from econreg.estimators.penalty import Path, Penalty
 from econreg.estimators.spectral import PCRPenalty
@@ -115,6 +116,14 @@ def _pick(
     return Choice(curve.penalty, path, rule, curve=scores)
 
 
+def refuse_loadings(penalty: LassoPenalty | GroupPenalty) -> None:
+    if penalty.loadings is not None:
+        raise EconregError(
+            "The plug-in rule computes its own loadings. With loadings=, give lam a number or "
+            "another rule, such as 'cv'."
+        )
+
+
 def choose(design: StandardizedDesign, penalty: Penalty, level: Level) -> Choice:
     """Fit at a given level, or at the one that a rule chooses."""
     if isinstance(level, Searching):
@@ -123,11 +132,7 @@ def choose(design: StandardizedDesign, penalty: Penalty, level: Level) -> Choice
         return _pick(design, search, curves, level)
     if isinstance(level, Plugin):
         assert isinstance(penalty, LassoPenalty)
-        if penalty.loadings is not None:
-            raise EconregError(
-                "The plug-in rule computes its own loadings. With loadings=, give lam a number or "
-                "another rule, such as 'cv'."
-            )
+        refuse_loadings(penalty)
         if isinstance(design, LikelihoodDesign):
             level = resolve_for(design.family, level, design.base)
             return Choice(*plug_in_likelihood(design, level), level)

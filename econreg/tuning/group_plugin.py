@@ -21,7 +21,7 @@ from econreg.sample.dependence import variance_left
 from econreg.sample.folds import stretches
 from econreg.sample.transform import Chunk, LinearCombination
 from econreg.solvers.group_basis import by_size, members
-from econreg.tuning.choose import Choice
+from econreg.tuning.choose import Choice, refuse_loadings
 from econreg.tuning.plugin import most_correlated, post_lasso_residual, resolve
 from econreg.tuning.rare_columns import RareColumns
 from econreg.tuning.rules import Plugin
@@ -132,11 +132,7 @@ def plug_in_groups(design: StandardizedDesign, penalty: GroupPenalty, rule: Plug
     """
     if rule.x_dependent:
         raise EconregError("The group lasso has no simulated quantile. Leave x_dependent out.")
-    if penalty.loadings is not None:
-        raise EconregError(
-            "The plug-in rule computes its own loadings. With loadings=, give lam a number or "
-            "another rule, such as 'cv'."
-        )
+    refuse_loadings(penalty)
     sample, problem, rule = design.sample, design.problem, resolve(rule, design.sample)
     basis, group, live = penalty.basis(problem), penalty.group, problem.diag > 0
     if not len(basis.groups):

@@ -8,6 +8,7 @@ from numpy.testing import assert_allclose
 from support import panel
 
 import econreg as er
+from econreg.inference.covariance import influence_covariance
 from econreg.inference.estimates import Estimates
 
 FRAME = panel(200)
@@ -17,7 +18,8 @@ def means(data, weights=None, cluster=None, units=(1.0, 1.0)):
     """The means of ``d`` and ``y``, whose influence functions are the centred columns."""
     sample, cols = er.ols("y ~ d", data, weights=weights, cluster=cluster)._sample, np.arange(2)
     values = sample.means[cols] * units
-    return Estimates.from_influence(sample, lambda c: c.centred(cols) * units, ["d", "y"], values)
+    covariance = influence_covariance(sample, lambda c: c.centred(cols) * units, 2)
+    return Estimates(("d", "y"), values, np.eye(2), covariance)
 
 
 @pytest.mark.parametrize("weights", [None, "w"])

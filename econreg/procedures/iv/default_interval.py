@@ -21,7 +21,7 @@ from econreg.inference.inversion import WeakInstruments, weakness
 from econreg.inference.polarization import polarize
 from econreg.lazy import lazy
 from econreg.parallel import serial_blas
-from econreg.procedures.iv.equation import error_weights
+from econreg.procedures.iv.equation import complement, error_weights
 from econreg.procedures.iv.reduced_form import ReducedForm
 from econreg.solvers.problem import reciprocal
 from econreg.solvers.products import column_squares
@@ -38,7 +38,7 @@ def _overfit(form: ReducedForm) -> tuple[Floats, Floats]:
     count = len(equation.treatment)
     if not equation.surplus:
         return np.zeros((count, count + 1)), np.zeros((count, count + 1) * 2)
-    others = np.linalg.qr(equation.sums[:, :-1], mode="complete")[0][:, count:]
+    others = complement(equation.sums[:, :-1])
     covariances = others.T @ form.complete_covariances[:-1] @ others
     squares = np.tensordot(covariances, covariances, axes=([2, 3], [3, 2]))
     return np.einsum("jaxx->ja", covariances), squares

@@ -16,6 +16,7 @@ from scipy import linalg
 
 from econreg.errors import EconregError, counted, listing
 from econreg.inference.regression import Regression, intercept, to_the_end
+from econreg.inference.room import MOST_TRIED
 from econreg.lazy import lazy
 from econreg.procedures.treatment.identification import check_identified
 from econreg.procedures.treatment.two_stage import two_stage
@@ -28,14 +29,15 @@ from econreg.typing import Floats
 
 METHODS = ("2sls", "liml")
 
-#: Past this many columns, and more than there are rows, a model is refused before any work. Fewer
-#: might still be of low rank. It is the limit that least squares has.
-MOST_TRIED = 500
-
 
 def error_weights(change: Floats) -> Floats:
     """The error as a combination of the columns, where the effects differ from 2SLS by this."""
     return np.append(-change, 1.0)
+
+
+def complement(directions: Floats) -> Floats:
+    """Orthonormal columns that are orthogonal to some independent ones."""
+    return np.linalg.qr(directions, mode="complete")[0][:, directions.shape[1] :]
 
 
 def _refuse_crowded(sample: Sample) -> None:

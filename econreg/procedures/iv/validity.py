@@ -10,9 +10,8 @@ from econreg.inference.cov_types import CovType
 from econreg.inference.covariance import Sandwich
 from econreg.inference.hypotheses import TestResult, wald
 from econreg.inference.regression import Regression
-from econreg.procedures.iv.equation import InstrumentedEquation, error_weights
+from econreg.procedures.iv.equation import InstrumentedEquation, complement, error_weights
 from econreg.procedures.iv.reduced_form import ReducedForm
-from econreg.typing import Floats
 
 VALID = "every instrument is uncorrelated with the error"
 
@@ -36,18 +35,13 @@ def overid_test(form: ReducedForm, fitted: Regression) -> TestResult:
     else:
         # The least value of two-step GMM's objective is the score test of the directions that the
         # first stages do not take.
-        others = _complement(equation.sums[:, :-1])
+        others = complement(equation.sums[:, :-1])
         regression = equation.regression(equation.basis @ others, equation.fitted, resid)
         plain = kind._replace(name=_WITHOUT_FACTOR.get(kind.name, kind.name), use_correction=False)
         test = wald(
             Sandwich(regression, plain), np.eye(equation.surplus), sums @ others, name, VALID
         )
     return replace(test.as_chi2(), name=name)
-
-
-def _complement(directions: Floats) -> Floats:
-    """Orthonormal columns that are orthogonal to some independent ones."""
-    return np.linalg.qr(directions, mode="complete")[0][:, directions.shape[1] :]
 
 
 def _corrected_j(form: ReducedForm, name: str) -> TestResult:
@@ -65,7 +59,7 @@ def _corrected_j(form: ReducedForm, name: str) -> TestResult:
         reason = "too many of the instruments rest on one row or cluster"
         return TestResult(name, VALID, np.nan, np.nan, equation.surplus, "F", reason=reason)
     products = equation.space.inner(equation.residuals, resid[:, None])[:, 0]
-    others = _complement((sums - np.outer(sums @ error, products / (products @ error)))[:, :-1])
+    others = complement((sums - np.outer(sums @ error, products / (products @ error)))[:, :-1])
     return wald(form.sandwich(resid), (testable @ others).T, sums @ error @ others, name, VALID)
 
 

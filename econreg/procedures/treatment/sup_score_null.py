@@ -37,7 +37,7 @@ COMMON_SHARE = 0.3
 MIN_POOLED_SHARE = 0.8
 
 #: A cluster of up to this many rows is squared by its pairs of rows, which one product sums.
-FEW_ROWS = 12
+SMALL_CLUSTER = 12
 
 
 def each_way(parts: Sequence[Floats]) -> Floats:
@@ -120,13 +120,13 @@ def _partial_out(sample: Sample, rows: _Rows, errors: Floats) -> None:
 def _squared_sums(z: Floats, errors: Floats, codes: Ints) -> Floats:
     """For each instrument and draw, the sum over clusters of their squared sums of scores."""
     order, counts = np.argsort(codes, kind="stable"), np.bincount(codes)
-    small = order[counts[codes[order]] <= FEW_ROWS]
+    small = order[counts[codes[order]] <= SMALL_CLUSTER]
     total = np.zeros((z.shape[1], errors.shape[1]))
     for apart in range(counts[codes[small]].max(initial=0)):
         pairs = np.array([small[: len(small) - apart], small[apart:]])
         a, b = pairs[:, codes[pairs[0]] == codes[pairs[1]]]
         total += product((z[a] * z[b] * (2 if apart else 1)).T, errors[a] * errors[b])
-    for code in np.flatnonzero(counts > FEW_ROWS):
+    for code in np.flatnonzero(counts > SMALL_CLUSTER):
         total += product(z[codes == code].T, errors[codes == code]) ** 2
     return total
 
