@@ -7,7 +7,9 @@ from __future__ import annotations
 
 import sys
 import zlib
+from collections.abc import Iterator
 from contextlib import suppress
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -70,22 +72,21 @@ DESIGNS = {
 }  # fmt: skip
 
 
-def measure(label: str, draws: int, method: str) -> str:
-    """The bias, spread and coverage of the coefficient, and then of the marginal effect.
-
-    A refusal counts as a miss.
-    """
-    rng, found = np.random.default_rng(zlib.crc32(label.encode())), np.full((draws, 2, 4), np.nan)
-    for rows in found:
-        model, marginal = draw(rng, **DESIGNS[label])
+def trials(label: str, method: str) -> Iterator[Any]:
+    """For each draw, the error, standard error and interval of the coefficient and the effect."""
+    rng = np.random.default_rng(zlib.crc32(label.encode()))
+    while True:
+        (model, marginal), rows = draw(rng, **DESIGNS[label]), np.full((2, 4), np.nan)
         with suppress(er.EconregError):
             fit = model.fit(method=method)
             for row, each, truth in (rows[0], fit, SLOPE), (rows[1], fit.get_margeff(), marginal):
-                row[:] = (
-                    each.params.iloc[0] - truth,
-                    each.bse.iloc[0],
-                    *each.conf_int().iloc[0] - truth,
-                )
+                lower, upper = each.conf_int().iloc[0] - truth
+                row[:] = each.params.iloc[0] - truth, each.bse.iloc[0], lower, upper
+        yield rows
+
+
+def report(label: str, found: Any) -> str:
+    """The bias, spread and coverage of each. A refusal counts as a miss."""
     figures = [
         f"bias {np.nanmean(errors):6.3f}  sd {np.nanstd(errors):.3f}  se {np.nanmean(se):.3f}  "
         f"covers {100 * np.mean((lower <= 0) & (upper >= 0)):5.1f}"
@@ -99,4 +100,5 @@ if __name__ == "__main__":
     how = "double_selection" if "--classical" in sys.argv else "selection_ridge"
     for name in DESIGNS:
         if "".join(given[1:]) in name:
-            print(measure(name, int(given[0]) if given else 400, how), flush=True)
+            draws = islice(trials(name, how), int(given[0]) if given else 400)
+            print(report(name, np.array(list(draws))), flush=True)
