@@ -139,7 +139,18 @@ class DoubleLassoLikelihoodResults(
         if self._found is None:
             raise NoDataError
         variables = self._variables or Variables(cast(RecipeCoder, self._record.coder))
-        terms = list(variables.names(self._layout.roles.treatment))
+        # A control that multiplies a treatment has an effect of its own, which is not estimated.
+        roles = self._layout.roles
+        controls = variables.names(union(roles.keep, roles.controls))
+        each = [variables.names(col) for col in roles.treatment[:, None]]
+        terms = [
+            name for names in each for name in names if len(names) == 1 or name not in controls
+        ]
+        if not (terms := list(dict.fromkeys(terms))):
+            raise EconregError(
+                "The treatment is a product of controls, whose own effects are not estimated. For "
+                "its marginal effect, make it a column of the data and name that as the treatment."
+            )
         return marginal_effects(self, self._found.fit, variables, self._kind, terms, bool(dummy))
 
     @uses_data

@@ -219,6 +219,14 @@ def test_marginal_effects_are_those_of_the_last_regression():
     assert_allclose(fit.get_margeff().conf_int(), same.get_margeff("d").conf_int(), rtol=1e-6)
 
 
+def test_a_control_that_multiplies_a_treatment_has_no_marginal_effect():
+    model = er.double_lasso(f"logit ~ {TERMS[4:]}", DATA, treatment=["d", "d:x4"], family="logit")
+    assert list(model.fit(method="double_selection").get_margeff().params.index) == ["d"]
+    model = er.double_lasso(f"logit ~ {TERMS}", DATA, treatment="d:x4", family="logit")
+    with pytest.raises(er.EconregError, match="product of controls"):
+        model.fit().get_margeff()
+
+
 @pytest.mark.parametrize("effects", ["", " | firm"])
 def test_a_corrected_step_has_marginal_effects(effects, tmp_path):
     frame = outcomes(600).assign(b=lambda f: f.x8 > 0, w=lambda f: 1 + f.firm % 3)
