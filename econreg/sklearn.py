@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
-from scipy import special
+from scipy import sparse, special
 
 try:
     from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
@@ -18,12 +18,13 @@ except ImportError as error:
         "econreg.sklearn needs scikit-learn 1.6 or later: pip install 'econreg[sklearn]'."
     ) from error
 
+from econreg.design.arrays import NamedSparse
 from econreg.errors import EconregError, check_choice
 from econreg.estimators.likelihood import SeparationError
 from econreg.models.arguments import PenaltyLevel, Terms
 from econreg.models.linear import OLS, PCR, Ridge, Shrinkage
 from econreg.models.sparse import ElasticNet, Lasso, Lava, Lp, SqrtLasso
-from econreg.typing import Floats
+from econreg.typing import Floats, Sparse
 
 __all__ = ["Classifier", "Regressor", "WeightedClassifier", "WeightedRegressor"]
 
@@ -43,6 +44,14 @@ _MODELS: dict[str, Any] = {
 class _Adapter(BaseEstimator):
     """What the regressor and the classifier share."""
 
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
+
+    def _validate(self, *data: Any, **options: Any) -> Any:
+        return validate_data(self, *data, accept_sparse=("csc", "csr"), dtype=float, **options)
+
     def _given(self, *names: str) -> dict[str, Any]:
         return {name: value for name in names if (value := getattr(self, name, None)) is not None}
 
@@ -56,24 +65,18 @@ class _Adapter(BaseEstimator):
         return refit()
 
     def _fit_model(
-        self, kind: Any, X: Floats, y: Floats, sample_weight: Any, **options: Any
+        self, kind: Any, X: Floats | Sparse, y: Floats, sample_weight: Any, **options: Any
     ) -> tuple[Floats, float]:
         """Set ``results_``, and return the slopes and the intercept."""
         given = list(getattr(self, "feature_names_in_", (f"x{j + 1}" for j in range(X.shape[1]))))
         names = [_unused(given) if name == "Intercept" else name for name in given]
-        exog, options = (
-            pd.DataFrame(X, columns=names, copy=False),
-            self._given("keep", "p", "M") | options,
-        )
+        exog = _named(X, names, self.fit_intercept)
+        options = self._given("keep", "p", "M") | options
         if sample_weight is not None:
             weights = np.asarray(sample_weight, float)
             options["weights"] = np.full(len(y), weights) if weights.ndim == 0 else weights
         if self.keep is not None:
             options["keep"] = [_name(key, names) for key in np.array(self.keep, object, ndmin=1)]
-        if self.fit_intercept and not np.ptp(X, axis=0).all():
-            # The first constant column is taken as the intercept. A dummy that is constant in one
-            # fold must keep its role instead, or keep= and M would not mean the same in each.
-            exog = pd.concat([pd.Series(1.0, exog.index, name="Intercept"), exog], axis=1)
         model = kind(y, exog, intercept=self.fit_intercept, standardize=self.standardize, **options)
         settings = self._given("lam", "lam2")
         if kind is PCR:
@@ -161,7 +164,7 @@ class Regressor(RegressorMixin, _Adapter):
 
     def _fit(self, X: Any, y: Any, sample_weight: Any) -> Self:
         kind = _MODELS[check_choice("model", self.model, tuple(_MODELS))]
-        X, y = validate_data(self, X, y, dtype=float, y_numeric=True, ensure_min_samples=2)
+        X, y = self._validate(X, y, y_numeric=True, ensure_min_samples=2)
         self.coef_, self.intercept_ = self._fit_model(kind, X, y, sample_weight)
         return self
 
@@ -184,7 +187,7 @@ class Regressor(RegressorMixin, _Adapter):
         array([7.])
         """
         check_is_fitted(self)
-        return validate_data(self, X, dtype=float, reset=False) @ self.coef_ + self.intercept_
+        return self._validate(X, reset=False) @ self.coef_ + self.intercept_
 
 
 class WeightedRegressor(Regressor):
@@ -292,7 +295,7 @@ class Classifier(ClassifierMixin, _Adapter):
 
     def _fit(self, X: Any, y: Any, sample_weight: Any) -> Self:
         kind = _MODELS[check_choice("model", self.model, ("lasso", "ridge", "elastic_net"))]
-        X, y = validate_data(self, X, y, dtype=float, ensure_min_samples=2)
+        X, y = self._validate(X, y, ensure_min_samples=2)
         check_classification_targets(y)
         self.classes_, codes = np.unique(y, return_inverse=True)
         if len(self.classes_) != 2:
@@ -328,7 +331,7 @@ class Classifier(ClassifierMixin, _Adapter):
         array([0.69])
         """
         check_is_fitted(self)
-        return validate_data(self, X, dtype=float, reset=False) @ self.coef_[0] + self.intercept_
+        return self._validate(X, reset=False) @ self.coef_[0] + self.intercept_
 
     def predict_proba(self, X: ArrayLike) -> Floats:
         """Give the probability of each class.
@@ -409,6 +412,21 @@ class WeightedClassifier(Classifier):
         array([[0.25, 0.75]])
         """
         return self._fit(X, y, sample_weight)
+
+
+def _named(X: Floats | Sparse, names: list[str], intercept: bool) -> pd.DataFrame | NamedSparse:
+    """The regressors under their names.
+
+    A model takes the first constant column as its intercept. A dummy that is constant in one fold
+    must keep its role instead, or keep= and M would not mean the same in each. So ones come first.
+    """
+    if not isinstance(X, np.ndarray):
+        ones = sparse.csc_array(np.ones((X.shape[0], int(intercept))))
+        return NamedSparse(sparse.hstack([ones, X], "csc"), ["Intercept"] * ones.shape[1] + names)
+    exog = pd.DataFrame(X, columns=names, copy=False)
+    if intercept and not np.ptp(X, axis=0).all():
+        return pd.concat([pd.Series(1.0, exog.index, name="Intercept"), exog], axis=1)
+    return exog
 
 
 def _unused(names: list[str]) -> str:

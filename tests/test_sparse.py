@@ -1,5 +1,6 @@
 """A design that is held sparse gives the results of the same design written out."""
 
+import json
 import pickle
 
 import numpy as np
@@ -240,6 +241,64 @@ def test_sparse_exog(both, kind):
     x[3, 3] = np.inf
     with refused("x4 is infinite"):
         er.Lasso(y, kind(x))
+
+
+def test_odd_sparse_matrices_mean_what_they_print():
+    flags = sparse.csr_array(RNG.random((60, 3)) < 0.4)
+    twice = sparse.csr_array((flags.data.repeat(2), flags.indices.repeat(2), 2 * flags.indptr))
+    wanted = er.OLS(DATA.y[:60], flags.toarray()).fit()
+    for given in (twice, sparse.dok_array(flags)):
+        assert_close(er.OLS(DATA.y[:60], given).fit().params, wanted.params)
+        assert_close(wanted.predict(given), wanted.fittedvalues)
+
+
+def test_sparse_columns_of_pandas(both):
+    dense = pd.get_dummies(DATA[["y", "h", "x1", "g"]], columns=["h"], drop_first=True)
+    dense = dense.assign(gaps=DATA.x2.clip(0).mask(DATA.index == 7), part=DATA.x3.clip(0))
+    zeros = {"g": 0, "h_b": False, "h_c": False, "gaps": 0.0, "part": 0.0}
+    held = dense.astype({name: pd.SparseDtype(type(zero), zero) for name, zero in zeros.items()})
+    for fit in (
+        lambda data: er.ols("y ~ .", data).fit(),
+        lambda data: er.ols("y ~ C(g) + h_b*part | h_c", data).fit(),
+        lambda data: er.OLS(data.y, data.drop(columns="y")).fit(),
+    ):
+        wanted = fit(dense)
+        for got in both(lambda: fit(held)):  # noqa: B023
+            assert list(got.params.index) == list(wanted.params.index)
+            assert_close(got.bse, wanted.bse)
+            assert_close(got.predict(held), wanted.predict(dense))
+
+
+@pytest.mark.parametrize("intercept", [True, False])
+def test_scikit_learn_takes_sparse_columns(both, intercept):
+    adapter = pytest.importorskip("econreg.sklearn")
+    x = np.column_stack([DATA.x1.clip(0), np.full(400, 2.0), DATA.g == 3])
+    for kind, y in ((adapter.Regressor, DATA.y), (adapter.Classifier, DATA.y > 0)):
+        make = lambda: kind(lam=0.01, keep=[2], fit_intercept=intercept)  # noqa: B023, E731
+        wanted = make().fit(x, y)
+        for got in both(lambda: make().fit(sparse.coo_matrix(x), y)):  # noqa: B023
+            assert_close(got.coef_, wanted.coef_)
+            assert_close(got.predict(sparse.csr_array(x)), wanted.predict(x))
+
+
+def test_saved_rows_stay_sparse(tmp_path):
+    x, path = sparse.eye_array(2_000, 600, format="csr"), tmp_path / "fit.json"
+    fit = er.Lasso(np.sin(np.arange(2_000)), x).fit(lam=0.044)
+    fit.save(path, data=True)
+    assert_close(er.load(path).resid, fit.resid)
+    saved = json.loads(path.read_text(encoding="utf-8"))
+    assert saved["version"] == 2 and len(saved["data"]["sparse"]["values"]) == 600
+    for key, value in (("columns", 600), ("starts", 9), ("values", "NaN")):
+        damaged = json.loads(json.dumps(saved))
+        damaged["data"]["sparse"][key][5] = value
+        path.write_text(json.dumps(damaged), encoding="utf-8")
+        with refused("data"):
+            er.load(path)
+
+
+def test_leave_one_out(both):
+    model = lambda: er.ridge(f"y ~ {' + '.join(TERMS)} | firm", DATA, weights="w", keep="x1")  # noqa: E731
+    assert_close(*both(lambda: model().fit(lam="loo").cv.to_numpy()))
 
 
 def test_float32_copies_in_sparse_exog_are_collinear(both):

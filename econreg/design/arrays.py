@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from numbers import Integral
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -31,6 +31,13 @@ from econreg.typing import Floats, Sparse
 _SAMPLED = 20_000  # values in which to look for a constant column, before reading any in full
 
 
+class NamedSparse(NamedTuple):
+    """A sparse ``exog`` with a name for each column."""
+
+    matrix: Sparse
+    names: list[str]
+
+
 def _as_matrix(exog: Any, one_row_of: int = 0) -> tuple[pd.DataFrame, bool]:
     """Return regressors as a frame, without copying, and whether its columns have names.
 
@@ -38,7 +45,7 @@ def _as_matrix(exog: Any, one_row_of: int = 0) -> tuple[pd.DataFrame, bool]:
     """
     if is_dask(exog):
         raise EconregError("Dask data needs a formula, as in lasso('y ~ .', frame).")
-    if library(exog) in ARROW or isinstance(exog, dict):
+    if library(exog) in ARROW or (isinstance(exog, dict) and not sparse.issparse(exog)):
         exog = as_frame(exog)
     if isinstance(exog, pd.Series):
         exog = exog.to_frame()
@@ -75,9 +82,9 @@ def _sparse(exog: Any) -> Sparse | None:
         return None
     if exog.dtype.kind == "c":
         raise EconregError("exog holds complex numbers. Use its real and imaginary parts.")
-    matrix = sparse.csc_array(exog, dtype=float, copy=exog.format == "csc")
-    matrix.sum_duplicates()
-    return matrix
+    matrix = sparse.csc_array(exog, copy=exog.format == "csc")
+    matrix.sum_duplicates()  # in their own type, in which True twice is True
+    return matrix.astype(float, copy=False)
 
 
 def _relabel(frame: pd.DataFrame, names: Any = None, index: pd.Index | None = None) -> pd.DataFrame:
@@ -225,7 +232,10 @@ def _name_at(table: Frame, role: str, position: Any) -> str:
 
 
 def _read_table(endog: Any, exog: Any) -> tuple[Frame, bool, tuple[int, float] | None]:
+    exog, names = exog if isinstance(exog, NamedSparse) else (exog, None)
     frame, named = _as_matrix(exog)
+    if names is not None:
+        frame, named = _relabel(frame, names), True
     indexed = isinstance(exog, pd.Series | pd.DataFrame)
     if not indexed and isinstance(endog, pd.Series | pd.DataFrame) and len(endog) == len(frame):
         frame, indexed = _relabel(frame, index=endog.index), True
@@ -262,7 +272,7 @@ def _regressors(registry: Registry, skipped: set[str], filling: bool) -> list[in
     def singly(stop: int | None) -> list[int]:
         return [registry.column(name) for name in table.names[done:stop] if name not in skipped]
 
-    for at, matrix, finite in table.matrices(wanted):
+    for at, matrix, finite in sorted(table.matrices(wanted), key=lambda run: run[0]):
         own = alone[at : at + len(finite)]
         for place in np.flatnonzero(own & finite).tolist():
             table.slabs[table.names[at + place]] = matrix, place

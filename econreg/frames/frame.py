@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
 from econreg.errors import EconregError, listing, nearest
 from econreg.frames.columns import Column, read_column
@@ -63,6 +64,22 @@ def true_runs(flags: Bools) -> list[list[int]]:
     return np.flatnonzero(padded[1:] != padded[:-1]).reshape(-1, 2).tolist()
 
 
+def _omits_zeros(dtype: Any) -> bool:
+    """Say whether this is a sparse type of pandas that float64 holds with no rounding to note."""
+    if not isinstance(dtype, pd.SparseDtype) or pd.isna(dtype.fill_value):
+        return False
+    return dtype.fill_value == 0 and (dtype.subtype.kind in "biu" or dtype.subtype == "float64")
+
+
+def _stacked(frame: pd.DataFrame) -> Sparse:
+    """Return such columns as one matrix."""
+    arrays = [column.array for _, column in frame.items()]
+    rows = np.concatenate([array.sp_index.to_int_index().indices for array in arrays])
+    values = np.concatenate([array.sp_values for array in arrays], dtype=float)
+    starts = np.cumsum([0, *(array.npoints for array in arrays)])
+    return sparse.csc_array((values, rows, starts), frame.shape)
+
+
 def private(role: str, name: str) -> str:
     """Return a key, which no column has, for values that were passed beside the frame."""
     return f"{role}\0{name}"
@@ -84,7 +101,8 @@ class Frame:
     ----------
     slabs
         For finite float64 columns that lie side by side in memory, their matrix and their place in
-        it. They are checked together, and the design can use that matrix without a copy.
+        it; pandas's sparse columns give a sparse matrix. They are checked together, and the design
+        can use that matrix without a copy.
     computed
         The terms that have been computed on every row, by their expression.
     earlier
@@ -170,6 +188,8 @@ class Frame:
         if name not in self._columns:
             if name in self.slabs:
                 matrix, place = self.slabs[name]
+                if not isinstance(matrix, np.ndarray):
+                    return read_column(self.frame.iloc[:, self.positions[name]], name)
                 return Column("float", matrix[:, place])
             data = self.extras.get(name)
             if data is None:
@@ -199,7 +219,11 @@ class Frame:
             yield 0, self.sparse, wanted & np.isfinite(self.sparse.sum(axis=0))
             return
         if not self.floats and wanted.any():
-            wanted = wanted & (self.frame.dtypes.to_numpy() == np.dtype(float))
+            dtypes = self.frame.dtypes.to_numpy()
+            for start, stop in true_runs(wanted & np.array([*map(_omits_zeros, dtypes)])):
+                stored = _stacked(self.frame.iloc[:, start:stop])
+                yield start, stored, np.isfinite(stored.sum(axis=0))
+            wanted = wanted & (dtypes == np.dtype(float))
         for start, stop in true_runs(wanted):
             if 8 * len(self.frame) * (stop - start) > SHARED_BYTES:
                 start, stop = (start, stop) if self.floats else self._in_one_block(start, stop)

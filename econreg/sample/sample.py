@@ -176,13 +176,6 @@ class Sample:
         self.check_unchanged()
         return chunk_of(self.transform, self.rows.block)
 
-    def dense_columns(self) -> Floats:
-        """The regressors as they were given, in one array that must not be written to."""
-        if not (block := self.whole().block).sparse:
-            return block.x
-        check_size(len(block.y), self.y, "Written out, the sparse columns", "Use fewer columns.")
-        return block.x.toarray()  # type: ignore[union-attr]
-
     def width(self, cols: Ints) -> int:
         """The width to `reduce` with, if these columns are multiplied but never taken."""
         if not self.rows.sparse:

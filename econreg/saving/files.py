@@ -44,8 +44,9 @@ def _document(contents: Contents) -> dict[str, Any]:
     file = File(layout, {})
     rows = DATA.write(contents.rows, file)  # first, because it may refuse
     design = DESIGN.write(record.coder, file)
-    # A file says version 2 only if a reader of version 1 would compute wrong numbers from it.
-    newer = needs_version_2(design) or (rows and (layout.calendar or layout.rounding))
+    # A file says version 2 only if a reader of version 1 would misread it.
+    newer_rows = rows and (layout.calendar or layout.rounding or "sparse" in rows)
+    newer = needs_version_2(design) or newer_rows
     return {
         "format": FORMAT,
         "version": 2 if newer else 1,

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
 from econreg.errors import EconregError
 from econreg.sample.folds import given_folds
@@ -30,7 +31,7 @@ from econreg.saving.codecs import (
     require,
 )
 from econreg.saving.values import per_penalized
-from econreg.typing import Floats
+from econreg.typing import Floats, Ints, Sparse
 
 
 class SavedRows(NamedTuple):
@@ -80,11 +81,23 @@ def index_codec(size: Size) -> Codec:
     )
 
 
+def _build_sparse(indptr: Ints, indices: Ints, data: Floats, shape: Ints) -> Sparse:
+    x = sparse.csr_array((data, indices, indptr), tuple(shape))
+    x.check_format()
+    require(x.has_canonical_format, "has a row whose columns are not in order")
+    return x
+
+
 INDEX = index_codec(_per_row)
+_SPARSE = record(
+    _build_sparse, starts=("indptr", integers()), columns=("indices", integers()),
+    values=("data", numbers(None)), shape=integers(2),
+)  # fmt: skip
 _FIELDS = record(
     dict,
     outcome=numbers(_per_row),
-    columns=numbers(lambda file: len(file.layout.names), _per_row),
+    columns=nullable(numbers(lambda file: len(file.layout.names), _per_row)),
+    sparse=rare(nullable(_SPARSE), None),
     weights=nullable(numbers(_per_row)),
     offset=rare(nullable(numbers(_per_row)), None),
     effects=many(integers(_per_row)),
@@ -119,7 +132,8 @@ def _write(data: SavedRows, file: File) -> Any:
     block = rows.block
     fields = {
         "outcome": block.y,
-        "columns": sample.dense_columns().T,
+        "columns": None if block.sparse else block.x.T,
+        "sparse": block.x if block.sparse else None,
         "weights": block.weights,
         "offset": block.offset,
         "effects": block.effects,
@@ -146,7 +160,8 @@ def _check(block: Block, layout: Layout) -> None:
     require((block.offset is None) == (layout.offset is None), "differs from sample.offset")
     offset = np.zeros(1) if block.offset is None else block.offset
     require(tuple(block.slopes) == layout.slopes, "differs from sample.slopes")
-    given = block.x, block.y, weights, offset, *block.slopes.values()
+    stored = block.x.data if block.sparse else block.x
+    given = stored, block.y, weights, offset, *block.slopes.values()
     finite = all(np.isfinite(values).all() for values in given)
     require(finite and (weights > 0).all(), "has a value that no fit can have used")
 
@@ -158,8 +173,11 @@ def _count_codes(codes: Any) -> int | None:
 
 def _read(saved: Any, file: File) -> SavedRows:
     data = _FIELDS.read(saved, file)
+    x = data["sparse"] if data["columns"] is None else data["columns"].T
+    shape = file.layout.nobs, len(file.layout.names)
+    require(x is not None and x.shape == shape, "does not have the sample's columns")
     block = Block(
-        y=data["outcome"], x=data["columns"].T, weights=data["weights"],
+        y=data["outcome"], x=x, weights=data["weights"],
         clusters=data["clusters"], effects=data["effects"], time=data["periods"],
         offset=data["offset"], slopes=data["slopes"],
     )  # fmt: skip

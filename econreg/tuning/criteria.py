@@ -17,8 +17,8 @@ from econreg.estimators.spectral import ShrinkagePenalty, SpectralPenalty
 from econreg.inference.jackknife.absorbed import effect_leverage
 from econreg.sample.folds import Scheme, each_held_out, given_folds, random_folds, time_folds
 from econreg.sample.sample import Sample
-from econreg.sample.transform import Chunk
-from econreg.solvers.products import column_squares, times
+from econreg.sample.transform import Chunk, LinearCombination
+from econreg.solvers.products import column_squares
 from econreg.tuning.fold_problems import Folds, TrainingFold
 from econreg.tuning.rules import CV, IC, LeaveOneOut
 from econreg.tuning.standardized import StandardizedDesign
@@ -81,13 +81,12 @@ def _leave_one_out(design: StandardizedDesign, penalty: SpectralPenalty, lams: F
     if shrinkage:
         shares = np.vstack([shares, np.zeros(shares.shape)])
     fits, mix = shares * spectrum.score * np.sqrt(n), np.array([1 / (1 + lams), lams / (1 + lams)])
+    directions = LinearCombination(cols, basis if wide else basis * unit[:, None])
 
     def components(chunk: Chunk) -> Floats:
         if wide:  # the basis is over the rows already
             return basis[chunk.rows] / cost
-        z = chunk.take(cols)
-        z *= unit
-        return times(z, basis)
+        return chunk.combine(directions)
 
     absorbed = effect_leverage(sample)
 

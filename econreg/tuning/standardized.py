@@ -109,7 +109,7 @@ class StandardizedDesign:
             return SparseColumns(*parts, self.inverse, diag, n)
         if self._needs_no_copy:
             basis = np.column_stack([chunk.kept, chunk.root / np.sqrt(n)][: 1 + sample.centred])
-            x, cols, root = sample.dense_columns(), self.cols, chunk.root
+            x, cols, root = chunk.block.x, self.cols, chunk.root
         else:
             check_size(len(chunk), p, "The prepared columns", "Use fewer columns.")
             x, cols = chunk.take(self.cols), np.arange(p)
