@@ -199,6 +199,29 @@ def test_ridge_without_a_decomposition(both, thresholds, rows, effects):
     assert np.corrcoef(got[3], wanted[3])[0, 1] > 0.999  # the default grids differ
 
 
+@pytest.mark.parametrize("constant", [True, False])
+def test_counts_take_few_sweeps(both, thresholds, intercept, constant):
+    """Columns that are never negative share a direction, which the sweeps must allow for."""
+    rng, sweeps = np.random.default_rng(8), []
+    x = rng.poisson(0.15, (600, 300))
+    y, w = x[:, :9].sum(axis=1) + rng.normal(size=600), rng.uniform(size=600)
+    thresholds(NARROW=0, SPARSE_NARROW=0, FEW_ACTIVE=3, FEWEST_SWEEPS=500)
+    intercept("_sweep", lambda f, *args: sweeps.append(1) or f(*args), "coordinates")
+    model = lambda: er.Lasso(y, x, weights=w, intercept=constant)  # noqa: E731
+    got, wanted = both(lambda: model().fit_path(n_lams=20).params)
+    assert_allclose(got, wanted, rtol=0, atol=1e-6)
+    assert sweeps and (len(sweeps) < 900 or not constant)
+
+
+def test_gradients_from_the_few_rows_that_a_fit_touches(both, thresholds):
+    rng = np.random.default_rng(9)
+    x = rng.poisson(0.02, (400, 150))
+    y = DATA.y + 30 * x[:, :4].sum(axis=1)
+    thresholds(NARROW=0, SPARSE_NARROW=0)
+    model = lambda: er.Lasso(y, x, weights=DATA.w, absorb=DATA.firm, keep=[5])  # noqa: E731
+    assert_close(*both(lambda: model().fit_path(n_lams=10, min_ratio=0.2).params))
+
+
 def test_what_needs_the_columns_written_out_is_refused():
     exog = sparse.eye_array(40_000, format="csr")
     y = np.sin(np.arange(40_000))

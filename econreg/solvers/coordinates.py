@@ -1,9 +1,10 @@
 """The lasso on sparse columns by coordinate descent, for when thousands of them are active.
 
 It minimizes ``|y - Zb|^2/2 + t sum(w|b|) + ridge b'b/2``, as `active_set` does. A sweep reads the
-stored values once. It treats the columns as ``S``, which overstates every step's curvature and so
-is safe, and takes ``AB`` into account between sweeps. Anderson's (1965) mixing of the last few
-sweeps speeds them up, as Bertrand and Massias (2021) found for the lasso.
+stored values once. It treats the columns as ``S`` less its means, which overstates every step's
+curvature and so is safe, and takes the rest of ``AB`` into account between sweeps. Anderson's
+(1965) mixing of the last few sweeps speeds them up, as Bertrand and Massias (2021) found for the
+lasso.
 """
 
 from __future__ import annotations
@@ -18,7 +19,7 @@ from econreg.solvers.jit import reordering_kernel
 from econreg.solvers.sparse_columns import SparseColumns
 from econreg.typing import Floats, Ints
 
-#: How many sweeps are mixed. Half as many need twice the sweeps on counts of words.
+#: How many sweeps are mixed.
 MIXED = 12
 
 #: The bounds on the sweeps that one level is given.
@@ -28,13 +29,16 @@ FEWEST_SWEEPS, MOST_SWEEPS = 50, 20_000
 @reordering_kernel
 def _sweep(
     starts: Ints, rows: Ints, values: Floats, cols: Ints, squares: Floats, taken: Floats,
-    penalties: Floats, yardsticks: Floats, ridge: float, b: Floats, resid: Floats,
+    means: Floats, penalties: Floats, yardsticks: Floats, ridge: float, b: Floats, resid: Floats,
 ) -> float:  # fmt: skip
-    """Update the coefficients ``b`` of ``cols``. Returns the largest relative move."""
-    largest = 0.0
+    """Update the coefficients ``b`` of ``cols``. Returns the largest relative move.
+
+    What centring adds to every residual is held as one number, ``shift``.
+    """
+    largest = shift = 0.0
     for k in range(len(cols)):
         first, last = np.uintp(starts[cols[k]]), np.uintp(starts[cols[k] + 1])
-        pull = -taken[k] - ridge * b[k]
+        pull = means[k] * shift - taken[k] - ridge * b[k]
         for at in range(first, last):
             pull += values[at] * resid[np.uintp(rows[at])]
         reach = 1 / (squares[k] + ridge)
@@ -42,6 +46,7 @@ def _sweep(
         step = math.copysign(max(abs(goal) - reach * penalties[k], 0.0), goal) - b[k]
         if step != 0.0:
             b[k] += step
+            shift += step * means[k]
             largest = max(largest, abs(step) / (reach * yardsticks[k]))
             for at in range(first, last):
                 resid[np.uintp(rows[at])] -= step * values[at]
@@ -61,7 +66,10 @@ class Descent:
         self.floor = floor
         self.problem, self.weights, self.ridge, self.root = problem, weights, ridge, root
         self.tolerance, self.norms = tolerance, np.sqrt(problem.diag)
-        self.squares = problem.s.power(2).sum(axis=0)
+        # Each column's length along the ones, which are the first column of A.
+        ones = problem.a[:, [0]].toarray()[:, 0]
+        self.means = problem.s.T @ ones / np.linalg.norm(ones) * (problem.b[0] != 0)
+        self.squares = problem.s.power(2).sum(axis=0) - self.means**2
 
     def _level(self, lam: float, resid: Floats) -> float:
         return lam * math.sqrt(resid @ resid + self.problem.rest) if self.root else lam
@@ -70,7 +78,7 @@ class Descent:
         """Sweep ``cols`` until the steps are under ``aim``. Returns what is left of ``most``."""
         problem, k, ridge = self.problem, len(cols), self.ridge
         s, a, loads = problem.s, problem.a, problem.b[:, cols]
-        weights, squares = self.weights[cols], self.squares[cols]
+        weights, squares, means = self.weights[cols], self.squares[cols], self.means[cols]
         size = math.sqrt(problem.yy) + np.abs(b) @ self.norms
         noise = 25 * active_set.ROUNDING / self.tolerance * size * self.norms[cols]
         # The residual is linear in the coefficients, so the two are mixed as one vector.
@@ -86,8 +94,8 @@ class Descent:
             before, own, resid = point[:k].copy(), point[:k], point[k:]
             penalties = self._level(lam, resid) * weights
             largest = _sweep(
-                s.indptr, s.indices, s.data, cols, squares, (a.T @ resid) @ loads, penalties,
-                np.maximum(penalties, noise), ridge, own, resid,
+                s.indptr, s.indices, s.data, cols, squares, (a.T @ resid) @ loads, means,
+                penalties, np.maximum(penalties, noise), ridge, own, resid,
             )  # fmt: skip
             if largest <= aim or not left:
                 break

@@ -66,8 +66,20 @@ class SparseColumns(Columns):
         return np.array_split(coefs, min(len(coefs), 1 + len(coefs) * len(self.y) // MOST_FITTED))
 
     def gradients(self, coefs: Floats) -> Floats:
-        """``Z'(y - Zb)`` for each row ``b`` of ``coefs``."""
-        each = [self.back(self.y - self.fitted(some).T) for some in self._batches(coefs)]
+        """``Z'(y - Zb)`` for each row ``b`` of ``coefs``.
+
+        A few columns have values in few rows, and only those rows of ``S`` need be read.
+        """
+        used = np.flatnonzero(coefs.any(axis=0))
+        part, each = self.s[:, used], []
+        rows = np.flatnonzero(np.bincount(part.indices, minlength=len(self.y)))
+        if 2 * len(rows) > len(self.y):
+            each = [self.back(self.y - self.fitted(some).T) for some in self._batches(coefs)]
+            return np.ascontiguousarray(np.vstack(each))
+        part, across = part[rows], self.s[rows].T
+        for some in self._batches(coefs[:, used]):
+            taken = some @ self._half[:, used].T @ self.b + some @ self.b[:, used].T @ self._half
+            each.append(self.c + taken - (across @ (part @ some.T)).T)
         return np.ascontiguousarray(np.vstack(each))
 
     def mse(self, coefs: Floats) -> Floats:
