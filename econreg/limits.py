@@ -18,13 +18,14 @@ SHARED_BYTES = 2**23  # a matrix of the user's above this size is used where it 
 MAX_DISTINCT = 5_000_000  # values of one column gathered from partitions to place knots
 
 
-def check_terms(count: int, what: str) -> None:
+def check_terms(
+    count: int, what: str, remedy: str = "Use a lower degree, or interact fewer variables."
+) -> None:
     """Refuse an expansion into ``count`` terms if they are too many."""
     if count > MAX_TERMS:
         size = f"{count:,}" if count < 10**18 else "more than 10**18"
         raise EconregError(
-            f"{what} would make {size} terms, and the limit is {MAX_TERMS:,}. "
-            "Use a lower degree, or interact fewer variables."
+            f"{what} would make {size} terms, and the limit is {MAX_TERMS:,}. {remedy}"
         )
 
 

@@ -64,7 +64,7 @@ def _check_width(model: ModelTerms, recipe: Recipe, arranged: Arranged, rows: in
         check_size(rows, width, what, REMEDY)
     else:
         check_stored(rows * stored, what, REMEDY)
-    check_terms(width, what)
+    check_terms(width, what, REMEDY)
 
 
 def complete_recipe(

@@ -261,7 +261,7 @@ def test_too_many_terms_are_refused_before_the_expansion(wide, right):
 
 def test_too_many_levels_are_refused_before_the_expansion():
     data = pd.DataFrame({"y": np.zeros(10**6), "id": np.arange(10**6)})
-    with pytest.raises(EconregError, match=r"999,999 columns for C\(id\).*GiB.*Absorb"):
+    with pytest.raises(EconregError, match=r"999,999 columns for C\(id\).*limit.*Absorb"):
         build("y ~ C(id)", data)
 
 

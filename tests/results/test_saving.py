@@ -187,8 +187,9 @@ def test_every_setting_is_in_the_format():
     assert len(values.SAMPLE.write(layout, None)) == len(lasting)
     for rule in (er.Theory(), er.Plugin(), er.CV(), er.IC("bic"), er.Bound(1)):
         assert len(values.RULE.write(rule, None)) == 1 + len(dataclasses.fields(rule))
-    method = er.CrossFit(splits=KFold(2))
-    assert len(values.METHOD.write(method, None)) == 1 + len(dataclasses.fields(method))
+    # With given splits, a result holds a plan of another kind, which says so.
+    settings = {field.name for field in dataclasses.fields(er.CrossFit)} - {"splits"}
+    assert set(values.METHOD.write(er.CrossFit(), None)) == {"name", *settings}
 
 
 def test_a_new_process_predicts_and_imports_little(path, tmp_path):
