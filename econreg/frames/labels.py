@@ -120,12 +120,27 @@ def as_labels(values: list[Any], levels: Levels) -> list[Any]:
     return list(map(spelling, values))
 
 
+def _sorted_codes(values: Any) -> tuple[Ints, Any]:
+    """Each value's place among the sorted distinct values, and those.
+
+    Whole numbers that lie close together, as ids and years do, are looked up and not hashed.
+    """
+    if values.dtype.kind == "i" and len(values):
+        low, high = int(values.min()), int(values.max())
+        if high - low < 2 * len(values):
+            places, seen = np.subtract(values, low, dtype=np.intp), np.zeros(high - low + 1, bool)
+            seen[places] = True
+            codes = places if seen.all() else (np.cumsum(seen) - 1)[places]
+            return codes, np.flatnonzero(seen) + low
+    return pd.factorize(values, sort=True)
+
+
 def factorize(column: Column) -> Labels:
     """Code a column by its sorted labels, leaving no code unused."""
     values = column.values if column.missing is None else column.values[~column.missing]
     order = None
     if column.kind in ("text", "category"):
-        codes, used = pd.factorize(values.codes, sort=True)
+        codes, used = _sorted_codes(values.codes)
         every = _plain(values.categories)
         labels, order = every[used], every if column.kind == "category" else None
     elif column.kind == "date":
@@ -133,7 +148,7 @@ def factorize(column: Column) -> Labels:
         labels = _plain(found)
     else:
         widest = {"f": np.float64, "i": np.int64}.get(values.dtype.kind, values.dtype)
-        codes, found = pd.factorize(values.astype(widest, copy=False), sort=True)
+        codes, found = _sorted_codes(values.astype(widest, copy=False))
         if found.dtype == np.uint64:  # pandas would pool these with signed integers as floats
             found = found.astype(np.int64 if found.max(initial=0) < 2**63 else object)
         labels = pd.Index(found, dtype=found.dtype, copy=False)
@@ -153,7 +168,7 @@ def cross(parts: list[Labels]) -> Labels:
         return parts[0]
     codes = parts[0].codes
     for part in parts[1:]:
-        codes, found = pd.factorize(codes * len(part.levels) + part.codes, sort=True)
+        codes, found = _sorted_codes(codes * len(part.levels) + part.codes)
     example = np.empty(len(found), dtype=np.intp)
     example[codes] = np.arange(len(codes))
     index = pd.MultiIndex.from_arrays([part.levels.values[part.codes[example]] for part in parts])

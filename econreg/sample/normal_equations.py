@@ -16,14 +16,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
-from scipy.sparse.csgraph import connected_components
 
 from econreg import parallel
 from econreg.lazy import lazy
 from econreg.sample.rows import add
-from econreg.solvers.conjugate import conjugate_gradients, net_product
-from econreg.solvers.elimination import PATIENCE, Factor, Products, quickest
+from econreg.solvers.conjugate import conjugate_gradients
+from econreg.solvers.elimination import PATIENCE, Factor, Products, quickest, scaled_rows
 from econreg.solvers.laplacian import ApproximateFactor
+from econreg.solvers.links import connected, net_product
 from econreg.solvers.problem import reciprocal
 from econreg.typing import Bools, Floats, Ints
 
@@ -101,7 +101,8 @@ class NormalEquations:
     def blocks(self, rows: Sequence[int], cols: Sequence[int]) -> Any:
         if len(rows) == len(cols) == 1:
             return self.block(rows[0], cols[0])
-        return sparse.block_array([[self.block(a, b) for b in cols] for a in rows], format="csr")
+        parts = [[sparse.csr_array(self.block(a, b)) for b in cols] for a in rows]
+        return sparse.block_array(parts, format="csr")  # which is quick only if all are CSR
 
     def only(self, which: Sequence[int]) -> NormalEquations:
         """The equations for some of the effects."""
@@ -111,17 +112,25 @@ class NormalEquations:
         slopes = tuple(at for at, f in enumerate(which) if f in self.slopes)
         return NormalEquations(tuple(self.mass[a] for a in which), pairs, slopes)
 
-    @property
+    @lazy
     def largest(self) -> int:
         """The effect with most levels. It is no slope, since a term's intercept comes first."""
         return int(np.argmax([len(mass) for mass in self.mass]))
 
     @lazy
+    def cells(self) -> Any:
+        """The largest effect's cells with all the `others`, as one CSR table."""
+        return sparse.csr_array(self.blocks([self.largest], self.others))
+
+    @lazy
+    def _inner(self) -> Any:
+        return sparse.csr_array(self.blocks(self.others, self.others))
+
+    @lazy
     def _reduced(self) -> tuple[Any, Callable[[Floats], Floats], Floats]:
         """The largest effect's cells with the others; the `complement`; 1 over its diagonal."""
-        others, share = self.others, reciprocal(self.mass[self.largest])
-        link, inner = self.blocks([self.largest], others), self.blocks(others, others)
-        link, mass = sparse.csr_array(link), inner.diagonal()
+        link, inner, share = self.cells, self._inner, reciprocal(self.mass[self.largest])
+        mass = inner.diagonal()
         left = mass - link.power(2).T @ share
         left[left <= 1e-13 * mass] = 0.0  # the largest effect spans these levels
         link = quickest(link)
@@ -169,10 +178,8 @@ class NormalEquations:
             rest = attempt(self._written_out or apply, PATIENCE, self._precondition)
         if rest is not None:
             return rest
-        rest = self.factor.solve(right, enough)
-        return rest + self.factor.solve(
-            right - apply(rest), enough
-        )  # without the factor's rounding
+        rest = self.factor.solve(right, enough)  # a second round removes the factor's rounding
+        return rest + self.factor.solve(right - apply(rest), enough)
 
     @property
     def others(self) -> list[int]:
@@ -183,9 +190,8 @@ class NormalEquations:
         """The Schur complement: cross-products of the `others`' dummies, net of the largest."""
         if len(self.mass) == 1:
             return Products.of(sparse.csr_array((0, 0)))
-        others, unit = self.others, np.sqrt(reciprocal(self.mass[self.largest]))
-        links = self.blocks(others, [self.largest]) @ sparse.diags_array(unit)
-        return Products(sparse.csr_array(self.blocks(others, others)), sparse.csr_array(links))
+        unit = np.sqrt(reciprocal(self.mass[self.largest]))
+        return Products(self._inner, sparse.csr_array(scaled_rows(self.cells, unit).T))
 
     @lazy
     def factor(self) -> Factor:
@@ -252,16 +258,7 @@ class NormalEquations:
         """The pairs of effects whose levels are not all connected by rows."""
         found = []
         for a, b in self._plain_pairs():
-            cells = sparse.csr_array(self.block(a, b))
-            if not cells.data.all():  # rows without weight connect nothing
-                cells = cells.copy()
-                cells.eliminate_zeros()
-            (height, width), links = cells.shape, np.diff(cells.indptr)
-            if links.max() == width and links.all():  # one level meets all of the other's
-                continue
-            starts = np.append(cells.indptr, np.full(width, cells.nnz)).astype(cells.indptr.dtype)
-            graph = (cells.data, cells.indices + height, starts)
-            count, sets = connected_components(sparse.csr_array(graph, (height + width,) * 2))
-            if count > 1:
+            sets, height = connected(sparse.csr_array(self.block(a, b))), len(self.mass[a])
+            if sets.any():
                 found.append(ConnectedSets((a, b), (sets[:height], sets[height:])))
         return tuple(found)

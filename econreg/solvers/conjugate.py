@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from functools import partial
 from typing import Any
 
 import numpy as np
 
 from econreg.errors import ConvergenceError
-from econreg.solvers.jit import frozen, reordering_kernel
+from econreg.solvers.jit import reordering_kernel
 from econreg.solvers.problem import reciprocal
 from econreg.typing import Floats
 
@@ -95,48 +94,3 @@ def iterate(
             "Absorb fewer effects, or keep the largest connected set of levels."
         )
     return solution
-
-
-@reordering_kernel
-def _net_product(gross: Any, across: Any, shares: Floats, values: Floats) -> Floats:
-    out, mean, width = np.zeros(values.shape), np.empty(values.shape[1]), values.shape[1]
-    starts, cols, data = gross
-    for i in range(len(out)):
-        for at in range(np.uintp(starts[i]), np.uintp(starts[i + 1])):
-            col, entry = np.uintp(cols[at]), data[at]
-            for j in range(width):
-                out[i, j] += entry * values[col, j]
-    starts, cols, data = across
-    for i in range(len(shares)):
-        for j in range(width):
-            mean[j] = 0.0
-        for at in range(np.uintp(starts[i]), np.uintp(starts[i + 1])):
-            col, entry = np.uintp(cols[at]), data[at] * shares[i]
-            for j in range(width):
-                mean[j] += entry * values[col, j]
-        for at in range(np.uintp(starts[i]), np.uintp(starts[i + 1])):
-            col, entry = np.uintp(cols[at]), data[at]
-            for j in range(width):
-                out[col, j] -= entry * mean[j]
-    return out
-
-
-def _sparse_product(gross: Any, across: Any, shares: Floats, values: Floats) -> Floats:
-    return _net_product(gross, across, shares, frozen(np.ascontiguousarray(values)))
-
-
-def _dense_product(gross: Any, across: Floats, shares: Floats, values: Floats) -> Floats:
-    return gross @ values - across.T @ (across @ values * shares)
-
-
-def csr_parts(matrix: Any) -> tuple[Any, ...]:
-    """A CSR matrix as kernels take it, with one type of index so that they are compiled once."""
-    indexes = (each.astype(np.intp, copy=False) for each in (matrix.indptr, matrix.indices))
-    return tuple(map(frozen, (*indexes, matrix.data)))
-
-
-def net_product(gross: Any, across: Any, shares: Floats) -> Callable[[Floats], Floats]:
-    """Multiplication by ``gross - across' diag(shares) across``, for CSR or a dense ``across``."""
-    if isinstance(across, np.ndarray):
-        return partial(_dense_product, gross, across, shares[:, None])
-    return partial(_sparse_product, csr_parts(gross), csr_parts(across), frozen(shares))

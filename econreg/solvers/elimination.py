@@ -19,7 +19,8 @@ from scipy.linalg import lapack
 
 from econreg import parallel
 from econreg.lazy import lazy
-from econreg.solvers.conjugate import conjugate_gradients, iterate, net_product
+from econreg.solvers.conjugate import conjugate_gradients, iterate
+from econreg.solvers.links import net_product
 from econreg.solvers.problem import reciprocal
 from econreg.solvers.products import mirror
 from econreg.typing import Bools, Floats, Ints
@@ -62,6 +63,13 @@ def used_columns(matrix: Any) -> tuple[Any, Ints]:
     return sparse.csr_array(parts, shape=(matrix.shape[0], len(cols))), cols
 
 
+def scaled_rows(matrix: Any, unit: Floats) -> Any:
+    """``diag(unit) @ matrix`` as a new CSR matrix, without a sparse product's cost."""
+    scaled = sparse.csr_array(matrix, copy=True)
+    scaled.data *= unit.repeat(np.diff(scaled.indptr))
+    return scaled
+
+
 def quickest(matrix: Any) -> Any:
     """A sparse matrix, made dense if a tenth full: dense products are ten times as fast."""
     return matrix.toarray() if matrix.nnz > 0.1 * matrix.shape[0] * matrix.shape[1] else matrix
@@ -89,8 +97,22 @@ class Products:
     def __call__(self, values: Floats) -> Floats:
         return self._product(values)
 
+    def _most(self, levels: Ints) -> bool:
+        """Whether a product with all the levels is quicker than cutting these out."""
+        return 4 * len(levels) > self.gross.shape[0]
+
+    def product_among(self, levels: Ints) -> Callable[[Floats], Floats]:
+        """Multiplication by the cross-products of some ``levels``."""
+        if self._most(levels):
+            return lambda values: self.image(levels, values)[levels]
+        return self.among(levels)
+
     def image(self, levels: Ints, values: Floats) -> Floats:
         """The product with columns that hold ``values`` at some ``levels``, and 0 elsewhere."""
+        if self._most(levels):
+            padded = np.zeros((self.gross.shape[0], values.shape[1]))
+            padded[levels] = values
+            return self(padded)
         return self.gross[levels].T @ values - self.links @ (self.links[levels].T @ values)
 
     def diagonal(self) -> Floats:
@@ -100,9 +122,9 @@ class Products:
         return Products(self.gross[levels][:, levels], used_columns(self.links[levels])[0])
 
     def scaled(self, unit: Floats) -> Products:
-        at = np.arange(len(unit))
-        scale = sparse.csr_array((unit, (at, at)), self.gross.shape)
-        return Products(scale @ self.gross @ scale, scale @ self.links)
+        gross = scaled_rows(self.gross, unit)
+        gross.data *= unit[gross.indices]
+        return Products(gross, scaled_rows(self.links, unit))
 
     def written_out(self) -> Any:
         links = quickest(self.links)
@@ -276,8 +298,9 @@ class Factor:
                     break
             inverse = reciprocal(pivots * ~null)[chosen]
             links = matrix[np.flatnonzero(chosen)][:, left := np.flatnonzero(~chosen)]
-            slopes = sparse.csr_array(sparse.diags_array(inverse) @ links)
-            matrix = sparse.csr_array(matrix[left][:, left] - links.T @ slopes)
+            slopes = scaled_rows(links, inverse)
+            slopes.eliminate_zeros()
+            matrix = sparse.csr_array(matrix[left][:, left] - links.T.tocsr() @ slopes)
             # A level that is left inherits the rounding of those that it stands for.
             squares = slopes.power(2)
             spread = mass[chosen] * reciprocal(np.minimum(squares @ np.ones(len(left)), 1.0))

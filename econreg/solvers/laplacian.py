@@ -12,7 +12,9 @@ from typing import Any
 
 import numpy as np
 
-from econreg.solvers.jit import kernel, reordering_kernel
+from econreg.solvers.jit import frozen, kernel
+from econreg.solvers.links import csr_parts, pass_along
+from econreg.solvers.problem import reciprocal
 from econreg.typing import Floats, Ints
 
 
@@ -109,41 +111,23 @@ def _factor(starts: Ints, cols: Ints, cells: Floats, size: int, draws: Floats) -
     return levels, pivots, tops, neighbours, shares
 
 
-@reordering_kernel
-def _substitute(
-    levels: Ints, pivots: Floats, tops: Ints, neighbours: Ints, shares: Floats, values: Floats
-) -> None:
-    width = values.shape[1]
-    own = np.empty(width)
-    for i in range(len(levels)):
-        for j in range(width):
-            own[j] = values[np.uintp(levels[i]), j]
-        for at in range(np.uintp(tops[i]), np.uintp(tops[i + 1])):
-            other, share = np.uintp(neighbours[at]), shares[at]
-            for j in range(width):
-                values[other, j] += share * own[j]
-    for i in range(len(levels) - 1, -1, -1):
-        level, inverse = np.uintp(levels[i]), 1 / pivots[i] if pivots[i] > 0 else 0.0
-        for j in range(width):
-            own[j] = values[level, j] * inverse
-        for at in range(np.uintp(tops[i]), np.uintp(tops[i + 1])):
-            other, share = np.uintp(neighbours[at]), shares[at]
-            for j in range(width):
-                own[j] += share * values[other, j]
-        for j in range(width):
-            values[level, j] = own[j]
-
-
 class ApproximateFactor:
     """For a CSR table of the weight in each cell: of its columns' levels, net of its rows'."""
 
     def __init__(self, cells: Any) -> None:
-        starts, cols = cells.indptr.astype(np.intp), cells.indices.astype(np.intp)
-        draws = np.random.default_rng(0).random(10_007)
-        self.parts = _factor(starts, cols, cells.data, cells.shape[1], draws)
+        draws, size = np.random.default_rng(0).random(10_007), cells.shape[1]
+        levels, pivots, tops, neighbours, shares = _factor(*csr_parts(cells), size, draws)
+        own = levels.astype(np.int32).repeat(np.diff(tops))
+        neighbours, shares = neighbours[: len(own)], shares[: len(own)]
+        self.forward = own, neighbours, shares
+        self.back = tuple(each[::-1].copy() for each in (neighbours, own, shares))
+        self.inverse = np.empty((size, 1))
+        self.inverse[levels, 0] = reciprocal(pivots)
 
     def __call__(self, right: Floats) -> Floats:
         """About the solution for each column. The last level of each connected set gets 0."""
         values = right.copy()
-        _substitute(*self.parts, values)
+        pass_along(*map(frozen, self.forward), values, values)
+        values *= self.inverse
+        pass_along(*map(frozen, self.back), values, values)
         return values

@@ -9,6 +9,7 @@ import numpy as np
 from scipy import sparse
 
 from econreg.solvers.jit import frozen, kernel
+from econreg.solvers.links import FEW_COLUMNS
 from econreg.solvers.sparse_products import write_rows
 from econreg.typing import Bools, Floats, Ints, Sparse
 
@@ -100,9 +101,23 @@ def _subtract_groups(values: Floats, codes: Ints, table: Floats, cols: Ints) -> 
             values[i, j] -= table[code, np.uintp(cols[j])]
 
 
+@kernel
+def _subtract_by_column(values: Floats, codes: Ints, table: Floats, cols: Ints) -> None:
+    for j in range(len(cols)):
+        col = np.uintp(cols[j])
+        for i in range(len(codes)):
+            values[i, j] -= table[np.uintp(codes[i]), col]
+
+
+def _by_column(values: Floats) -> bool:
+    """Whether to run down each column, so that many rows' reads of a table overlap."""
+    return values.flags.f_contiguous or values.shape[1] <= FEW_COLUMNS
+
+
 def subtract_groups(values: Floats, codes: Ints, table: Floats, cols: Ints) -> None:
     """``values -= table[codes][:, cols]``, without the temporary."""
-    _subtract_groups(values, frozen(codes), frozen(table), frozen(cols))
+    subtract = _subtract_by_column if _by_column(values) else _subtract_groups
+    subtract(values, frozen(codes), frozen(table), frozen(cols))
 
 
 @kernel
@@ -127,11 +142,21 @@ def _add_groups(table: Floats, codes: Ints, values: Floats, factors: Floats) -> 
                 table[code, k, j] += factor * values[i, j]
 
 
+@kernel
+def _add_by_column(table: Floats, codes: Ints, values: Floats) -> None:
+    for j in range(values.shape[1]):
+        for i in range(len(codes)):
+            table[np.uintp(codes[i]), j] += values[i, j]
+
+
 def add_groups(table: Floats, codes: Ints, values: Floats, factors: Floats | None = None) -> Floats:
     """Add each row of ``values`` to the row of ``table`` that its code names.
 
     With ``factors``, add the row times its first factor, beside that times its second, and so on.
     """
+    if factors is None and _by_column(values):
+        _add_by_column(table, frozen(codes), frozen(values))
+        return table
     factors = np.ones((len(codes), 1)) if factors is None else np.ascontiguousarray(factors)
     shaped = table.reshape(len(table), factors.shape[1], values.shape[1])
     _add_groups(shaped, frozen(codes), frozen(np.ascontiguousarray(values)), frozen(factors))

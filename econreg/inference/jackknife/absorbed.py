@@ -19,17 +19,14 @@ import numpy as np
 from scipy import sparse
 
 from econreg.inference.jackknife.strategy import Strategy, choose_strategy
+from econreg.lazy import lazy
 from econreg.sample.normal_equations import NormalEquations, cross_tabulate
 from econreg.sample.rows import Block
 from econreg.sample.sample import Sample
 from econreg.sample.transform import Chunk
 from econreg.solvers.conjugate import conjugate_gradients, iterate
-from econreg.solvers.elimination import (
-    NULL,
-    quickest,
-    used_columns,
-)
-from econreg.solvers.hat_blocks import diagonal_blocks, sketched_blocks
+from econreg.solvers.elimination import NULL, quickest, scaled_rows, used_columns
+from econreg.solvers.hat_blocks import diagonal_blocks, plain_blocks, sketched_blocks
 from econreg.solvers.problem import reciprocal
 from econreg.solvers.products import column_squares
 from econreg.typing import Bools, Floats, Ints
@@ -50,8 +47,6 @@ MOST_SKETCHED = 0.9
 
 #: Levels are held fixed if freeing them would raise a large cluster's leverage by under this share.
 HELD = 0.01
-
-_IDENTITY = np.empty((0, 0))
 
 
 def effects_matter(bound: Floats, fitted: Floats | float, left: Floats | float) -> Bools:
@@ -84,10 +79,7 @@ class Projection:
         self.net = sparse.eye_array(self.size, format="csr")
         if self.others:
             self.basis = sparse.csr_array(sparse.block_diag([self.factor.basis, self.basis]))
-            self.means = means = sparse.csr_array(
-                effects.blocks([self.main], self.others), copy=True
-            )
-            means.data *= inverse_mass.repeat(np.diff(means.indptr))
+            self.means = means = scaled_rows(effects.cells, inverse_mass)
             means.data[abs(means.data - 1) < 1e-14] = 1.0  # so one who never moves leaves no entry
             rows = np.append(np.zeros(starts[-1], int), means.indptr)
             self.net -= sparse.csr_array((means.data, means.indices, rows), shape=self.net.shape)
@@ -115,19 +107,25 @@ class Projection:
         tables = self.equations.solve([by_effect[f] for f in sorted(by_effect)])
         return np.vstack([tables[f] for f in self.starts])
 
+    @lazy
+    def _turned(self) -> Any:
+        """The ``basis``, with the core's columns turned as its sketch asks."""
+        if self.exact:
+            return self.basis
+        turns = [self.factor.sketch[0], sparse.eye_array(self.size - self.core)]
+        return self.basis @ sparse.csr_array(sparse.block_diag(turns))
+
     def blocks(self, loads: Any, size: int) -> Floats:
         """The block of ``P`` for each run of ``size`` rows."""
         step = size * max(20_000 // size, 1)  # a row of F can have hundreds of entries
-        tops = range(0, loads.shape[0], step)
-        return np.concatenate([self._blocks(loads[i : i + step] @ self.basis, size) for i in tops])
+        each = (loads[top : top + step] @ self._turned for top in range(0, loads.shape[0], step))
+        return np.concatenate([self._blocks(rows, size) for rows in each])
 
     def _blocks(self, rows: Any, size: int) -> Floats:
         if self.factor.inverse is not None:
             return diagonal_blocks(rows, self.factor.inverse, size)
-        known = diagonal_blocks(rows[:, self.core :], _IDENTITY, size)
-        turn, probes = self.factor.sketch
-        core = rows[:, : self.core] @ turn
-        guess = diagonal_blocks(core, _IDENTITY, size) + sketched_blocks(core, probes, size)
+        guess, known = plain_blocks(rows, self.core, size)
+        guess += sketched_blocks(rows, self.factor.sketch[1], size)
         if size == 1:
             return known + np.minimum(guess, MOST_SKETCHED * (1 - known)) * (known < LEVERAGE_ONE)
         # Cap the guess at `MOST_SKETCHED`, in the coordinates that make I - known the identity.
@@ -167,9 +165,9 @@ class Projection:
         """
         # Nine digits, of columns no longer than 1. One that is only rounding here needs none.
         enough = 1e-18 * (column_squares(values) + 1e-4)
-        given, (loads, levels) = loads, used_columns(loads)
+        given, (used, levels) = loads, used_columns(loads)
         basis, cols = used_columns(self.basis[levels])
-        loads, count = quickest(loads), int(np.searchsorted(cols, self.core))
+        loads, count = quickest(used), int(np.searchsorted(cols, self.core))
         back, basis_back, cols = loads.T, basis.T, cols[:count]
         if self.factor.inverse is not None:
             inverse = self.factor.inverse[np.ix_(cols, cols)]
@@ -189,12 +187,11 @@ class Projection:
         # By Woodbury's identity, the answer is values + F (K^-1 - F'F)^-1 F' values. The matrix
         # in brackets is that of the normal equations without the cluster.
         enough *= 1 if influential else 1e8  # five digits are plenty beside `HELD`
-        size, right = basis.shape[1], basis_back @ (back @ values)
-        own = used_columns(given)[0] @ basis
-        room = np.maximum(1 - own.power(2).T @ np.ones(own.shape[0]), 1e-4)[:, None]
+        size, right, own = basis.shape[1], basis_back @ (back @ values), used @ basis
+        room = np.maximum(1 - np.bincount(own.indices, own.data**2, size), 1e-4)[:, None]
 
         def among(levels: Ints) -> tuple[Floats, Floats]:
-            core, more = self.factor.core.among(levels), len(levels) - count
+            core, more = self.factor.core.product_among(levels), len(levels) - count
             at = np.append(np.arange(count), size + np.arange(more))
 
             def without(some: Floats) -> Floats:
