@@ -20,7 +20,7 @@ from scipy.linalg import lapack
 from econreg import parallel
 from econreg.lazy import lazy
 from econreg.solvers.conjugate import conjugate_gradients, iterate
-from econreg.solvers.links import net_product
+from econreg.solvers.links import net_product, subtract_squares
 from econreg.solvers.problem import reciprocal
 from econreg.solvers.products import mirror
 from econreg.typing import Bools, Floats, Ints
@@ -129,6 +129,9 @@ class Products:
     def written_out(self) -> Any:
         links = quickest(self.links)
         return sparse.csr_array(self.gross - sparse.csr_array(links @ links.T))
+
+    def dense(self) -> Floats:
+        return subtract_squares(self.gross.toarray(), quickest(self.links))
 
     def crowded(self) -> bool:
         """Whether nearly all levels have `MANY_LINKS`, or their links are too many to hold."""
@@ -240,7 +243,7 @@ class Factor:
 
     @lazy
     def _inverted(self) -> tuple[Floats, int]:
-        inverse, rank = _invert(self.core.scaled(1 / self._length).written_out().toarray())
+        inverse, rank = _invert(self.core.scaled(1 / self._length).dense())
         inverse /= self._length
         inverse /= self._length[:, None]
         return inverse, rank

@@ -102,6 +102,24 @@ def net_product(gross: Any, across: Any, shares: Floats) -> Callable[[Floats], F
 
 
 @kernel
+def _subtract_squares(links: Any, across: Any, out: Floats) -> None:
+    (starts, cols, data), (tops, rows, entries) = links, across
+    for i in range(len(out)):
+        for at in range(starts[i], starts[i + 1]):
+            for k in range(np.uintp(tops[cols[at]]), np.uintp(tops[cols[at] + 1])):
+                out[i, np.uintp(rows[k])] -= data[at] * entries[k]
+
+
+def subtract_squares(out: Floats, links: Any) -> Floats:
+    """``out -= links links'``, for a dense ``out``, without the cost of a sparse product."""
+    if isinstance(links, np.ndarray):
+        out -= links @ links.T
+    else:
+        _subtract_squares(csr_parts(links), csr_parts(links.T.tocsr()), out)
+    return out
+
+
+@kernel
 def _join(cells: Any, size: int) -> Ints:
     # Union-find. Each level leads to an earlier one of its set, and the earliest to itself.
     (starts, cols, weights), height = cells, len(cells[0]) - 1

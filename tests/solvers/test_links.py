@@ -23,6 +23,7 @@ def test_products_among_few_levels_or_most(width, count):
     rng = np.random.default_rng(0)
     half, links = table(rng, (60, 60), 0.05), table(rng, (60, 90), 0.05)
     products, dense = Products(half + half.T, links), (half + half.T - links @ links.T).toarray()
+    assert_allclose(products.dense(), dense, atol=1e-13)
     levels, values = rng.permutation(60)[:count], rng.standard_normal((count, width))
     expected = dense[:, levels] @ values
     assert_allclose(products.image(levels, values), expected, atol=1e-13)

@@ -228,7 +228,7 @@ def _magnification(effects: NormalEquations) -> float:
         return np.inf
     products = effects.complement()
     unit = np.sqrt(reciprocal(products.gross.diagonal()))
-    values = np.linalg.eigvalsh(products.written_out().toarray() * unit * unit[:, None])
+    values = np.linalg.eigvalsh(products.dense() * unit * unit[:, None])
     return float(1 / values[values > NULL].min(initial=1.0))
 
 
