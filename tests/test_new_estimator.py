@@ -9,6 +9,7 @@ from numpy.testing import assert_allclose
 
 import econreg as er
 from econreg.estimators.penalty import Path, Penalty
+from econreg.models.base import public
 from econreg.models.penalized import PenalizedModel
 from econreg.report.references import Reference
 from econreg.results.sparse import SparseResults
@@ -49,6 +50,7 @@ class Screening(PenalizedModel):
     def _penalty(self, design):
         return ScreeningPenalty(share=0.75)
 
+    @public
     def fit(self, *, lam="cv"):
         return SparseResults._of(self._source, *self._choose(self._sample, lam=lam))
 
@@ -62,6 +64,8 @@ def test_it_fits_by_formula_and_arrays_and_every_search(firms):
     for rule in ("cv", "bic"):
         assert {"x1", "x2"} <= set(fit.model.fit(lam=rule).selected)
     assert er.evaluate([fit.model]).rsquared.item() > 0.5
+    both = Screening.from_formula("y + x4 ~ x1 + x2", firms).fit(lam=1.0)
+    assert_allclose(both["y"].params[1:], fit.params[["x1", "x2"]])
 
 
 def test_it_prints_compares_and_cites_under_its_own_name(firms):
