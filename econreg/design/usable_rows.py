@@ -13,7 +13,7 @@ from econreg.formula.expression import Expression
 from econreg.formula.factors import Factor, Term
 from econreg.formula.missing_values import Arguments
 from econreg.formula.term_values import FrameValues, arguments_on_rows, on_rows, on_table
-from econreg.frames.columns import NUMERIC, Column, spelled
+from econreg.frames.columns import NUMERIC, Column, is_binary, spelled
 from econreg.frames.frame import Frame, shown
 from econreg.frames.label_checks import check_exact, first_word
 from econreg.frames.labels import GAP_LABEL, Labels, cross, factorize
@@ -164,7 +164,7 @@ class UsableRows:
     def is_dummy(self, place: int) -> bool:
         """Say whether a numeric factor is one column of zeros and ones."""
         values = self.numbers(place)
-        return values.ndim == 1 and bool(((values == 0) | (values == 1)).all())
+        return values.ndim == 1 and is_binary(values)
 
     def labels(self, place: int) -> Labels:
         """Return a factor's values as labels."""

@@ -23,7 +23,7 @@ from econreg.design.new_data import RecipeCoder
 from econreg.design.usable_rows import UsableRows
 from econreg.errors import EconregError
 from econreg.formula.term_values import on_rows
-from econreg.frames.columns import NUMERIC, Column
+from econreg.frames.columns import NUMERIC, Column, is_binary
 from econreg.frames.frame import shown
 from econreg.frames.labels import factorize
 from econreg.lazy import lazy
@@ -58,8 +58,7 @@ def _indicators(codes: Ints, levels: list[int], rows: Ints) -> Floats:
 
 
 def _is_dummy(column: Column) -> bool:
-    values = column.values
-    return column.kind in NUMERIC and values.ndim == 1 and bool(np.isin(values, (0, 1)).all())
+    return column.kind in NUMERIC and column.values.ndim == 1 and is_binary(column.values)
 
 
 @dataclass(frozen=True)

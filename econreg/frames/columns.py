@@ -17,6 +17,10 @@ _NUMPY_KINDS = {"f": "float", "i": "integer", "u": "integer", "b": "boolean"}
 EXACT = 2**53  # from here on, float64 cannot tell neighbouring integers apart
 
 
+def is_binary(values: np.ndarray) -> bool:
+    return bool(((values == 0) | (values == 1)).all())
+
+
 class Column(NamedTuple):
     """Values of one kind: float, integer, boolean, text, category or date.
 

@@ -12,6 +12,7 @@ import pandas as pd
 
 from econreg.design.variables import Variables
 from econreg.errors import EconregError, check_number, listing
+from econreg.frames.columns import is_binary
 from econreg.inference.cov_types import CovType
 from econreg.inference.estimates import Estimates, EstimateTable, estimate_table
 from econreg.lazy import lazy
@@ -188,7 +189,7 @@ class MarginalEffects(Described):
 
 
 def _is_dummy(sample: Sample, col: int) -> bool:
-    return not sample.reduce(lambda c: int((~np.isin(c.raw(positions([col])), (0, 1))).sum()), 4)
+    return not sample.reduce(lambda c: int(not is_binary(c.raw(positions([col])))), 4)
 
 
 def marginal_effects(

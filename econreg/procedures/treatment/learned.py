@@ -8,6 +8,7 @@ import numpy as np
 
 from econreg import parallel
 from econreg.errors import EconregError
+from econreg.frames.columns import is_binary
 from econreg.inference.cov_types import CovType
 from econreg.inference.covariance import Sandwich
 from econreg.inference.estimates import Estimates
@@ -20,7 +21,6 @@ from econreg.procedures.treatment.cross_fit import (
 )
 from econreg.procedures.treatment.effect import Effect
 from econreg.procedures.treatment.identification import check_identified
-from econreg.procedures.treatment.learners import is_binary
 from econreg.procedures.treatment.selection import residual, union
 from econreg.procedures.treatment.two_stage import regress
 from econreg.sample.layout import Roles

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from econreg.errors import EconregError
+from econreg.frames.columns import is_binary
 from econreg.sample.sample import Sample
 from econreg.typing import Bools, Floats, Ints
 
@@ -75,10 +76,6 @@ class Learners(NamedTuple):
         if not np.isfinite(found).all():
             raise EconregError(f"{_name(learner)} predicted values that are not finite.")
         return found
-
-
-def is_binary(values: Floats) -> bool:
-    return bool(((values == 0) | (values == 1)).all())
 
 
 def _is_classifier(learner: Any) -> bool:
