@@ -364,21 +364,15 @@ class Sample:
     def gram(self, products: Floats) -> None:
         self._gram = products
 
-    def weighted_cross(self, cols: Ints, scores: Callable[[Chunk], Floats] | None = None) -> Floats:
-        """The cross-products of some columns, with each row multiplied by its score."""
-        if scores is None and not self.rows.sparse:
-            return self.products(lambda chunk: chunk.take(cols), len(cols))
+    def _row_products(self, cols: Ints) -> Floats:
+        """The cross-products of some columns, summed over the rows."""
         if not self.rows.sparse:
-            return self.products(lambda c: c.take(cols) * scores(c)[:, None], len(cols))  # type: ignore[misc]
+            return self.products(lambda chunk: chunk.take(cols), len(cols))
         _check_square(len(cols))
-
-        def square(chunk: Chunk) -> Floats:
-            return chunk.square(cols, None if scores is None else scores(chunk) ** 2)
-
-        return self.reduce_squares(square, len(cols))
+        return self.reduce_squares(lambda chunk: chunk.square(cols), len(cols))
 
     def _cross(self, cols: Ints) -> Floats:
-        products = self.weighted_cross(cols)
+        products = self._row_products(cols)
         self._check_squares(cols, products.diagonal())
         return products
 
