@@ -4,7 +4,7 @@ import numpy as np
 import patsy
 import pytest
 from every_model import FORMULA_CASES, assert_same, coefficients
-from hypothesis import given, settings
+from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from support import panel
@@ -89,6 +89,7 @@ def test_dtypes(problem, dtypes):
 def test_a_formula_equals_patsys_matrix_as_arrays(problem):
     case, frame, options = problem
     frame, columns = frame.dropna().astype({"flag": float, "g": object}), options["columns"]
+    assume(case.kind is not er.GroupLasso or "g" not in columns)  # arrays do not know the factor
     expected = case.fit(frame, **options)
     matrix = patsy.dmatrix("+".join(columns), frame)
     exog, roles = np.asarray(matrix), {}

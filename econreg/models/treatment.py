@@ -29,7 +29,7 @@ from econreg.models.families import FamilyModel
 from econreg.procedures.likelihood.specification import likelihood_errors
 from econreg.procedures.sup_score import ConfidenceSet, SupScore
 from econreg.procedures.treatment.likelihood import METHODS
-from econreg.procedures.treatment.methods import CrossFit, read_method, treatment_effect
+from econreg.procedures.treatment.methods import CrossFit, estimate_effect, read_method
 from econreg.results.likelihood_effect import DoubleLassoLikelihoodResults
 from econreg.results.treatment import DoubleLassoResults, IVLassoResults
 from econreg.sample.layout import Layout
@@ -170,7 +170,7 @@ class DoubleLasso(FamilyModel):
             )  # fmt: skip
         settings = method, self._level(lam), self.standardize, kind
         return self._results._of(
-            source, treatment_effect(self._sample, self._layout.roles, *settings), *settings
+            source, estimate_effect(self._sample, self._layout.roles, *settings), *settings
         )
 
 

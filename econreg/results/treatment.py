@@ -21,7 +21,7 @@ from econreg.procedures.treatment.first_stage import first_stage
 from econreg.procedures.treatment.methods import (
     CrossFit,
     Method,
-    treatment_effect,
+    estimate_effect,
 )
 from econreg.procedures.treatment.selection import union
 from econreg.procedures.treatment.sensitivity import describe_level, describe_method, sensitivity
@@ -439,7 +439,7 @@ def _double_selection(sample: Sample, rule: Level, standardize: bool, kind: CovT
     """The classical estimates, which a summary sets beside those of selection with ridge."""
     roles = sample.layout.roles
     try:
-        effect = treatment_effect(sample, roles, "double_selection", rule, standardize, kind)
+        effect = estimate_effect(sample, roles, "double_selection", rule, standardize, kind)
     except EconregError as error:
         return [refused_row(error)] * len(roles.treatment)
     return effect.estimates.rows()
@@ -453,5 +453,5 @@ def _estimate_again(record: FitRecord, sample: Sample, last: bool) -> Estimates:
         added = positions(overlooked.cols if overlooked else [])
         effect = refit_selected(sample, roles, saved.controls, saved.instruments, added, kind)
     else:
-        effect = treatment_effect(sample, roles, saved.method, saved.rule, saved.standardize, kind)
+        effect = estimate_effect(sample, roles, saved.method, saved.rule, saved.standardize, kind)
     return effect.last if last else effect.estimates

@@ -22,7 +22,7 @@ DATA = panel()
 def sample(intercept):
     """The sample of an IV model, as a method receives it."""
     seen = []
-    intercept("treatment_effect", lambda call, *args: seen.append(args[0]) or call(*args))
+    intercept("estimate_effect", lambda call, *args: seen.append(args[0]) or call(*args))
     er.iv_lasso("y ~ x1 + x2 + x3", DATA, treatment="d", instruments=Z).fit()
     return seen[0]
 

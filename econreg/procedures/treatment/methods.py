@@ -58,7 +58,7 @@ def describe_method(method: Method) -> str:
     return "cross-fit" if isinstance(method, CrossFit) else WHOLE_SAMPLE[method].title
 
 
-def treatment_effect(
+def estimate_effect(
     sample: Sample, roles: Roles, method: Method, level: Level, standardize: bool, kind: CovType
 ) -> Effect:
     """Estimate the treatments' effects, with ``level`` as the rule for every lasso."""

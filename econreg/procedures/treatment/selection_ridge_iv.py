@@ -177,6 +177,7 @@ def _first_stages(
     if sample.n_clusters:
         # Dummies for the clusters, such as judges, leave no cluster's sum to estimate C from.
         attempts.append((every, CovType("HC2")))
+    attempts.sort(key=lambda attempt: not len(attempt[0]))  # having none is the last resort
     for instruments, kind in attempts:
         form = ReducedForm(controls, roles, instruments)
         if not len(form.sums):

@@ -20,7 +20,7 @@ from econreg.procedures.treatment.methods import (
     CrossFit,
     Method,
     describe_method,
-    treatment_effect,
+    estimate_effect,
 )
 from econreg.procedures.treatment.selection import union
 from econreg.sample.layout import Roles
@@ -94,7 +94,7 @@ def sensitivity(
                 raise EconregError("There are more candidates than rows")
             settings = *specifications[name], standardize, kind
             if family is None:
-                effect = treatment_effect(sample, *settings)
+                effect = estimate_effect(sample, *settings)
             else:
                 effect = likelihood_effect(sample, family, *settings).effect
         except EconregError as error:

@@ -19,7 +19,7 @@ from econreg.solvers.products import column_squares, product
 from econreg.typing import Floats, Ints
 
 #: The most numbers in a table with a row for each cluster. 9,999 draws then take about a minute.
-LARGEST_TABLE = 25_000_000
+MOST_LINKS = 25_000_000
 
 #: Residuals are solved for to nine digits, which is as far as several absorbed effects are.
 _TOLERANCE = 1e-9
@@ -27,10 +27,10 @@ _MOST_STEPS = 10_000
 
 
 def check_table(clusters: int, width: int) -> None:
-    if clusters * width > LARGEST_TABLE:
+    if clusters * width > MOST_LINKS:
         raise EconregError(
             f"The wild bootstrap needs a table of {clusters:,} clusters by {width:,} columns and "
-            f"levels that cross them, and the limit is {LARGEST_TABLE:,} numbers. With so many "
+            f"levels that cross them, and the limit is {MOST_LINKS:,} numbers. With so many "
             "clusters the fit's own jackknife interval is reliable."
         )
 
