@@ -212,9 +212,11 @@ def _build(
 
         partitions = DaskRows(dask_frame, builder, recipe.places(terms), len(model.terms))
         found = learn(model, recipe, partitions.summarize, missing)
-    if shape is not None and found.levels:
+    arms = [term for role in ("treatment", "instruments") for term, _ in model.roles.get(role, [])]
+    text = [at for at, levels in found.levels.items() if len(levels) != 2 or (at,) not in arms]
+    if shape is not None and text:
         raise EconregError(
-            f"{listing([recipe.factors[place].name for place in found.levels])}: arrays must hold "
+            f"{listing([recipe.factors[place].name for place in text])}: arrays must hold "
             "numbers, not text or categories. Convert with pd.to_numeric, or use a formula, "
             "which makes dummies."
         )

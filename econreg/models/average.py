@@ -26,12 +26,21 @@ from econreg.models.arguments import (
 from econreg.models.base import Model, public
 from econreg.models.treatment import check_roles
 from econreg.procedures.average.estimate import Average
+from econreg.procedures.average.overlap import CLIP
 from econreg.procedures.average.study import ESTIMANDS, METHODS, Settings, Study
 from econreg.procedures.treatment.cross_fit import CrossFit
 from econreg.procedures.treatment.methods import read_method
 from econreg.results.average import TreatmentEffectResults
+from econreg.results.by_group import possible_groups
 from econreg.tuning.plugin import resolve
 from econreg.tuning.rules import Plugin, read_level
+
+
+class _Default(float):
+    """A number in a signature, which can be told from the same number typed by the user."""
+
+
+_CLIP = _Default(CLIP)
 
 
 class TreatmentEffect(Model):
@@ -92,6 +101,11 @@ class TreatmentEffect(Model):
             )
         self._study = Study.of(self._sample)
 
+    def __getstate__(self) -> dict[str, Any]:
+        """A pickle leaves out the unused columns that cannot be groups, such as names."""
+        frame = None if self._frame is None else possible_groups(self._frame, self._sample)
+        return {**vars(self), "_frame": frame}
+
     @classmethod
     @public
     def from_formula(  # type: ignore[override]
@@ -121,7 +135,7 @@ class TreatmentEffect(Model):
     @public
     def fit(
         self, *, estimand: str | None = None, learners: tuple[Any, Any] | None = None,
-        method: str | CrossFit | None = None, clip: float = 0.01, normalize: bool = True,
+        method: str | CrossFit | None = None, clip: float = _CLIP, normalize: bool = True,
         lam: PenaltyLevel = "plugin",
     ) -> TreatmentEffectResults:  # fmt: skip
         """Estimate the effect.
@@ -136,8 +150,8 @@ class TreatmentEffect(Model):
             lasso selects. ``"post_lasso"``, the textbook's method, and ``"cross_fit"`` or a
             `CrossFit` drop those, and so rest on sparsity. Learners are always cross-fitted.
         clip
-            Propensities are held between this and one less this. The default method scales it
-            down for an arm that has under 3% of the rows.
+            Propensities are held between this and one less this. If it is not given, the default
+            method scales it down for an arm that has under 3% of the rows.
         normalize
             Whether each arm's inverse propensities are scaled to add up to the sample. The
             default method does not depend on their scale.
@@ -169,7 +183,7 @@ class TreatmentEffect(Model):
             method=read_method(sample, method, learners, tuple(METHODS)),
             rule=resolve(rule, sample) if isinstance(rule, Plugin) else rule,
             standardize=self.standardize,
-            clip=check_number("clip", clip, 0, 0.5, closed=True),
+            clip=None if clip is _CLIP else check_number("clip", clip, 0, 0.5, closed=True),
             normalize=bool(normalize),
         )
         return TreatmentEffectResults._of(source, Average.of(self._study, settings))

@@ -184,9 +184,12 @@ def _own(result: Described) -> Entry:
     )
 
 
-def debiased_attrs(layout: Layout, kind: CovType, note: str) -> dict[str, Any]:
-    """What a frame of ``debiased()`` carries with it, as plain values that any format can hold."""
+def debiased_attrs(
+    layout: Layout, kind: CovType, note: str, title: str = "Debiased lasso"
+) -> dict[str, Any]:
+    """What a frame of estimates carries with it, as plain values that any format can hold."""
     return {
+        "title": title,
         "endog": layout.endog, "nobs": layout.nobs, "cov_type": kind.name,
         "effects": dict(layout.effects), "clusters": dict(layout.clusters),
         "clustered": kind.clustered(layout), "errors": kind.describe(), "weights": layout.weights,
@@ -202,10 +205,10 @@ def _debiased(table: EstimateTable) -> Entry:
     facts["Standard errors"] = errors_cell(known.get("errors", ""))
 
     def mean(zero: Sequence[str]) -> float:
-        raise EconregError("The frame from debiased() does not hold the rows.")
+        raise EconregError("A frame of estimates does not hold the rows.")
 
     return Entry(
-        "Debiased lasso", terms, list(terms),
+        known.get("title", ""), terms, list(terms),
         lambda names, alpha: at_level(table.loc[names], alpha), lambda _: np.nan, mean,
         known.get("endog", ""), known.get("effects"), facts=facts,
         dummies=known.get("dummies", {}), caveats=known.get("caveats", ()), regressors=list(terms),

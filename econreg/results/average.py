@@ -24,6 +24,7 @@ from econreg.procedures.treatment.methods import Method
 from econreg.procedures.treatment.selection import residual, union
 from econreg.report.describe_average import describe_average, errors_sentence, overlap_panel
 from econreg.report.description import Description
+from econreg.report.entries import debiased_attrs
 from econreg.report.format import stars_note
 from econreg.report.summary import Style, inference_panel
 from econreg.report.table import Panel
@@ -83,7 +84,7 @@ class TreatmentEffectResults(
             split_estimates=each_split if isinstance(settings.method, CrossFit) else None,
             overlap=Later(overlap.overlap, study, average.propensity, settings),
             balance=Later(overlap.balance, study, average.propensity, settings, sample.y),
-            confounding=None if study.instrumented else Later(confounding.confounding, average),
+            confounding=Later(confounding.confounding, average),
         )
         fit = record_fit(rows, "Treatment effect", estimates.names, estimates.values)
         inference = Inference(kind, min(len(given) + 2, sample.nobs - 1), estimates)
@@ -194,8 +195,8 @@ class TreatmentEffectResults(
         Parameters
         ----------
         column
-            The name of a column of the data, or a label for each row that was supplied. It must
-            not depend on the treatment. Rows without a label are in no group.
+            The name of a column of the data, or a label for each row that was supplied; a Series
+            is matched by its index. It must not depend on the treatment. A gap is in no group.
 
         Returns
         -------
@@ -212,7 +213,10 @@ class TreatmentEffectResults(
         codes, labels = read_groups(column, self._sample, self._model and self._model._frame)
         names = [f"{labels.name} = {label}" for label in labels]
         estimates = self._average.by(names, codes)
-        return GroupEffects(labels, estimates, np.bincount(codes[codes >= 0]))
+        sizes, layout = np.bincount(codes[codes >= 0]), self._layout
+        note = f"Each row is the {self.estimand} of {self._fit.names[0]} in one group."
+        about = debiased_attrs(layout, self._record[Inference].cov_type, note, self.estimand)
+        return GroupEffects(labels, estimates, sizes, about | {"nobs": int(sizes.sum())})
 
     @names_options
     def anderson_rubin_set(self, alpha: float = 0.05) -> ConfidenceSet:
@@ -250,15 +254,12 @@ class TreatmentEffectResults(
         return ConfidenceSet(pieces, self._fit.names[0], alpha, NAME)
 
     def _regressors_in_use(self) -> Ints:
-        if self._layout.instruments:
-            raise EconregError(
-                "A local effect is 0 just where the instrument's own effect is. Call robustness() "
-                "on that: the same model with the instrument as its treatment."
-            )
         return union(self._layout.roles.keep, self._layout.roles.controls)
 
+    def _confounded(self, term: str) -> str:
+        return self._layout.names[arm_column(self._layout)]
+
     def _confounding(self, term: str) -> Confounding:
-        assert self._own.confounding is not None
         if not (found := self._own.confounding()).scale > 0:
             raise EconregError(f"The fit is exact, so the robustness of {term} is unknown.")
         return found

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from econreg.errors import EconregError, check_count, check_number, printable
+from econreg.errors import EconregError, check_count, check_number, nearest, printable
 from econreg.frames.frame import Frame, align
 from econreg.inference.covariance import Stored
 from econreg.inference.estimates import Estimates, EstimateTable, estimate_table
@@ -25,25 +26,59 @@ from econreg.typing import Ints
 MOST_GROUPS = 100
 
 
+def possible_groups(data: pd.DataFrame, sample: Sample) -> pd.DataFrame:
+    """The columns that `read_groups` could take: those with few values in the rows used."""
+    used, found = _places(sample), []
+    for place in range(data.shape[1]):
+        values = data.iloc[used, place]
+        with suppress(TypeError):  # values such as lists are no labels
+            if all(each.nunique() <= MOST_GROUPS for each in (values.iloc[:1000], values)):
+                found.append(place)
+    return data.iloc[:, found]
+
+
+def _places(sample: Sample) -> Ints:
+    rows = sample.rows
+    assert isinstance(rows, MemoryRows)
+    return np.arange(sample.nobs) if rows.positions is None else rows.positions
+
+
+def _given_groups(column: Any, sample: Sample, from_frame: bool) -> pd.Series:
+    """A Series is matched to rows that have labels by those, and anything else by position."""
+    assert isinstance(sample.rows, MemoryRows)
+    labels, size, used = sample.rows.index, sample.layout.n_given, _places(sample)
+    if isinstance(column, pd.Series):
+        # Even where labels repeat, the very index that was supplied says which row is which.
+        if len(column) != size or not column.index[used].equals(labels):
+            if from_frame or not labels.equals(pd.Index(used)):
+                return align(column, labels, "column")
+            if labels.isin(column.index).all():
+                raise EconregError(
+                    "The index of column is in another order than the fitted rows, which may have "
+                    "had no labels. Pass .to_numpy() to match by position, or .sort_index()."
+                )
+        column = column.array
+    return pd.Series(align(column, pd.RangeIndex(size), "column")).iloc[used]
+
+
 def read_groups(column: Any, sample: Sample, data: pd.DataFrame | None) -> tuple[Ints, pd.Index]:
     """Each used row's group, or -1 for a gap, and the groups' labels in order."""
-    layout, rows = sample.layout, sample.rows
-    assert isinstance(rows, MemoryRows)
-    used = slice(None) if rows.positions is None else rows.positions
-    table = Frame(pd.DataFrame(index=range(layout.n_given)) if data is None else data)
+    layout, table = sample.layout, Frame(pd.DataFrame() if data is None else data)
     with refusing("The groups cannot be read"):
         if not isinstance(column, str):
-            given = column.array if data is None and isinstance(column, pd.Series) else column
             name = getattr(column, "name", None) or "group"
-            values = pd.Series(align(given, table.frame.index, "column")).iloc[used]
-        elif column in layout.names and column not in table:
+            values = _given_groups(column, sample, data is not None)
+        elif data is not None and (column in table or column in data.index.names):
+            table.require([column])
+            name, values = column, data.iloc[_places(sample), table.positions[column]]
+        elif column in layout.names:
             name, col = column, positions([layout.names.index(column)])
             values = pd.Series(sample.whole().raw(col)[:, 0])
-        elif data is None:
-            raise EconregError(f"This result has no column {column!r}. Give each row's group.")
         else:
-            table.require([column])
-            name, values = column, data.iloc[used, table.positions[column]]
+            raise EconregError(
+                f"This result holds no column {column!r}.{nearest(column, table.names)} For "
+                "one that was made since the model, or after er.load, give the values themselves."
+            )
         codes, labels = pd.factorize(values, sort=True)
     if not 2 <= len(labels) <= MOST_GROUPS:
         raise EconregError(
@@ -64,6 +99,8 @@ class GroupEffects:
         Their effects.
     sizes
         Their numbers of rows.
+    about
+        What a comparison says of the fit.
 
     Attributes
     ----------
@@ -84,10 +121,13 @@ class GroupEffects:
     1
     """
 
-    def __init__(self, labels: pd.Index, estimates: Estimates, sizes: Ints) -> None:
+    def __init__(
+        self, labels: pd.Index, estimates: Estimates, sizes: Ints, about: dict[str, Any]
+    ) -> None:
         self._estimates, self._labels = estimates, labels
         self.table: EstimateTable = estimate_table(list(estimates.names), estimates.rows())
         self.table.insert(len(self.table.columns) - 1, "nobs", sizes)
+        self.table.attrs |= about
         self.params, self.bse, self.pvalues = (
             self.table[name].set_axis(labels) for name in ("params", "bse", "pvalues")
         )

@@ -34,7 +34,8 @@ class Robustness:
     Attributes
     ----------
     term, outcome
-        The treatment and the outcome.
+        The treatment and the outcome. For a local effect, ``term`` is the instrument, and every
+        figure is of its own effect on the outcome.
     rv
         The robustness value: the share of what the controls leave, of both the treatment and the
         outcome, that a confounder must explain to bring the estimate to 0.
@@ -61,6 +62,7 @@ class Robustness:
     alpha: float
     bounds: pd.DataFrame
     _confounding: Confounding = field(compare=False)
+    _treatment: str
 
     def at(self, r2_treatment: float, r2_outcome: float) -> pd.DataFrame:
         """The estimate with a confounder of a strength that you choose, working against it.
@@ -112,7 +114,13 @@ class Robustness:
 
     def __repr__(self) -> str:
         level = f"at the {100 * self.alpha:g}% level"
-        text = (
+        text = ""
+        if self._treatment != self.term:
+            text = (
+                f"The local effect of {self._treatment} is 0 just where the effect of its "
+                f"instrument {self.term} is, and the figures here are of the latter. "
+            )
+        text += (
             f"To bring the estimate for {self.term} from {show.number(self._confounding.estimate)} "
             f"to 0, an omitted confounder would have to explain {self.rv:.1%} of the residual "
             f"variance of both {self.term} and {self.outcome}. "
@@ -136,6 +144,10 @@ class RobustnessPart(Results):
     @abstractmethod
     def _regressors_in_use(self) -> Ints:
         """The columns beside which a benchmark is measured. It may refuse the whole analysis."""
+
+    def _confounded(self, term: str) -> str:
+        """The variable whose effect is bounded."""
+        return term
 
     def _confounding(self, term: str) -> Confounding:
         inference = self._record[Inference]
@@ -201,15 +213,17 @@ class RobustnessPart(Results):
         layout, term, alpha = self._layout, self._one_term(term), check_number("alpha", alpha, 0, 1)
         multiples = np.array([check_number("Each k", each) for each in np.ravel(k).tolist()])
         confounding, place = self._confounding(term), {n: c for c, n in enumerate(layout.names)}
+        confounded = self._confounded(term)
         rows: list[tuple[Any, ...]] = []
         for name in [] if benchmark is None else np.ravel(benchmark).tolist():
             columns = self._pick(name, layout.names)
-            if term in columns:
-                raise EconregError(f"The benchmark must be a control, and {name} is the treatment.")
+            if term in columns or confounded in columns:
+                role = "treatment" if term in columns else "instrument"
+                raise EconregError(f"The benchmark must be a control, and {name} is the {role}.")
             control = positions([place[column] for column in columns])
             a, b = self._benchmark(name, control, place[term], multiples)
             adjusted = confounding.adjusted(a, b, alpha)
             rows += [(name, *row) for row in zip(multiples, a, b, *adjusted, strict=True)]
         rv, rv_alpha = (float(confounding.robustness_value(level)) for level in (None, alpha))
         bounds = pd.DataFrame(rows, columns=_COLUMNS)
-        return Robustness(term, layout.endog, rv, rv_alpha, alpha, bounds, confounding)
+        return Robustness(confounded, layout.endog, rv, rv_alpha, alpha, bounds, confounding, term)

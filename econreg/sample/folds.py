@@ -10,8 +10,9 @@ from econreg.errors import EconregError
 from econreg.sample.cluster_sums import Grouping, by_cluster
 from econreg.sample.rows import MemoryRows
 from econreg.sample.sample import Sample
+from econreg.sample.transform import positions
 from econreg.solvers.rowwise import hashed_order
-from econreg.typing import Bools, Ints
+from econreg.typing import Bools, Floats, Ints
 
 #: A test on sums by block needs this many blocks. The number is econreg's choice.
 FEWEST = 8
@@ -99,8 +100,8 @@ def time_folds(sample: Sample, folds: int, gap: int) -> list[Scheme]:
     return [Scheme(cells, ahead < -gap, (ahead >= 0) & (ahead < length))]
 
 
-def given_folds(sample: Sample, splits: Any) -> list[Scheme]:
-    """The user's splits, whose positions are in the frame as it was supplied."""
+def given_folds(sample: Sample, splits: Any, classes: Floats | None = None) -> list[Scheme]:
+    """The user's splits, of the frame as it was supplied. A splitter may balance ``classes``."""
     rows, size = sample.rows, sample.layout.n_given
     assert isinstance(rows, MemoryRows)
     used = np.arange(size) if rows.positions is None else rows.positions
@@ -110,7 +111,11 @@ def given_folds(sample: Sample, splits: Any) -> list[Scheme]:
             if "Group" in type(splits).__name__ and rows.block.clusters:
                 groups = np.zeros(size, np.intp)
                 groups[used] = rows.block.clusters[0]
-            splits = splits.split(np.empty((size, 1)), None, groups)
+            labels = None
+            if classes is not None:
+                labels = np.zeros(size)
+                labels[used] = classes
+            splits = splits.split(np.empty((size, 1)), labels, groups)
         states = np.array([_state(train, test, size)[used] for train, test in splits], np.int8)
     except (TypeError, ValueError, IndexError) as error:
         raise EconregError(
@@ -130,7 +135,9 @@ def given_partitions(sample: Sample, splits: Any) -> tuple[Ints, ...]:
     sample.layout.require_memory("splits=", "With Dask use er.CrossFit(folds=).")
     whole, clusters, found = sample.whole(), coarsest(sample), []
     folds, sound = np.full(sample.nobs, -1), True
-    for scheme in given_folds(sample, splits):
+    layout = sample.layout
+    arms = whole.raw(positions([(layout.instruments or layout.treatment)[0]]))[:, 0]
+    for scheme in given_folds(sample, splits, arms):
         cells = scheme.cells.codes(whole)
         for test in scheme.test:
             held = test[cells] & (cells >= 0)

@@ -30,8 +30,8 @@ from econreg.typing import Floats, Ints
 _SETTINGS = checked(
     record(
         Settings, estimand=choice(*ESTIMANDS[0], *ESTIMANDS[1]),
-        method=saved.method_among(*METHODS), rule=saved.LEVEL, standardize=FLAG, clip=NUMBER,
-        normalize=FLAG,
+        method=saved.method_among(*METHODS), rule=saved.LEVEL, standardize=FLAG,
+        clip=nullable(NUMBER), normalize=FLAG,
     ),
     lambda settings, file: len(file.layout.treatment) == 1
     and settings.estimand in ESTIMANDS[bool(file.layout.instruments)],
@@ -58,7 +58,7 @@ class AverageEffect(Section):
     """How the effect was estimated, and what is known of overlap, compliance and confounding.
 
     ``controls`` were fitted freely, and ``ridged`` counts the others in use. ``bounds`` are those
-    of the clipping. ``take_up`` is the share treated in each arm. A LATE has no ``confounding``.
+    of the clipping. ``take_up`` is the share treated in each arm.
     """
 
     key = "average_effect"
@@ -72,4 +72,4 @@ class AverageEffect(Section):
     split_estimates: Annotated[Floats | None, saved.SPLITS]
     overlap: Annotated[Later[pd.DataFrame], later(_OVERLAP)]
     balance: Annotated[Later[pd.DataFrame], later(_BALANCE)]
-    confounding: Annotated[Later[AverageConfounding] | None, nullable(later(_CONFOUNDING))]
+    confounding: Annotated[Later[AverageConfounding], later(_CONFOUNDING)]

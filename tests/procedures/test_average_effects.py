@@ -10,7 +10,7 @@ import statsmodels.api as sm
 from matplotlib.figure import Figure
 from numpy.testing import assert_allclose
 from sklearn.linear_model import LinearRegression, LogisticRegression
-from sklearn.model_selection import KFold
+from sklearn.model_selection import KFold, StratifiedKFold
 from sklearn.tree import DecisionTreeClassifier
 from support import REFERENCE, reference
 
@@ -295,6 +295,70 @@ def test_effects_by_group():
             fit.by(column)
 
 
+def test_a_series_of_groups_is_matched_by_its_labels(tmp_path):
+    frame = study()
+    wanted = er.treatment_effect(FORMULA, frame, treatment="z").fit().by("g").params
+    mixed = frame.sample(frac=1, random_state=0)
+    x = mixed[CONTROLS].to_numpy()
+    fit = er.TreatmentEffect(mixed.y, x, treatment=mixed.z).fit()
+    fit.save(tmp_path / "fit.json", data=True)
+    for each in (fit, er.load(tmp_path / "fit.json")):
+        for groups in (frame.g, mixed.g, mixed.g.to_numpy()):
+            assert_allclose(each.by(groups).params, wanted)
+    bare = er.TreatmentEffect(mixed.y.to_numpy(), x, treatment=mixed.z.to_numpy()).fit()
+    assert_allclose(bare.by(mixed.g.rename(str)).params, wanted)
+    with pytest.raises(er.EconregError, match="to_numpy"):
+        bare.by(mixed.g)
+
+
+def test_a_pickle_keeps_its_groups_but_no_unused_names():
+    frame = study().assign(name=[f"Person {i}" for i in range(400)], tags=[[1]] * 400)
+    fit = er.treatment_effect(FORMULA, frame, treatment="z").fit(estimand="ATT")
+    pickled = pickle.dumps(fit)
+    assert b"Person" not in pickled
+    groups = pickle.loads(pickled).by("g")
+    assert groups.table.equals(fit.by("g").table)
+    assert er.compare([groups.table], stats=["Estimator"]).to_frame().iloc[-1].item() == "ATT"
+
+
+def test_a_given_clip_holds_for_a_rare_arm_too():
+    frame = study().assign(z=np.arange(400) < 4)
+    model = er.treatment_effect(FORMULA, frame, treatment="z")
+    for clip in (0.01, 0.05):
+        assert model.fit(clip=clip).propensity.min() == clip
+    assert "clipped to [0.00333, 0.99]" in " ".join(str(model.fit().cite()).split())
+
+
+@pytest.mark.parametrize("estimand", ["ATE", "ATT"])
+@pytest.mark.parametrize("options", [{}, {"learners": LINEAR, "method": er.CrossFit(2, 2)}])
+def test_a_local_effect_is_as_robust_as_the_instrument_s(estimand, options):
+    frame, shared = study(), {"weights": "w", "cluster": "firm"}
+    local = er.treatment_effect(FORMULA, frame, **IV, **shared)
+    found = local.fit(estimand=f"L{estimand}", **options).robustness(benchmark="x1", k=0.5)
+    own = er.treatment_effect(FORMULA, frame, treatment="z", **shared)
+    wanted = own.fit(estimand=estimand, **options).robustness(benchmark="x1", k=0.5)
+    assert_allclose([found.rv, found.rv_alpha], [wanted.rv, wanted.rv_alpha])
+    pd.testing.assert_frame_equal(found.bounds, wanted.bounds)
+    assert found.term == "z" and str(found).startswith("The local effect of d is 0 just where")
+
+
+def test_a_stratified_splitter_balances_the_arms():
+    frame = study()
+    model, splitter = er.treatment_effect(FORMULA, frame, **IV), StratifiedKFold(3)
+    plans = (er.CrossFit(splits=each) for each in (splitter, splitter.split(frame, frame.z)))
+    assert_allclose(*(numbers(model.fit(learners=LINEAR, method=plan)) for plan in plans))
+
+
+@pytest.mark.parametrize("dtype", [object, "category"])
+def test_two_labels_make_a_treatment_beside_arrays(dtype):
+    frame = study()
+    d, z = (frame[name].map({0: "no", 1: "yes"}).astype(dtype) for name in "dz")
+    fit = er.TreatmentEffect(frame.y, frame[CONTROLS], treatment=d, instrument=z).fit()
+    assert list(fit.params.index) == ["d[T.yes]"]
+    assert_allclose(numbers(fit), numbers(er.treatment_effect(FORMULA, frame, **IV).fit()))
+    assert_allclose(fit.predict(frame[CONTROLS].assign(d=d, z=z)), fit.fittedvalues)
+
+
 def test_clusters_that_span_groups_make_their_effects_correlated():
     frame = study(1200)
     frame["firm"] %= 30
@@ -329,7 +393,7 @@ def test_results_print_compare_cite_pickle_and_load(roles, options, tmp_path):
         assert copy.balance().equals(fit.balance())
         assert_allclose(copy.t_test(([[1]], [2])).pvalue, fit.t_test(([[1]], [2])).pvalue)
         assert_allclose(copy.predict(frame), fit.fittedvalues)
-        assert roles is IV or copy.robustness().rv_alpha == fit.robustness().rv_alpha
+        assert copy.robustness().rv_alpha == fit.robustness().rv_alpha
     with pytest.raises(er.EconregError, match="propensity"):
         copies[1].propensity  # noqa: B018
     if "learners" not in options:

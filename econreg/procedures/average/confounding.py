@@ -4,6 +4,8 @@ After Chernozhukov, Cinelli, Newey, Sharma and Syrgkanis, the bias is at most
 ``S sqrt(a b / (1 - a))``. ``S^2`` is the outcome's mean squared residual times the mean square of
 the weights that give the effect. The confounder would explain the share ``b`` of the former, and
 account for the share ``a`` of what the latter would become.
+
+A local effect is 0 just where the instrument's own effect is, so it is the latter that is bounded.
 """
 
 from __future__ import annotations
@@ -67,6 +69,7 @@ def _factors(average: Average) -> Floats:
 
 def confounding(average: Average) -> AverageConfounding:
     """Of several repeats, it takes the median scale and the mean covariance."""
+    average = average.of_arms()
     study, row, cov = average.study, average.row, np.zeros((2, 2))
     scales = []
     for split in average.splits:
@@ -83,6 +86,7 @@ def confounding(average: Average) -> AverageConfounding:
 
 def benchmark(average: Average, name: str, control: Ints, k: Floats) -> tuple[Floats, Floats]:
     """``k`` times what a control adds to the weights and the outcome, from a fit without it."""
+    average = average.of_arms()
     study = average.study
     keep, controls = (
         np.setdiff1d(cols, control) for cols in (study.roles.keep, study.roles.controls)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -60,10 +60,9 @@ class Average:
 
     @property
     def estimates(self) -> Estimates:
-        study, layout = self.study, self.study.layout
-        influence = study.w * np.mean([each.ratio.influence for each in self.splits], axis=0)
+        layout = self.study.layout
         name = layout.names[layout.treatment[0]]
-        return as_estimates([name], [self.row], np.eye(1), influence[:, None] / layout.nobs)
+        return as_estimates([name], [self.row], np.eye(1), self.influence[:, None] / layout.nobs)
 
     @lazy
     def propensity(self) -> Floats:
@@ -74,6 +73,18 @@ class Average:
     def influence(self) -> Floats:
         """Each row's part in the estimate's error, times the number of rows."""
         return self.study.w * np.mean([each.ratio.influence for each in self.splits], axis=0)
+
+    def of_arms(self) -> Average:
+        """The effect of the arms themselves: with an instrument, the reduced form."""
+        if not self.study.instrumented:
+            return self
+        study = replace(self.study, instrumented=False)
+        splits = [
+            each._replace(ratio=solve(study, each.scores[:, [0, 2, 2]]))
+            for each in self.splits
+            if each.scores is not None
+        ]
+        return Average(study, self.settings, splits) if splits else Average.of(study, self.settings)
 
     def _within(self, rows: Bools) -> list[Ratio]:
         """The effect among some rows, with an influence for every row."""

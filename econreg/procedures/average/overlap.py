@@ -20,9 +20,9 @@ from econreg.typing import Floats, Ints
 #: standard deviation of 9, which clips over 60% of the rows. Both shares are econreg's choice.
 EXPLAINED, RANKED = 0.75, 0.99
 
-#: Clipping at 0.01 would undo the weighting of an arm that holds 0.5% of the rows. So the default
-#: method moves an arm's bound towards 0, in proportion, once its share is below this.
-RARE = 0.03
+#: The default bound, DoubleML's, would undo the weighting of an arm that holds 0.5% of the rows. So
+#: the default method moves it towards 0, in proportion, once an arm's share is below `RARE`.
+CLIP, RARE = 0.01, 0.03
 
 OVERLAP = ("rows", "clipped", "outside", "lowest", "highest", "largest_weight", "effective_size")
 BALANCE = ("mean_0", "mean_1", "before", "after")
@@ -30,10 +30,12 @@ BALANCE = ("mean_0", "mean_1", "before", "after")
 
 def bounds(study: Study, settings: Settings) -> tuple[float, float]:
     """The least and the greatest propensity that a fit uses."""
+    if settings.clip is not None:
+        return settings.clip, 1 - settings.clip
     share = float(np.mean(study.w * study.z))
     if settings.method != "selection_ridge":
         share = 0.5
-    return settings.clip * min(share / RARE, 1), 1 - settings.clip * min((1 - share) / RARE, 1)
+    return CLIP * min(share / RARE, 1), 1 - CLIP * min((1 - share) / RARE, 1)
 
 
 def clipped(study: Study, propensity: Floats, settings: Settings) -> Floats:

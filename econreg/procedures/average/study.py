@@ -33,7 +33,7 @@ class Settings(NamedTuple):
     method: Method
     rule: Level
     standardize: bool
-    clip: float
+    clip: float | None  # None if the user gave none
     normalize: bool
 
     @property
@@ -85,7 +85,8 @@ def _with_strata(sample: Sample) -> Sample:
 class Study:
     """A sample in memory, with its treatment ``d``, arms ``z`` and weights ``w`` of mean 1.
 
-    ``roles`` has the arms' column as its treatment, and no instruments.
+    ``roles`` has the arms' column as its treatment, and no instruments. If ``instrumented`` is
+    false in a sample with an instrument, the study is of the instrument's own effect.
     """
 
     sample: Sample
@@ -94,6 +95,7 @@ class Study:
     d: Floats
     z: Bools
     w: Floats
+    instrumented: bool
 
     @classmethod
     def of(cls, sample: Sample) -> Study:
@@ -106,7 +108,9 @@ class Study:
         roles = replace(
             sample.layout.roles, treatment=arms, instruments=none, kept_instruments=none
         )
-        study = cls(sample, roles, whole.outcome, d, z == 1, whole.weights)
+        study = cls(
+            sample, roles, whole.outcome, d, z == 1, whole.weights, bool(layout.instruments)
+        )
         study._check_arms()
         return study
 
@@ -117,10 +121,6 @@ class Study:
     @property
     def arm_name(self) -> str:
         return self.layout.names[arm_column(self.layout)]
-
-    @property
-    def instrumented(self) -> bool:
-        return bool(self.layout.instruments)
 
     @property
     def outcomes(self) -> list[int]:

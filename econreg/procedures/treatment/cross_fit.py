@@ -41,7 +41,8 @@ class CrossFit:
     splits : splitter or iterable, optional
         Folds of your own, in place of ``folds`` and ``repeats``: a scikit-learn splitter, or pairs
         ``(train, test)`` of positions in the data as supplied. They must hold out every row once
-        or, for repeats, do so several times over.
+        or, for repeats, do so several times over. A stratified splitter balances the treatment, or
+        the instrument if there is one.
 
     References
     ----------
