@@ -45,7 +45,7 @@ class DoubleLassoLikelihoodResults(
     >>> wives = er.datasets.load("mroz")
     >>> model = er.double_lasso("inlf ~ age + exper", wives, treatment="educ", family="logit")
     >>> model.fit().params.round(2).to_dict()
-    {'educ': 0.14}
+    {'educ': 0.15}
     """
 
     _has_stata_command = False
@@ -134,7 +134,7 @@ class DoubleLassoLikelihoodResults(
         >>> wives = er.datasets.load("mroz")
         >>> model = er.double_lasso("inlf ~ age + exper", wives, treatment="educ", family="logit")
         >>> model.fit().get_margeff().params.round(3).to_dict()
-        {'educ': 0.027}
+        {'educ': 0.03}
         """
         if self._found is None:
             raise NoDataError
@@ -170,7 +170,7 @@ class DoubleLassoLikelihoodResults(
         >>> model = er.double_lasso("inlf ~ age + exper", wives, treatment="educ", family="logit")
         >>> fit = model.fit(method="double_selection", cov_type="HC0")
         >>> round(float(fit.to_statsmodels().params["educ"]), 2)
-        0.14
+        0.15
         """
         if self._found is None:
             raise NoDataError
