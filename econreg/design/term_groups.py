@@ -26,7 +26,8 @@ def _term_columns(recipe: Recipe, layout: Layout) -> list[TermColumns]:
     products = [product for product in recipe.products for _ in range(recipe.width(product))]
     several = {col: cols for cols in layout.terms.values() for col in cols}
     terms = []
-    for cols in dict.fromkeys(several.get(col, (col,)) for col in range(len(layout.names))):
+    each = (several.get(col, (col,)) for col in range(len(layout.names)))
+    for cols in {cols[0]: cols for cols in each}.values():
         places = {place_of(key) for col in cols for key in products[col]}
         numeric = frozenset[object](f for f in places if f not in recipe.levels)
         # For text, ``g`` and ``C(g)`` are one factor.
