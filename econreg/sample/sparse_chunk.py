@@ -144,7 +144,7 @@ class SparseChunk(Chunk):
 
         ``S`` is compressed by column. ``lengths`` are those of the prepared columns.
         """
-        steps, s = self._steps(cols), self.block.x.tocsc()
+        steps, s = self._steps(cols), sparse.csc_array(self.block.x)
         s = s if len(cols) == s.shape[1] and _in_order(cols) else s[:, cols]
         if self.weighted:
             s.data *= self.root[s.indices]

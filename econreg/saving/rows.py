@@ -82,6 +82,7 @@ def index_codec(size: Size) -> Codec:
 
 
 def _build_sparse(indptr: Ints, indices: Ints, data: Floats, shape: Ints) -> Sparse:
+    require((np.diff(indptr) >= 0).all(), "has rows that are not in order")
     x = sparse.csr_array((data, indices, indptr), tuple(shape))
     x.check_format()
     require(x.has_canonical_format, "has a row whose columns are not in order")

@@ -88,7 +88,7 @@ class Descent:
 
         def objective(point: Floats) -> float:
             own = point[:k]
-            return (point[k:] @ point[k:] + ridge * own @ own) / 2 + penalties @ np.abs(own)
+            return float((point[k:] @ point[k:] + ridge * own @ own) / 2 + penalties @ np.abs(own))
 
         for left in range(most - 1, -1, -1):
             before, own, resid = point[:k].copy(), point[:k], point[k:]

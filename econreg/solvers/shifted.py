@@ -43,7 +43,7 @@ def ridge_path(problem: Problem, lams: Floats) -> Floats:
         resid -= step * image
         ratio[:k] = 1 / (1 + shifts[:k] * step + step * turn / last_step * (1 - ratio[:k]))
         multiple[:k] *= ratio[:k]
-        last_step, turn, squares = step, resid @ resid / squares, resid @ resid
+        last_step, turn, squares = step, float(resid @ resid / squares), resid @ resid
         for m in range(k):
             coefs[m] += step * ratio[m] * directions[m]
             directions[m] *= turn * ratio[m] ** 2
