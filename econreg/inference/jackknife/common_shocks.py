@@ -96,7 +96,7 @@ def _fit_clusters(leverage: Leverage, sums: Floats, links: Any) -> _ClusterFit:
     """
     projection, (size, width) = leverage.projection, sums.shape
     if projection is None:
-        on_q = np.linalg.qr(sums, mode="r").T
+        on_q = np.asarray(np.linalg.qr(sums, mode="r")).T
         return _ClusterFit(on_q, on_q[:0], column_squares(sums.T), np.sum(square(on_q) ** 2))
     if size <= SKETCH_PROBES or size * projection.size <= leverage.strategy.most_shock_entries:
         on_effects = projection.solve(links.T.toarray())
@@ -112,7 +112,7 @@ def _fit_clusters(leverage: Leverage, sums: Floats, links: Any) -> _ClusterFit:
         coefs = np.vstack([sums.T @ signs, on_effects])
         diagonal = np.einsum("gj,gj->g", links @ on_effects, signs)
     if len(coefs) < coefs.shape[1]:
-        coefs = np.linalg.qr(coefs.T, mode="r").T
+        coefs = np.asarray(np.linalg.qr(coefs.T, mode="r")).T
     on_q, on_effects = coefs[:width], coefs[width:]
     squares = np.sum((sums @ on_q + links @ on_effects) ** 2)
     return _ClusterFit(on_q, on_effects, diagonal + column_squares(sums.T), squares)
