@@ -12,7 +12,7 @@ from measure import clock
 
 import econreg as er
 
-SHAPES = [(100, 20), (100_000, 20), (1_000_000, 20), (100_000, 200)]
+SHAPES = [(500, 20), (100_000, 20), (1_000_000, 20), (100_000, 200)]
 
 FIRST_FIT = """
 import time
@@ -34,12 +34,14 @@ def features(n, p, formula, folder):
     x[:, 0] += x[:, 1] + 2 * x[:, -1]
     y, firm = x[:, :5].sum(axis=1) + rng.standard_normal(n), rng.integers(max(n // 100, 20), size=n)
     names = [f"x{j + 1}" for j in range(p)]
-    data = pd.DataFrame(x, columns=names).assign(y=y) if formula else x
+    outcomes = {"y": y, "binary": 1.0 * (y > 0), "count": 1.0 * rng.poisson(np.exp(y / 8))}
+    treated = 1.0 * (x[:, 1] / 2 + rng.standard_normal(n) > 0)
+    data = pd.DataFrame(x, columns=names).assign(d=treated, **outcomes) if formula else x
 
-    def model(name, kind, **options):
+    def model(name, kind, outcome="y", **options):
         if formula:
-            return getattr(er, name)('y ~ cols("x*")', data, **options)
-        return getattr(er, kind)(y, x, **options)
+            return getattr(er, name)(f'{outcome} ~ cols("x*")', data, **options)
+        return getattr(er, kind)(outcomes[outcome], x, **options)
 
     def ols(**options):
         return model("ols", "OLS", **options)
@@ -52,6 +54,21 @@ def features(n, p, formula, folder):
 
     def iv():
         return model("iv_lasso", "IVLasso", treatment="x1", instruments=names[-3:])
+
+    def two_stage():
+        if formula:
+            controls = " + ".join(names[1:-3])
+            return er.iv(f"y ~ {controls}", data, treatment="x1", instruments=names[-3:])
+        return er.IV(y, x, treatment="x1", instruments=names[-3:])
+
+    def logit():
+        return model("logit", "Logit", "binary").fit()
+
+    def average():
+        return model("treatment_effect", "TreatmentEffect", treatment="d" if formula else treated)
+
+    def logit_double():
+        return model("double_lasso", "DoubleLasso", "binary", treatment="x1", family="logit")
 
     return {
         "OLS, HC1": (dict, lambda _: ols().fit(cov_type="HC1").bse),
@@ -67,6 +84,19 @@ def features(n, p, formula, folder):
         "`save`": (lasso, lambda fit: fit.save(Path(folder) / "fit.json")),
         "double lasso": (dict, lambda _: double().fit().conf_int()),
         "IV lasso": (dict, lambda _: iv().fit().conf_int()),
+        "2SLS": (dict, lambda _: two_stage().fit().conf_int()),
+        "`wild_bootstrap`": (
+            lambda: ols(cluster=firm % 50).fit(),
+            lambda f: f.wild_bootstrap("x1"),
+        ),
+        "group lasso": (dict, lambda _: model("group_lasso", "GroupLasso").fit()),
+        "logit": (dict, lambda _: logit().conf_int()),
+        "Poisson": (dict, lambda _: model("poisson", "Poisson", "count").fit().conf_int()),
+        "`get_margeff`": (logit, lambda fit: fit.get_margeff().bse),
+        "logit lasso": (dict, lambda _: model("lasso", "Lasso", "binary", family="logit").fit()),
+        "logit double lasso": (dict, lambda _: logit_double().fit().conf_int()),
+        "average treatment effect": (dict, lambda _: average().fit().conf_int()),
+        "`robustness`": (lambda: ols().fit(), lambda fit: fit.robustness("x1", "x3").rv),
         "`sensitivity`": (lambda: double().fit(), lambda fit: fit.sensitivity()),
         "`bias_variance`, ridge": (dict, lambda _: model("ridge", "Ridge").bias_variance()),
         "`bias_variance`, lasso": (dict, lambda _: model("lasso", "Lasso").bias_variance()),
@@ -81,7 +111,7 @@ def once(prepare, use):
 
 def median(prepare, use):
     times = []
-    while len(times) < 9 and sum(times) < 2:
+    while len(times) < 9 and sum(times) < 0.5:
         times.append(once(prepare, use))
     return np.median(times)
 
