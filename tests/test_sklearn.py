@@ -27,6 +27,9 @@ Y, X = regression(80, 6)
     ids=repr,
 )
 def test_it_passes_the_estimator_checks(estimator):
+    if isinstance(estimator, WeightedClassifier):
+        # Before, the checks of weights gave the two sets that they compare different outcomes.
+        pytest.importorskip("sklearn", minversion="1.7")
     results = check_estimator(estimator, on_fail=None, on_skip=None)
     assert len(results) > 40
     assert {r["check_name"]: r["exception"] for r in results if r["status"] == "failed"} == {}

@@ -38,7 +38,7 @@ def _shrink(score: Floats, diag: Floats, level: float) -> None:
                 total += term
                 slope += term * diag[j] * inverse
             step = total * (np.sqrt(total) - 1) / slope
-            length += step
+            length = max(length + step, 0.0)  # at a tie, rounding may point below 0
             if step <= 1e-8 * length:  # the next would be its square, which is rounding
                 break
     for j in range(len(score)):

@@ -74,6 +74,14 @@ def test_paths_are_optimal_and_match_cvxpy(make, shape):
     assert_allclose(z @ b, fit, atol=1e-3)
 
 
+def test_a_copy_of_a_group_never_stalls_the_path():
+    """The copy's score equals its level, up to rounding of either sign."""
+    y, x = collinear(120, 18)
+    groups = np.arange(18).reshape(-1, 3).tolist()
+    for noise in np.random.default_rng(0).normal(0, 1e-3, (30, 120)):
+        assert er.GroupLasso(y + noise, x, groups).fit_path().optimality.max() < 1e-6
+
+
 def test_terms_are_orthonormal_and_net_of_their_margins():
     data = survey()
     x = patsy.dmatrix("a * b + bs(x, df=4)", data)

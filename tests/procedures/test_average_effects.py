@@ -71,7 +71,7 @@ def test_the_401k_data(case):
 @pytest.mark.parametrize("normalize", [False, True])
 @pytest.mark.parametrize(("estimand", "score"), [("ATE", "ATE"), ("ATT", "ATTE")])
 def test_doubleml_agrees(estimand, score, normalize):
-    doubleml, frame = pytest.importorskip("doubleml"), study()
+    doubleml, frame = pytest.importorskip("doubleml", minversion="0.11"), study()
     from doubleml.utils import PSProcessorConfig
 
     splits, clip = list(KFold(3).split(frame)), PSProcessorConfig(clipping_threshold=0.2)
