@@ -174,9 +174,10 @@ def test_the_manual_names_every_field():
         return set().union(*map(keys, value)) if isinstance(value, list) else set()
 
     documents = [json.loads((SAVED / name).read_text()) for name in EXPECTED["files"]]
-    used = keys(
-        [{**document, "design": dict.fromkeys(document["design"])} for document in documents]
-    )
+    for document in documents:  # the inside of a design is described in words
+        document["design"] = dict.fromkeys(document["design"])
+        document.get("likelihood", {})["offset"] = None
+    used = keys(documents)
     assert [key for key in used if f"`{key}`" not in manual] == []
 
 
