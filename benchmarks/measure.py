@@ -33,7 +33,11 @@ def resident(field):
 def few_rows(design):
     """A small design, which loads and compiles what a contender needs before it is timed."""
     rows = slice(None, None, max(len(design["y"]) // 1000, 1))
-    few = {name: a if name in ("lams", "single") else a[rows] for name, a in design.items() if name != "x"}
+    few = {
+        name: a if name in ("lams", "single") else a[rows]
+        for name, a in design.items()
+        if name != "x"
+    }
     if (x := design.get("x")) is not None:
         few["x"] = x[:, :120][rows]
         if isinstance(x, np.ndarray):

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
+from itertools import chain
 from typing import Any, NamedTuple
 
 from econreg.formula.factors import Factor, Term
@@ -79,12 +80,14 @@ class Recipe:
     @staticmethod
     def places(terms: Iterable[Term]) -> list[int]:
         """Return the factors of some terms or products, each once."""
-        return list(dict.fromkeys(place_of(key) for term in terms for key in term))
+        return list(dict.fromkeys(map(place_of, chain.from_iterable(terms))))
 
     def columns(self, terms: Iterable[Term]) -> list[str]:
         """Return the columns of the data that some terms or products read."""
-        factors = (self.factors[place] for place in self.places(terms))
-        return list(dict.fromkeys(name for factor in factors for name in factor.columns))
+        return self._read_by(self.places(terms))
+
+    def _read_by(self, places: Iterable[int]) -> list[str]:
+        return list(dict.fromkeys([name for f in places for name in self.factors[f].columns]))
 
     def lagged(self, places: Iterable[int]) -> list[Factor]:
         """Return those of some factors that call ``lag``, ``lead`` or ``diff``."""
@@ -94,8 +97,9 @@ class Recipe:
     def reads(self, terms: list[Term]) -> Reads:
         """Return what some terms or products need of the data."""
         places = self.places(terms)
-        direct = self.columns((f,) for f in places if not self.factors[f].traced)
-        return Reads(self.columns(terms), direct, [f for f in places if self.factors[f].traced])
+        every, traced = self._read_by(places), [f for f in places if self.factors[f].traced]
+        direct = self._read_by(f for f in places if not self.factors[f].traced) if traced else every
+        return Reads(every, list(direct), traced)
 
     def spelled_out(self) -> Recipe:
         """Return the recipe with a factor for each column of a run, as new data needs."""
@@ -112,7 +116,7 @@ class Recipe:
         factors = [Factor("")] * len(self.factors)
         for place in used:
             factors[place] = self.factors[place]
-        fillable = self.fillable.intersection(self.columns((place,) for place in used))
+        fillable = self.fillable.intersection(self._read_by(used))
         return replace(
             self,
             factors=factors,

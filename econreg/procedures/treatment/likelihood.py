@@ -58,7 +58,7 @@ from econreg.typing import Floats, Ints
 
 METHODS = ("selection_ridge", "double_selection")
 
-# These three numbers are econreg's own. simulations/penalized_likelihood.py measures their coverage.
+# These three numbers are ours. simulations/penalized_likelihood.py measures their coverage.
 
 #: The pilot's ridge is the prior that its controls together add this variance to the index.
 PILOT_VARIANCE = 0.5
