@@ -62,7 +62,14 @@ def row(job, name, found):
     if (mine := found[judged]) is None:
         return [*cells, "", "failed", target, "", ""]
     if not ran:
-        return [*cells, "none", "", target, f"{mine[1]:.0f}", ""]
+        return [
+            *cells,
+            ", ".join(f"{peer} none" for peer in peers),
+            "",
+            target,
+            f"{mine[1]:.0f}",
+            "",
+        ]
     best, ratio = ran[0][1], ran[0][0] / mine[0]
     times = [f"{peer} {time:.3g}" for time, peer in ran]
     cells += [", ".join(times + [f"{peer} none" for peer in peers if not found.get(peer)])]

@@ -50,7 +50,7 @@ JOBS = {
         "One lasso", ["sklearn", "skglm", "glmnet", "adelie"],
         dict.fromkeys([*FOUR, "dummies"], 2) | EDGES,
     ),
-    "root": Job("One root-lasso", ["skglm"], dict.fromkeys(FOUR, 2)),
+    "root": Job("One square-root lasso", ["skglm"], dict.fromkeys(FOUR, 2)),
     "loo": Job("Ridge, leave-one-out", ["sklearn"], dict.fromkeys(FOUR[:3], 20)),
     "pcr": Job("PCR with CV", ["sklearn", "sklearn-jobs"], {"cps": 10}),
     "net": Job("Elastic net with CV", ["sklearn", "sklearn-jobs"], {"cps": 2, "mid": 2}),

@@ -9,7 +9,6 @@ from typing import Any, TypeVar
 import numpy as np
 from scipy import sparse
 
-from econreg import parallel
 from econreg.lazy import Cache, lazy
 from econreg.sample.absorber import Absorber
 from econreg.sample.layout import Design, Layout
@@ -96,12 +95,7 @@ def _beside(x: Floats | Sparse, outcomes: Floats) -> Floats | Sparse:
     if not isinstance(x, np.ndarray):
         return sparse.hstack([x, sparse.csr_array(outcomes)], format="csr")
     both = np.empty_like(x, shape=(len(x), x.shape[1] + outcomes.shape[1]))
-
-    def fill(rows: slice) -> None:
-        np.concatenate([x[rows], outcomes[rows]], axis=1, out=both[rows])
-
-    parallel.run(fill, (slice(top, top + 4096) for top in range(0, len(x), 4096)))
-    return both
+    return np.concatenate([x, outcomes], axis=1, out=both)
 
 
 def samples_of(designs: Sequence[Design]) -> list[Sample]:
