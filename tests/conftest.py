@@ -2,7 +2,14 @@
 
 import pytest
 from every_model import CASES, FORMULA_CASES
+from matplotlib import pyplot
 from support import holders, panel
+
+
+@pytest.fixture(autouse=True)
+def _close_figures():
+    yield
+    pyplot.close("all")
 
 
 @pytest.fixture(params=CASES, ids=str)

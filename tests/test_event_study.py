@@ -8,14 +8,6 @@ from numpy.testing import assert_allclose
 
 import econreg as er
 
-pyplot = pytest.importorskip("matplotlib.pyplot")
-
-
-@pytest.fixture(autouse=True)
-def _close():
-    yield
-    pyplot.close("all")
-
 
 @pytest.fixture(scope="module")
 def data():

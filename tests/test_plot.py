@@ -17,12 +17,6 @@ DATA, F = panel(), "y ~ x1 + x2 + x3 + x4"
 AWKWARD = ["_hidden", r"$\broken$", "years_of_schooling_" * 6 + "end", "a & b"]
 
 
-@pytest.fixture(autouse=True)
-def _close():
-    yield
-    pyplot.close("all")
-
-
 def legend(ax):
     return [text.get_text() for text in ax.get_legend().get_texts()]
 
