@@ -8,6 +8,8 @@ import numbers
 import sys
 from collections.abc import Iterable, Sequence
 
+import numpy as np
+
 
 class EconregError(ValueError):
     """The base of every refusal. Its message names the cause and the way out.
@@ -107,3 +109,9 @@ def check_count(name: str, value: object, low: int = 0) -> int:
     if isinstance(value, numbers.Integral) and not isinstance(value, bool) and int(value) >= low:
         return int(value)
     raise EconregError(f"{name} must be a whole number of at least {low}, not {value!r}.")
+
+
+def check_flag(name: str, value: object) -> None:
+    """Refuse an option that is neither True nor False."""
+    if not isinstance(value, bool | np.bool_):
+        raise EconregError(f"{name} must be True or False, not {value!r}.")

@@ -12,7 +12,7 @@ from scipy import sparse
 
 from econreg.design.float32_rounding import precision, sparse_precision
 from econreg.design.outcomes import read_outcomes
-from econreg.errors import EconregError
+from econreg.errors import EconregError, check_flag
 from econreg.formula.factors import Factor, Registry
 from econreg.formula.model_terms import (
     Member,
@@ -298,8 +298,7 @@ def read_arrays(
         raise EconregError(
             "endog must be values. For a formula use from_formula, or lasso(), ols()."
         )
-    if not isinstance(intercept, bool | np.bool_):
-        raise EconregError(f"intercept must be True or False, not {intercept!r}.")
+    check_flag("intercept", intercept)
     table, named, constant = _read_table(endog, exog)
     registry = Registry(table, {})
     outcomes = read_outcomes(registry, endog, exog)

@@ -4,11 +4,10 @@ from __future__ import annotations
 
 from typing import Any, Self
 
-import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from econreg.errors import EconregError, check_choice, check_number, listing
+from econreg.errors import EconregError, check_choice, check_flag, check_number, listing
 from econreg.estimators.l1 import LassoPenalty
 from econreg.frames.conversion import as_frame
 from econreg.frames.frame import is_dask
@@ -173,8 +172,7 @@ class TreatmentEffect(Model):
         'ATT'
         """
         source, sample = self._source, self._study.sample
-        if not isinstance(normalize, bool | np.bool_):
-            raise EconregError(f"normalize must be True or False, not {normalize!r}.")
+        check_flag("normalize", normalize)
         rule = read_level("lam", lam, LassoPenalty.rules, type(self).__name__, sample)
         if getattr(rule, "splits", None) is not None:
             raise EconregError("Each arm has its own lasso, so lam=er.CV() cannot take splits=.")

@@ -9,12 +9,11 @@ from contextlib import contextmanager
 from functools import wraps
 from typing import TYPE_CHECKING, Any, NoReturn, ParamSpec, Self, TypeVar, cast
 
-import numpy as np
 import patsy
 from numpy.typing import ArrayLike
 
 from econreg.design.build import from_arrays, from_formula
-from econreg.errors import EconregError, UnavailableError, UnknownOptionError, listing
+from econreg.errors import EconregError, UnavailableError, UnknownOptionError, check_flag, listing
 from econreg.estimators.family import BoundedFamily
 from econreg.limits import refusing
 from econreg.models.arguments import (
@@ -181,8 +180,7 @@ class Model:
         absorb: ArrayLike | None, standardize: bool, **options: Any,
     ) -> None:  # fmt: skip
         """Read the data into a sample. The ``options`` are those that `design.build` reads."""
-        if not isinstance(standardize, bool | np.bool_):
-            raise EconregError(f"standardize must be True or False, not {standardize!r}.")
+        check_flag("standardize", standardize)
 
         def read(which: int) -> Design:
             if not isinstance(endog, Formula):

@@ -5,10 +5,9 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Self
 
-import numpy as np
 from numpy.typing import ArrayLike
 
-from econreg.errors import EconregError
+from econreg.errors import check_flag
 from econreg.estimators.family import LOGIT, POISSON, BoundedFamily
 from econreg.estimators.likelihood import check_outcome
 from econreg.inference.cov_types import CovType
@@ -121,8 +120,7 @@ class Logit(LikelihoodModel):
         >>> model.fit().nobs
         1968
         """
-        if not isinstance(bias_correction, bool | np.bool_):
-            raise EconregError(f"bias_correction must be True or False, not {bias_correction!r}.")
+        check_flag("bias_correction", bias_correction)
         return self._fit(cov_type, cov_kwds, use_t, bool(bias_correction))
 
 

@@ -9,8 +9,8 @@ import numpy as np
 from scipy import sparse
 
 from econreg.errors import EconregError, counted, listing
+from econreg.frames.columns import is_binary
 from econreg.limits import check_size
-from econreg.procedures.treatment.learners import is_binary
 from econreg.procedures.treatment.methods import Method
 from econreg.sample.layout import Layout, Roles
 from econreg.sample.rows import mapped
